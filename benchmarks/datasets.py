@@ -1,0 +1,49 @@
+"""The real data sets, split and scaled the same way for tests and benchmarks."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+DATA_DIR = Path(os.environ.get("FASTML_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+class Split(NamedTuple):
+    X_train: np.ndarray
+    y_train: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+
+
+def load_split(
+    name: str, rows: int | None = None, dtype: type = np.float64, standardise: bool = True
+) -> Split:
+    """The official split, else a seeded 80/20, cut to the first ``rows`` training rows.
+
+    Columns, and the target of a regression, are standardised by the training rows.
+    """
+    with np.load(DATA_DIR / f"{name}.npz", allow_pickle=False) as file:
+        is_regression = "class_names" not in file
+        if "X_train" in file:
+            X_train, y_train, X_test, y_test = (file[key] for key in Split._fields)
+        else:
+            X, y = file["X"], file["y"]
+            train, test = np.split(np.random.default_rng(0).permutation(len(y)), [len(y) * 4 // 5])
+            X_train, y_train, X_test, y_test = X[train], y[train], X[test], y[test]
+
+    X_train, X_test = (np.array(X, dtype=dtype, order="C") for X in (X_train[:rows], X_test))
+    y_train, y_test = (y.astype(float if is_regression else int) for y in (y_train[:rows], y_test))
+    if standardise:
+        _standardise(X_train, X_test)
+        if is_regression:
+            _standardise(y_train, y_test)
+    return Split(X_train, y_train, X_test, y_test)
+
+
+def _standardise(train: np.ndarray, test: np.ndarray) -> None:
+    mean = train.mean(axis=0, dtype=np.float64)
+    spread = np.where(np.ptp(train, axis=0) > 0, train.std(axis=0, dtype=np.float64), 1.0)
+    for values in (train, test):
+        values -= mean
+        values /= spread

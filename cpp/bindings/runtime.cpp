@@ -1,0 +1,44 @@
+#include "base/finite.hpp"
+#include "bindings/arrays.hpp"
+#include "simd/dispatch.hpp"
+
+namespace fastml::bindings {
+namespace {
+
+#if defined(__clang__)
+constexpr const char* kCompiler = "Clang " __clang_version__;
+#else
+constexpr const char* kCompiler = "GCC " __VERSION__;
+#endif
+
+py::list simd_levels() {
+  py::list names;
+  for (int level = 0; level <= static_cast<int>(simd::best_level()); ++level) {
+    names.append(simd::kLevelNames[level]);
+  }
+  return names;
+}
+
+py::tuple non_finite(py::handle values) {
+  const NonFinite found = with_float_type(values, [&]<class T>(T) {
+    const auto view = vector_view<const T>(values, "values");
+    return run_kernel([&] { return find_non_finite(view); });
+  });
+  return py::make_tuple(found.nan, found.infinity);
+}
+
+void bind_runtime(py::module_& module) {
+  module.attr("compiler") = kCompiler;
+  module.def("simd_levels", simd_levels);
+  module.def("simd_level", [] { return static_cast<int>(simd::active_level()); });
+  module.def("set_simd_level", [](unsigned level) { set_level(static_cast<simd::Level>(level)); });
+  module.def("max_threads", max_threads);
+  module.def("set_core_count", set_core_count);
+  module.def("set_thread_limit", set_thread_limit);
+  module.def("non_finite", non_finite);
+}
+
+const Submodule runtime("runtime", bind_runtime);
+
+}  // namespace
+}  // namespace fastml::bindings

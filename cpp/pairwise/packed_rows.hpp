@@ -1,0 +1,91 @@
+#pragma once
+
+#include <algorithm>
+
+#include "base/buffer.hpp"
+#include "base/matrix.hpp"
+#include "base/parallel.hpp"
+#include "simd/tile.hpp"
+
+namespace fastml::pairwise {
+
+// What a tile holds for each pair of rows.
+enum class Fold { dot, squared_distance, manhattan, chebyshev };
+
+// Rows laid out for the microkernel: in panels of a few vectors' width, feature by feature.
+template <class T>
+class PackedRows {
+ public:
+  PackedRows() = default;
+  explicit PackedRows(MatrixView<const T> rows) {
+    pack(rows.rows, rows.cols, [&](Index i, Index k) { return rows(i, k); });
+  }
+
+  // Replaces the contents, reusing the memory. value(i, k) is feature k of row i, so a caller can
+  // gather, centre, scale and convert in the same pass.
+  template <class Value>
+  void pack(Index rows, Index depth, const Value& value) {
+    rows_ = rows;
+    depth_ = depth;
+    const Index width = routines_->panel_width;
+    values_.ensure(round_up(rows, width) * depth);
+    const Index block = round_up(ceil_div(kValuesPerItem, std::max<Index>(depth, 1)), width);
+    parallel_blocks(rows, block, threads_for(1.0 * rows * depth), [&](Range range, int) {
+      for (Index first = range.begin; first < range.end; first += width) {
+        pack_panel(first, std::min(width, rows - first), value);
+      }
+    });
+  }
+
+  Index rows() const { return rows_; }
+  Index depth() const { return depth_; }
+
+  // out(i, j) = fold(queries.row(i), packed row range.begin + j), on the calling thread.
+  // range.begin is a multiple of simd::kPanelMultiple.
+  void fold(Fold kind, MatrixView<const T> queries, Range range, MatrixView<T> out) const {
+    const simd::TileRoutines<T>& tile = *routines_;
+    const typename simd::TileRoutines<T>::Fold folds[] = {tile.dot, tile.squared_distance,
+                                                          tile.manhattan, tile.chebyshev};
+    folds[static_cast<int>(kind)]({
+        .rows = queries.rows,
+        .cols = range.size(),
+        .depth = depth_,
+        .a = queries.data,
+        .a_row_stride = queries.stride,
+        .a_depth_stride = 1,
+        .b = values_.data() + range.begin * depth_,
+        .b_panel_stride = depth_ * tile.panel_width,
+        .b_depth_stride = tile.panel_width,
+        .out = out.data,
+        .out_stride = out.stride,
+    });
+  }
+
+ private:
+  // Enough to hide the cost of handing out a work item.
+  static constexpr Index kValuesPerItem = 1 << 14;
+  // Transposing this many features at a time keeps what is written in the first-level cache.
+  static constexpr Index kTransposeDepth = 64;
+
+  template <class Value>
+  void pack_panel(Index first, Index count, const Value& value) {
+    const Index width = routines_->panel_width;
+    T* panel = values_.data() + first * depth_;
+    if (count < width) std::fill_n(panel, width * depth_, T{0});
+    for (Index begin = 0; begin < depth_; begin += kTransposeDepth) {
+      const Index end = std::min(depth_, begin + kTransposeDepth);
+      for (Index i = 0; i < count; ++i) {
+        for (Index k = begin; k < end; ++k) {
+          panel[k * width + i] = static_cast<T>(value(first + i, k));
+        }
+      }
+    }
+  }
+
+  const simd::TileRoutines<T>* routines_ = &simd::routines<simd::TileTable, T>();
+  Buffer<T> values_;
+  Index rows_ = 0;
+  Index depth_ = 0;
+};
+
+}  // namespace fastml::pairwise

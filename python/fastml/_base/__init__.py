@@ -1,0 +1,1 @@
+"""What all estimators share: input checks, parameters, threads and protocols."""

@@ -1,0 +1,63 @@
+"""How attacks, defences and Dask reach a learner, without knowing its class or its fields.
+
+The methods start with an underscore because users do not call them. They take checked arrays.
+"""
+
+from collections.abc import Callable
+from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
+
+from fastml._base.types import Array, FloatArray, Matrix
+
+# Maps weights shaped like the scores to the gradient of sum(weights * scores), shaped like X.
+Pullback: TypeAlias = Callable[[FloatArray], FloatArray]
+
+
+@runtime_checkable
+class Differentiable(Protocol):
+    """A fitted model whose scores have a gradient with respect to the input."""
+
+    def _scores_and_pullback(self, X: FloatArray) -> tuple[FloatArray, Pullback]:
+        """Scores for dense rows, and their pullback.
+
+        A classifier gives one column per class, also when there are two, on the scale of logits
+        and largest at the predicted class. A regressor gives one column per output.
+        """
+
+
+@runtime_checkable
+class Linear(Protocol):
+    """A fitted model whose scores are ``X @ weights.T + offsets``."""
+
+    def _linear_scores(self) -> tuple[FloatArray, FloatArray]:
+        """``weights`` and ``offsets``, with one row per score as in ``Differentiable``."""
+
+
+# Given the model with its current weights and a minibatch's rows and targets (class indices for a
+# classifier), returns the rows to train on instead.
+MinibatchHook: TypeAlias = Callable[[Differentiable, FloatArray, Array], FloatArray]
+
+
+@runtime_checkable
+class MinibatchTrainable(Protocol):
+    """An estimator that lets a hook rewrite each minibatch."""
+
+    def _fit_with_hook(self, X: Any, y: Any, hook: MinibatchHook) -> Self:
+        """``fit`` on unchecked input, calling ``hook`` before every step."""
+
+
+class Summary(Protocol):
+    """What a fit needs to know of some rows. Its size does not depend on their number."""
+
+    def merge(self, other: Self) -> Self:
+        """The summary of the rows of both."""
+
+
+@runtime_checkable
+class Summarisable(Protocol):
+    """An estimator that is fitted from one pass of sums: summarise, merge, solve."""
+
+    def _summarise(self, X: Matrix, y: Array | None, sample_weight: FloatArray | None) -> Summary:
+        """Summarise a chunk. A classifier has ``classes_`` by then, and y indexes it."""
+
+    def _solve(self, summary: Any) -> None:
+        """Set the fitted attributes from the summary of all rows."""

@@ -1,0 +1,71 @@
+"""Checks of the target y: class labels and regression values."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+from fastml._base.types import Array, Data, FloatArray, IntArray
+from fastml._base.validation import require_finite
+
+
+def _as_target(y: Data, n_rows: int, dtype: Any, multi_output: bool) -> Array:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if np.ma.is_masked(y):
+        raise ValueError("Input y contains masked values. Drop those rows.")
+    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"):
+        y = check_array(y, ensure_2d=False, dtype=dtype, ensure_all_finite=False, input_name="y")
+        if not multi_output:
+            y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows "
+            f"and y has {len(y)}."
+        )
+    return np.require(y, dtype=dtype, requirements="CAE")
+
+
+def check_values(
+    y: Data, n_rows: int, *, multi_output: bool = False, dtype: Any = np.float64
+) -> FloatArray:
+    """A finite regression target: one-dimensional, or as it came if ``multi_output``."""
+    values = _as_target(y, n_rows, dtype, multi_output)
+    require_finite(values, "y")
+    return values
+
+
+def check_labels(y: Data, n_rows: int, *, multi_output: bool = False) -> Array:
+    """Class labels: one-dimensional, or as they came if ``multi_output``."""
+    labels = _as_target(y, n_rows, None, multi_output)
+    if labels.dtype.kind == "f":
+        require_finite(labels.astype(np.float64), "y")
+    elif labels.dtype.kind == "O":
+        kinds = set(map(type, labels.flat))
+        if len(kinds) > 1 and not all(issubclass(kind, str) for kind in kinds):
+            names = ", ".join(sorted(kind.__name__ for kind in kinds))
+            raise ValueError(
+                f"Input y contains NaN or labels of several types ({names}). "
+                "Drop rows without a label, and give all labels one type."
+            )
+    if labels.dtype.kind not in "biuU":
+        check_classification_targets(labels)
+    return labels
+
+
+def encode_labels(labels: Array, *, min_classes: int = 2) -> tuple[Array, IntArray]:
+    """The sorted classes of one column of checked labels, and each row's int32 index in them."""
+    if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < len(labels):
+        # Counting needs no sort.
+        present = np.bincount(labels.astype(np.intp, copy=False)) > 0
+        classes = np.flatnonzero(present).astype(labels.dtype)
+        codes = (np.cumsum(present, dtype=np.int32) - 1)[labels]
+    else:
+        classes, codes = np.unique(labels, return_inverse=True)
+    if len(classes) < min_classes:
+        raise ValueError(
+            f"y must hold at least {min_classes} classes; got {len(classes)} class: "
+            f"{classes.tolist()}. Add rows of another class."
+        )
+    return classes, codes.astype(np.int32, copy=False)

@@ -1,0 +1,119 @@
+"""Checks of the feature matrix X."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.utils.validation import check_array, validate_data
+
+from fastml._base.estimator import Estimator
+from fastml._base.sparse import canonical_csr
+from fastml._base.types import Data, Matrix
+from fastml._core import runtime
+
+# Other types become the first.
+FLOATS = (np.float64, np.float32)
+
+
+def require_finite(values: Matrix, name: str = "X", *, allow_nan: bool = False) -> None:
+    """Raise ``ValueError``, naming the first such cell, if there is a NaN or an infinity."""
+    dense = isinstance(values, np.ndarray)
+    stored = np.ravel(values if dense else values.data)
+    has_nan, has_infinity = runtime.non_finite(stored)
+    if has_nan and not allow_nan:
+        problem, remedy, is_bad = "NaN", "Impute or drop missing values", np.isnan(stored)
+    elif has_infinity:
+        problem = f"infinity or a value too large for {stored.dtype}"
+        remedy, is_bad = "Clip or drop such values", np.isinf(stored)
+    else:
+        return
+    first = int(is_bad.argmax())
+    if dense:
+        cell = np.unravel_index(first, values.shape)
+    else:
+        cell = tuple(axis[first] for axis in values.tocoo().coords)
+    place = ", ".join(f"{axis} {at}" for axis, at in zip(("row", "column"), cell, strict=False))
+    raise ValueError(f"Input {name} contains {problem}, first at {place}. {remedy}.")
+
+
+def _is_ready(X: Data, dtypes: tuple[type, ...], min_rows: int) -> bool:
+    """Whether X needs no conversion; scikit-learn takes 100 microseconds to find that out."""
+    return (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.dtype in dtypes
+        and X.flags.c_contiguous
+        and X.flags.aligned
+        and X.shape[0] >= min_rows
+        and X.shape[1] > 0
+    )
+
+
+def check_matrix(
+    X: Data,
+    name: str = "X",
+    *,
+    sparse: bool = False,
+    dtype: Any = FLOATS,
+    allow_nan: bool = False,
+    check_finite: bool = True,
+    min_rows: int = 1,
+    estimator: Estimator | None = None,
+) -> Matrix:
+    """Return X as a C-contiguous float array or, if ``sparse``, possibly as canonical CSR.
+
+    The result may be the user's own array: never write into it. A caller that would see a NaN in
+    its own sums can save a pass with ``check_finite=False``, and then calls ``require_finite``.
+    """
+    dtypes = dtype if isinstance(dtype, tuple) else (np.dtype(dtype).type,)
+    if not _is_ready(X, dtypes, min_rows):
+        if np.ma.is_masked(X):
+            X = X.astype(dtypes[0]).filled(np.nan)
+        elif isinstance(X, np.ndarray) and not X.dtype.isnative:
+            X = X.astype(X.dtype.newbyteorder("="))
+        elif sparse and scipy.sparse.issparse(X) and hasattr(X, "check_format"):
+            # SciPy's own conversions trust the indices.
+            type(X)(X, copy=False).check_format()
+        with np.errstate(over="ignore"):
+            X = check_array(
+                X,
+                accept_sparse="csr" if sparse else False,
+                dtype=list(dtypes),
+                order="C",
+                ensure_all_finite=False,
+                ensure_min_samples=min_rows,
+                estimator=estimator,
+                input_name=name,
+            )
+        X = np.require(X, requirements="CAE") if isinstance(X, np.ndarray) else canonical_csr(X)
+    if check_finite:
+        require_finite(X, name, allow_nan=allow_nan)
+    return X
+
+
+def check_fit_features(estimator: Estimator, X: Data, **options: Any) -> Matrix:
+    """``check_matrix`` for training rows; sets ``n_features_in_`` and ``feature_names_in_``."""
+    checked = check_matrix(X, estimator=estimator, **options)
+    if type(X) is np.ndarray:
+        estimator.__dict__.pop("feature_names_in_", None)
+    else:
+        validate_data(estimator, X, "no_validation", skip_check_array=True)
+    estimator.n_features_in_ = checked.shape[1]
+    return checked
+
+
+def check_features(estimator: Estimator, X: Data, **options: Any) -> Matrix:
+    """``check_matrix`` for rows given to a fitted estimator, whose columns they must have."""
+    estimator._check_fitted()
+    if type(X) is not np.ndarray or "feature_names_in_" in estimator.__dict__:
+        # Names come first: a frame with other columns may not even convert.
+        validate_data(
+            estimator, X, "no_validation", reset=False, skip_check_array=True, ensure_2d=False
+        )
+    checked = check_matrix(X, estimator=estimator, **options)
+    if checked.shape[1] != estimator.n_features_in_:
+        raise ValueError(
+            f"X has {checked.shape[1]} features, but {type(estimator).__name__} is expecting "
+            f"{estimator.n_features_in_} features as input."
+        )
+    return checked

@@ -1,0 +1,1 @@
+# Types of the compiled module: one stub per file in cpp/bindings.
