@@ -4,31 +4,10 @@
 
 #include "base/errors.hpp"
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-#endif
-
 namespace fastml::simd {
 namespace {
 
 #if defined(__x86_64__)
-
-// Linux hands out the tile registers only on request.
-bool enable_amx() {
-#if defined(__linux__)
-  constexpr unsigned kBf16TileAndInt8 = 1u << 22 | 1u << 24 | 1u << 25;
-  constexpr int kRequestPermission = 0x1023;
-  constexpr int kTileData = 18;
-  unsigned eax, ebx, ecx, edx;
-  return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) &&
-         (edx & kBf16TileAndInt8) == kBf16TileAndInt8 &&
-         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
-#else
-  return false;
-#endif
-}
 
 Level detect_level() {
   __builtin_cpu_init();
@@ -41,8 +20,7 @@ Level detect_level() {
         __builtin_cpu_supports("avx512vl"))) {
     return Level::avx2;
   }
-  if (!__builtin_cpu_supports("avx512vnni")) return Level::avx512;
-  return enable_amx() ? Level::amx : Level::avx512_vnni;
+  return __builtin_cpu_supports("avx512vnni") ? Level::avx512_vnni : Level::avx512;
 }
 
 #else

@@ -9,12 +9,11 @@
 
 namespace fastml::simd {
 
-// Each level includes those before it. The last two share the avx512 objects: a routine that
-// needs their instructions enables them with a target attribute, and its caller checks
-// active_level().
-enum class Level { baseline, avx2, avx512, avx512_vnni, amx };
+// Each level includes those before it. The last shares the avx512 objects: a routine that needs
+// its instructions enables them with a target attribute, and its caller checks active_level().
+enum class Level { baseline, avx2, avx512, avx512_vnni };
 
-inline constexpr const char* kLevelNames[] = {"baseline", "avx2", "avx512", "avx512_vnni", "amx"};
+inline constexpr const char* kLevelNames[] = {"baseline", "avx2", "avx512", "avx512_vnni"};
 
 // The highest level that both the CPU and the operating system support.
 Level best_level();

@@ -7,7 +7,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from fastml._base.types import Array, Data, FloatArray, IntArray
-from fastml._base.validation import require_finite
+from fastml._base.validation import plain_array, require_finite
 
 
 def _as_target(y: Data, n_rows: int, dtype: Any, multi_output: bool) -> Array:
@@ -24,7 +24,7 @@ def _as_target(y: Data, n_rows: int, dtype: Any, multi_output: bool) -> Array:
             f"Found input variables with inconsistent numbers of samples: X has {n_rows} rows "
             f"and y has {len(y)}."
         )
-    return np.require(y, dtype=dtype, requirements="CAE")
+    return plain_array(y, dtype)
 
 
 def check_values(
@@ -56,6 +56,7 @@ def check_labels(y: Data, n_rows: int, *, multi_output: bool = False) -> Array:
 
 def encode_labels(labels: Array, *, min_classes: int = 2) -> tuple[Array, IntArray]:
     """The sorted classes of one column of checked labels, and each row's int32 index in them."""
+    codes: Array
     if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < len(labels):
         # Counting needs no sort.
         present = np.bincount(labels.astype(np.intp, copy=False)) > 0

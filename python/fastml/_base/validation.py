@@ -8,11 +8,16 @@ from sklearn.utils.validation import check_array, validate_data
 
 from fastml._base.estimator import Estimator
 from fastml._base.sparse import canonical_csr
-from fastml._base.types import Data, Matrix
+from fastml._base.types import Array, Data, Matrix
 from fastml._core import runtime
 
 # Other types become the first.
 FLOATS = (np.float64, np.float32)
+
+
+def plain_array(values: Data, dtype: Any = None) -> Array:
+    """An aligned C-contiguous ``ndarray``, as kernels need it; copied only if it has to be."""
+    return np.require(np.asarray(values, dtype=dtype), requirements=["C", "A"])
 
 
 def require_finite(values: Matrix, name: str = "X", *, allow_nan: bool = False) -> None:
@@ -85,7 +90,7 @@ def check_matrix(
                 estimator=estimator,
                 input_name=name,
             )
-        X = np.require(X, requirements="CAE") if isinstance(X, np.ndarray) else canonical_csr(X)
+        X = plain_array(X) if isinstance(X, np.ndarray) else canonical_csr(X)
     if check_finite:
         require_finite(X, name, allow_nan=allow_nan)
     return X

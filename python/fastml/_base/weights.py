@@ -7,6 +7,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_array
 
 from fastml._base.types import Array, Data, FloatArray, IntArray
+from fastml._base.validation import plain_array
 
 
 def check_sample_weight(sample_weight: Data, n_rows: int) -> FloatArray | None:
@@ -26,7 +27,7 @@ def check_sample_weight(sample_weight: Data, n_rows: int) -> FloatArray | None:
         raise ValueError("Negative values in sample_weight. Use 0 to leave a row out.")
     if not weights.any():
         raise ValueError("sample_weight must contain at least one non-zero weight.")
-    return np.require(weights, requirements="CAE")
+    return plain_array(weights)
 
 
 def class_weights(
@@ -35,11 +36,13 @@ def class_weights(
     """One weight per class. Under ``"balanced"``, a class whose rows all weigh 0 gets 0."""
     if class_weight is None:
         return np.ones(len(classes))
+    weights: FloatArray
     if isinstance(class_weight, str):
         totals = np.bincount(codes, sample_weight, minlength=len(classes))
         share = totals.sum() / np.count_nonzero(totals)
-        return np.divide(share, totals, out=np.zeros(len(classes)), where=totals > 0)
-    weights: FloatArray = compute_class_weight(class_weight, classes=classes, y=classes)
+        weights = np.divide(share, totals, out=np.zeros(len(classes)), where=totals > 0)
+        return weights
+    weights = compute_class_weight(class_weight, classes=classes, y=classes)
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
         raise ValueError("class_weight must be finite, non-negative and not all zero.")
     return weights
