@@ -1,0 +1,129 @@
+"""The table of workloads. A new one is one more row."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+
+from benchmarks import peers
+from benchmarks.datasets import Split, load_split
+from benchmarks.scores import accuracy, r2, variance_between_clusters, variance_kept
+
+# Makes an unfitted model, given the training rows.
+Builder = Callable[[np.ndarray], Any]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """``target`` is the lead to reach: the fastest peer's time over fastml's."""
+
+    name: str
+    contenders: dict[str, Builder]
+    load: Callable[[], Split]
+    timed: Literal["fit", "predict", "both", "one-row"]
+    score: Callable[[Any, Split], float]
+    target: float
+
+
+def drop_in(path: str, *, intelex: bool = True, **params: Any) -> dict[str, Builder]:
+    """One class from each library that has scikit-learn's layout.
+
+    A parameter that is a function is called with the training rows.
+    """
+    module, name = path.split(".")
+
+    def build(package: str, X: np.ndarray) -> Any:
+        values = {key: value(X) if callable(value) else value for key, value in params.items()}
+        return getattr(importlib.import_module(f"{package}.{module}"), name)(**values)
+
+    packages = ["fastml", "sklearn", *(["sklearnex"] if intelex else [])]
+    return {package: partial(build, package) for package in packages}
+
+
+def neighbors(*, low_dimensional: bool) -> dict[str, Builder]:
+    contenders = drop_in("neighbors.KNeighborsClassifier", n_neighbors=5, n_jobs=-1)
+    contenders["faiss"] = lambda X: peers.FaissNeighbors(5)
+    if low_dimensional:
+        contenders["pykdtree"] = lambda X: peers.PykdtreeNeighbors(5)
+    return contenders
+
+
+def kmeans(k: int) -> dict[str, Builder]:
+    def first_centres(X: np.ndarray) -> np.ndarray:
+        return X[np.random.default_rng(0).choice(len(X), k, replace=False)]
+
+    contenders = drop_in("cluster.KMeans", n_clusters=k, init=first_centres, max_iter=50, tol=0)
+    return contenders | {"faiss": lambda X: peers.FaissKMeans(first_centres(X), 50)}
+
+
+def forest(task: str, trees: int, n_jobs: int | None = -1) -> dict[str, Builder]:
+    path = f"ensemble.RandomForest{task}"
+    contenders = drop_in(path, n_estimators=trees, n_jobs=n_jobs, random_state=0)
+    return contenders | {"ydf": lambda X: peers.YdfForest(trees, task == "Regressor")}
+
+
+def data(name: str, rows: int | None = None, dtype: type = np.float64) -> Callable[[], Split]:
+    return partial(load_split, name, rows, dtype)
+
+
+images = partial(data, "fashion_mnist")
+f32 = np.float32
+ADULT, LETTER, HOUSING = data("adult"), data("letter"), data("california_housing")
+
+SVC_1, SVC_10 = drop_in("svm.SVC", C=1), drop_in("svm.SVC", C=10)
+WARD = drop_in("cluster.AgglomerativeClustering", intelex=False)
+WARD["fastcluster"] = lambda X: peers.FastclusterWard()
+TREE = drop_in("tree.DecisionTreeClassifier", intelex=False, random_state=0)
+FOREST = forest("Classifier", 100)
+# Handing one row to a thread pool would only slow the peers down.
+SERIAL_FOREST = forest("Classifier", 100, n_jobs=None)
+ADABOOST = drop_in("ensemble.AdaBoostClassifier", intelex=False, n_estimators=200, random_state=0)
+logistic = partial(drop_in, "linear_model.LogisticRegression", max_iter=1000)
+LASSO = drop_in("linear_model.Lasso", alpha=0.01)
+LASSO["skglm"] = lambda X: importlib.import_module("skglm").Lasso(0.01)
+LDA = drop_in("discriminant_analysis.LinearDiscriminantAnalysis", intelex=False)
+BAYES = drop_in("naive_bayes.GaussianNB", intelex=False)
+PCA = drop_in("decomposition.PCA", n_components=50)
+MLP = drop_in(
+    "neural_network.MLPClassifier",
+    intelex=False,
+    hidden_layer_sizes=(256,),
+    max_iter=5,
+    random_state=0,
+)
+MLP["torch"] = lambda X: peers.TorchMLP(256, 5)
+
+_ROWS = [
+    ("svc-adult", SVC_1, data("adult", 30_000), "fit", accuracy, 4),
+    ("svc-letter", SVC_10, LETTER, "fit", accuracy, 5),
+    ("svc-images", SVC_10, images(10_000, f32), "fit", accuracy, 3.5),
+    ("svc-predict", SVC_10, images(10_000, f32), "predict", accuracy, 3),
+    ("svr", drop_in("svm.SVR"), HOUSING, "fit", r2, 5),
+    ("knn-images", neighbors(low_dimensional=False), images(None, f32), "both", accuracy, 3),
+    ("knn-letter", neighbors(low_dimensional=True), LETTER, "both", accuracy, 2),
+    ("knn-shuttle", neighbors(low_dimensional=True), data("shuttle"), "both", accuracy, 2),
+    ("kmeans-images", kmeans(100), images(None, f32), "fit", variance_between_clusters, 3),
+    ("kmeans-low-dim", kmeans(256), data("flights"), "fit", variance_between_clusters, 2),
+    ("ward", WARD, LETTER, "fit", variance_between_clusters, 4),
+    ("tree", TREE, images(20_000, f32), "fit", accuracy, 8),
+    ("forest-images", FOREST, images(20_000, f32), "fit", accuracy, 4),
+    ("forest-adult", FOREST, ADULT, "fit", accuracy, 4),
+    ("forest-regression", forest("Regressor", 100), HOUSING, "fit", r2, 2),
+    ("forest-flights", forest("Regressor", 20), data("flights"), "fit", r2, 5),
+    ("forest-predict", FOREST, ADULT, "predict", accuracy, 4),
+    ("forest-one-row", SERIAL_FOREST, ADULT, "one-row", accuracy, 20),
+    ("adaboost", ADABOOST, ADULT, "fit", accuracy, 15),
+    ("logistic", logistic(), ADULT, "fit", accuracy, 5),
+    ("logistic-images", logistic(C=0.01), images(20_000, f32), "fit", accuracy, 4),
+    ("ridge", drop_in("linear_model.Ridge"), images(), "fit", r2, 1.8),
+    ("lasso", LASSO, images(20_000), "fit", r2, 3),
+    ("linear-svc", drop_in("svm.LinearSVC", intelex=False), ADULT, "fit", accuracy, 10),
+    ("lda", LDA, images(20_000), "fit", accuracy, 6),
+    ("naive-bayes", BAYES, images(), "both", accuracy, 8),
+    ("pca", PCA, images(None, f32), "fit", variance_kept, 1.1),
+    ("mlp", MLP, images(None, f32), "fit", accuracy, 2),
+]
+WORKLOADS = {row[0]: Workload(*row) for row in _ROWS}
