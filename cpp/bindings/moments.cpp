@@ -1,0 +1,35 @@
+#include "bindings/arrays.hpp"
+#include "moments/products.hpp"
+
+namespace fastml::bindings {
+namespace {
+
+py::tuple sum_products(py::handle x, py::handle y, py::handle weights, py::handle subset,
+                       py::handle given_shift, bool single) {
+  return with_rows(x, "X", [&]<class Rows>(Rows view) -> py::tuple {
+    moments::WeightedRows<Rows> rows{
+        view, matrix_view<const double>(y, "y", view.rows),
+        optional_vector_view<const double>(weights, "weights", view.rows), std::nullopt};
+    if (!subset.is_none()) {
+      rows.subset = vector_view<const Index>(subset, "rows");
+      require_indices(*rows.subset, view.rows, "A row index is out of range.");
+    }
+    const auto given = optional_vector_view<const double>(given_shift, "shift", rows.width());
+    Array<double> shift(rows.width()), sums({rows.width() + 1, rows.width() + 1});
+    const auto shift_view = vector_view<double>(shift, "shift");
+    const auto out = matrix_view<double>(sums, "sums");
+    run_kernel([&] {
+      if (given.empty()) moments::estimate_mean(rows, shift_view);
+      std::ranges::copy(given, shift_view.begin());
+      moments::sum_products(rows, shift_view, single, out);
+    });
+    return py::make_tuple(shift, sums);
+  });
+}
+
+void bind_moments(py::module_& module) { module.def("sum_products", sum_products); }
+
+const Submodule moments_module("moments", bind_moments);
+
+}  // namespace
+}  // namespace fastml::bindings

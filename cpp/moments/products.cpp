@@ -1,0 +1,223 @@
+#include "moments/products.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <type_traits>
+#include <vector>
+
+#include "base/parallel.hpp"
+#include "moments/pack.hpp"
+#include "simd/tile.hpp"
+
+namespace fastml::moments {
+namespace {
+
+using simd::kSlabWidth;
+
+// Their mean is within about an eighth of a standard deviation of the true one.
+constexpr Index kSampleRows = 64;
+// Up to this width each thread sums rows of its own. Beyond it, a matrix per thread would cost
+// too much cache and memory, so threads share the rows and split the matrix.
+constexpr Index kNarrowWidth = 4 * kSlabWidth;
+// A panel of this many rows stays in the first-level cache.
+constexpr Index kDepth = 128;
+// Rows that threads pack together between two waits; they stay in the last-level cache.
+constexpr Index kSharedRows = 4 * kDepth;
+constexpr Index kRowsPerPackItem = 32;
+
+template <class T>
+const T* dense_row(MatrixView<const T> x, Index i, std::vector<T>&) {
+  return x.row(i);
+}
+
+template <class T>
+const T* dense_row(CsrView<T> x, Index i, std::vector<T>& scratch) {
+  scratch.assign(x.cols, T{0});
+  const SparseRow<T> row = x.row(i);
+  for (Index k = 0; k < row.size; ++k) scratch[row.columns[k]] = row.values[k];
+  return scratch.data();
+}
+
+// A run of rows of sqrt(weight) * z, slab by slab.
+template <class P>
+class PackedRun {
+ public:
+  PackedRun(Index width, Index capacity)
+      : width_(width),
+        slabs_(ceil_div(width, kSlabWidth)),
+        // An odd number of cache lines spreads the rows over all cache sets.
+        stride_((ceil_div(std::min(width, kSlabWidth), kPerLine) | 1) * kPerLine),
+        slab_stride_(capacity * stride_ + kPerLine),
+        values_(slabs_ * slab_stride_, P{0}) {}
+
+  template <class Rows>
+  void pack(const WeightedRows<Rows>& rows, std::span<const Index> chosen, const double* shift,
+            int threads) {
+    using T = typename Rows::Value;
+    const auto& routines = simd::routines<simd::PackTable, T>();
+    const Index features = rows.x.cols;
+    depth_ = std::ssize(chosen);
+    parallel_blocks(depth_, kRowsPerPackItem, threads, [&](Range range, int) {
+      std::vector<T> scratch;
+      for (Index k = range.begin; k < range.end; ++k) {
+        const Index i = chosen[k];
+        const double scale = std::sqrt(rows.weight(i));
+        const T* row = dense_row(rows.x, i, scratch);
+        if constexpr (std::is_same_v<P, float>) {
+          routines.to_float(row, shift, scale, features, &at(k, 0), slab_stride_);
+        } else {
+          routines.to_double(row, shift, scale, features, &at(k, 0), slab_stride_);
+        }
+        for (Index j = 0; j < rows.y.cols; ++j) {
+          at(k, features + j) = static_cast<P>(scale * (rows.y(i, j) - shift[features + j]));
+        }
+        at(k, width_ - 1) = static_cast<P>(scale);
+      }
+    });
+  }
+
+  // Adds to the lower triangle of `sums`, and to some entries above it.
+  void add_products(MatrixView<double> sums, int threads) {
+    parallel_for(slabs_ * (slabs_ + 1) / 2, threads, [&](Index item, int) {
+      const auto left = static_cast<Index>((std::sqrt(8.0 * item + 1) - 1) / 2);
+      const Index right = item - left * (left + 1) / 2;
+      const MatrixView<double> block{&sums(left * kSlabWidth, right * kSlabWidth), slab_width(left),
+                                     slab_width(right), sums.stride};
+      if constexpr (std::is_same_v<P, double>) {
+        multiply(left, right, block);
+      } else {
+        alignas(kCacheLine) P values[kSlabWidth * kSlabWidth];
+        const MatrixView<P> partial{values, block.rows, block.cols, round_up(block.cols, kPerLine)};
+        std::fill_n(values, partial.rows * partial.stride, P{0});
+        multiply(left, right, partial);
+        for (Index i = 0; i < block.rows; ++i) {
+          const Index count = left == right ? i + 1 : block.cols;
+          for (Index j = 0; j < count; ++j) block(i, j) += partial(i, j);
+        }
+      }
+    });
+  }
+
+ private:
+  static constexpr Index kPerLine = kCacheLine / sizeof(P);
+
+  P& at(Index k, Index j) {
+    return values_[j / kSlabWidth * slab_stride_ + k * stride_ + j % kSlabWidth];
+  }
+  Index slab_width(Index slab) const { return std::min(kSlabWidth, width_ - slab * kSlabWidth); }
+
+  void multiply(Index left, Index right, MatrixView<P> out) {
+    const auto& tile = simd::routines<simd::TileTable, P>();
+    // On the diagonal, short bands of rows follow the triangle.
+    const Index band = left == right ? simd::kTileRows : out.rows;
+    for (Index k = 0; k < depth_; k += kDepth) {
+      for (Index i = 0; i < out.rows; i += band) {
+        const Index end = std::min(out.rows, i + band);
+        tile.dot({.rows = end - i,
+                  .cols = round_up(left == right ? end : out.cols, tile.lanes),
+                  .depth = std::min(kDepth, depth_ - k),
+                  .a = &at(k, left * kSlabWidth + i),
+                  .a_row_stride = 1,
+                  .a_depth_stride = stride_,
+                  .b = &at(k, right * kSlabWidth),
+                  .b_panel_stride = tile.panel_width,
+                  .b_depth_stride = stride_,
+                  .out = out.row(i),
+                  .out_stride = out.stride,
+                  .accumulate = true});
+      }
+    }
+  }
+
+  Index width_, slabs_, stride_, slab_stride_;
+  Index depth_ = 0;
+  Buffer<P> values_;
+};
+
+Index padded_stride(Index width) {
+  constexpr Index kPerLine = kCacheLine / sizeof(double);
+  return (ceil_div(width, kPerLine) | 1) * kPerLine;
+}
+
+template <class P, class Rows>
+Buffer<double> sum_range(const WeightedRows<Rows>& rows, const double* shift, Range range,
+                         Index run_length, int threads) {
+  const Index width = rows.width() + 1;
+  Buffer<double> sums(width * padded_stride(width), 0.0);
+  PackedRun<P> run(width, std::min(run_length, range.size()));
+  std::vector<Index> chosen;
+  for (Index position = range.begin; position < range.end;) {
+    chosen.clear();
+    for (; position < range.end && std::ssize(chosen) < run_length; ++position) {
+      if (rows.weight(rows.index(position)) != 0) chosen.push_back(rows.index(position));
+    }
+    run.pack(rows, chosen, shift, threads);
+    run.add_products({sums.data(), width, width, padded_stride(width)}, threads);
+  }
+  return sums;
+}
+
+template <class P, class Rows>
+Buffer<double> sum_all(const WeightedRows<Rows>& rows, const double* shift) {
+  const Index width = rows.width() + 1;
+  const int threads = threads_for(0.1 * rows.size() * width * (width + 20));
+  if (width > kNarrowWidth)
+    return sum_range<P>(rows, shift, {0, rows.size()}, kSharedRows, threads);
+  // Enough rows that setting up and merging a part costs a few percent of summing it.
+  constexpr Index kPartRows = 16 * kDepth;
+  return parallel_sum(
+      rows.size(), kPartRows, threads,
+      [&](Range range, int) { return sum_range<P>(rows, shift, range, kDepth, 1); },
+      [](Buffer<double>& left, const Buffer<double>& right) {
+        for (Index i = 0; i < left.size(); ++i) left[i] += right[i];
+      });
+}
+
+}  // namespace
+
+template <class Rows>
+void estimate_mean(const WeightedRows<Rows>& rows, std::span<double> mean) {
+  std::ranges::fill(mean, 0.0);
+  std::vector<typename Rows::Value> scratch;
+  const Index spacing = std::max<Index>(1, rows.size() / kSampleRows);
+  double total = 0;
+  for (Index position = 0; position < rows.size();) {
+    const Index i = rows.index(position);
+    if (rows.weight(i) == 0) {
+      ++position;
+      continue;
+    }
+    total += rows.weight(i);
+    const double share = rows.weight(i) / total;
+    const auto* x = dense_row(rows.x, i, scratch);
+    double* y_mean = mean.data() + rows.x.cols;
+    for (Index j = 0; j < rows.x.cols; ++j) mean[j] += share * (x[j] - mean[j]);
+    for (Index j = 0; j < rows.y.cols; ++j) y_mean[j] += share * (rows.y(i, j) - y_mean[j]);
+    position += spacing;
+  }
+}
+
+template <class Rows>
+void sum_products(const WeightedRows<Rows>& rows, std::span<const double> shift, bool single,
+                  MatrixView<double> out) {
+  const Buffer<double> sums =
+      single ? sum_all<float>(rows, shift.data()) : sum_all<double>(rows, shift.data());
+  const Index stride = padded_stride(out.rows);
+  parallel_blocks(out.rows, kSlabWidth, threads_for(1.0 * sums.size()), [&](Range range, int) {
+    for (Index i = range.begin; i < range.end; ++i) {
+      for (Index j = 0; j < out.cols; ++j)
+        out(i, j) = sums[std::max(i, j) * stride + std::min(i, j)];
+    }
+  });
+}
+
+#define FASTML_INSTANTIATE(Rows)                                                       \
+  template void estimate_mean(const WeightedRows<Rows>&, std::span<double>);           \
+  template void sum_products(const WeightedRows<Rows>&, std::span<const double>, bool, \
+                             MatrixView<double>);
+FASTML_INSTANTIATE(MatrixView<const float>)
+FASTML_INSTANTIATE(MatrixView<const double>)
+FASTML_INSTANTIATE(CsrView<float>)
+FASTML_INSTANTIATE(CsrView<double>)
+
+}  // namespace fastml::moments

@@ -1,0 +1,173 @@
+"""Means and centred sums of products of weighted rows: all that least squares, LDA and PCA need."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse
+
+from fastml._base.memory import require_memory
+from fastml._base.sparse import kernel_rows
+from fastml._base.types import Array, FloatArray, IntArray, Matrix
+from fastml._base.validation import plain_array, require_finite
+from fastml._core import moments
+
+# Sums are taken about a guess at the mean. They are taken again if moving to the true mean would
+# cancel more than about five bits.
+_MAX_CANCELLATION = 32.0
+# Below this share of stored entries a sparse product beats the dense kernel.
+_SPARSE_DENSITY = 0.03
+# Products of numbers this small lose bits to underflow in float32.
+_SMALLEST_SINGLE = 1e-12
+
+
+@dataclass(frozen=True)
+class Moments:
+    """A mergeable summary of the rows of ``[X, y]``, in float64.
+
+    ``scatter`` is the weighted sum of products of the centred columns. A constant column has its
+    exact value as its mean, and exact zeros in the scatter.
+    """
+
+    n_rows: int  # those of non-zero weight
+    weight: float
+    mean: FloatArray
+    scatter: FloatArray
+    n_features: int
+
+    @property
+    def x_mean(self) -> FloatArray:
+        """Shape (features,)."""
+        return self.mean[: self.n_features]
+
+    @property
+    def y_mean(self) -> FloatArray:
+        """Shape (targets,)."""
+        return self.mean[self.n_features :]
+
+    @property
+    def xx(self) -> FloatArray:
+        """Shape (features, features)."""
+        return self.scatter[: self.n_features, : self.n_features]
+
+    @property
+    def xy(self) -> FloatArray:
+        """Shape (features, targets)."""
+        return self.scatter[: self.n_features, self.n_features :]
+
+    @property
+    def yy(self) -> FloatArray:
+        """Shape (targets, targets)."""
+        return self.scatter[self.n_features :, self.n_features :]
+
+    def merge(self, other: "Moments") -> "Moments":
+        """The summary of the rows of both."""
+        if self.weight == 0 or other.weight == 0:
+            return other if self.weight == 0 else self
+        weight = self.weight + other.weight
+        share, gap = other.weight / weight, other.mean - self.mean
+        scatter = self.scatter + other.scatter + _outer_square(gap, self.weight * share)
+        mean = self.mean + share * gap
+        return Moments(self.n_rows + other.n_rows, weight, mean, scatter, self.n_features)
+
+    def about_origin(self) -> "Moments":
+        """Zero means and uncentred sums, for a fit without an intercept. Merge before this."""
+        scatter = self.scatter + _outer_square(self.mean, self.weight)
+        return Moments(self.n_rows, self.weight, np.zeros_like(self.mean), scatter, self.n_features)
+
+
+def summarise(
+    X: Matrix,
+    y: Array | None = None,
+    weights: FloatArray | None = None,
+    *,
+    rows: IntArray | None = None,
+    single: bool = False,
+) -> Moments:
+    """Summarise a checked matrix, dense or CSR, in one pass and without a copy.
+
+    ``y`` has one or two dimensions. Only ``rows`` count, if given; ``y`` and ``weights`` still
+    cover all of X. Rows of zero weight are skipped. A NaN or an infinity in a row that counts
+    raises ``ValueError``, so X may be checked with ``check_finite=False``. ``single`` takes the
+    products of a few hundred rows at a time in float32: twice the speed, and six correct digits.
+    """
+    targets = np.empty((X.shape[0], 0)) if y is None else plain_array(y, np.float64)
+    targets = targets[:, None] if targets.ndim == 1 else targets
+    width = X.shape[1] + targets.shape[1]
+    require_memory(24.0 * width**2, f"A matrix of {width} by {width} sums", "Use fewer columns.")
+    rows = None if rows is None else plain_array(rows, np.int64)
+    weights = None if weights is None else plain_array(weights, np.float64)
+    if weights is None:
+        n_rows = X.shape[0] if rows is None else len(rows)
+    else:
+        n_rows = int(np.count_nonzero(weights if rows is None else weights[rows]))
+    if n_rows == 0:
+        return Moments(0, 0.0, np.zeros(width), np.zeros((width, width)), X.shape[1])
+
+    def dense_sums(shift: FloatArray | None, single: bool) -> tuple[FloatArray, FloatArray]:
+        return moments.sum_products(kernel_rows(X), targets, weights, rows, shift, single)
+
+    with np.errstate(all="ignore"):
+        if scipy.sparse.issparse(X) and X.nnz < _SPARSE_DENSITY * X.shape[0] * X.shape[1]:
+            shift, sums = _sparse_sums(X, targets, weights, rows)
+        else:
+            shift, sums = dense_sums(None, single)
+            if single and not _fits_single(shift, sums):
+                shift, sums = dense_sums(None, False)
+        offset = sums[-1, :-1] / sums[-1, -1]
+        cancelled = sums[-1, -1] * offset**2 > (1 - 1 / _MAX_CANCELLATION) * sums.diagonal()[:-1]
+        if cancelled.any():
+            # A constant column is shifted by one of its own values, which leaves exact zeros.
+            guess, _ = moments.sum_products(
+                kernel_rows(X), targets, weights, _first_row(rows, weights), None, False
+            )
+            spread = np.sqrt(sums.diagonal()[:-1] / sums[-1, -1])
+            is_near = np.abs(shift + offset - guess) <= 1e-9 * spread
+            shift, sums = dense_sums(np.where(is_near, guess, shift + offset), False)
+            offset = sums[-1, :-1] / sums[-1, -1]
+    if not np.isfinite(sums.diagonal()).all():
+        require_finite(X)
+        require_finite(targets, "y")
+        raise ValueError("The squares of X or y overflow float64. Scale the data down.")
+
+    weight = float(sums[-1, -1])
+    if weights is not None:
+        weight = float((weights if rows is None else weights[rows]).sum())
+    scatter = _outer_square(offset, weight)
+    np.subtract(sums[:-1, :-1], scatter, out=scatter)
+    return Moments(n_rows, weight, shift + offset, scatter, X.shape[1])
+
+
+def _outer_square(vector: FloatArray, weight: float) -> FloatArray:
+    scaled = np.sqrt(weight) * vector
+    square: FloatArray = scaled[:, None] * scaled
+    return square
+
+
+def _first_row(rows: IntArray | None, weights: FloatArray | None) -> IntArray:
+    if weights is None:
+        return np.zeros(1, np.int64) if rows is None else rows[:1]
+    return np.array([weights.argmax() if rows is None else rows[weights[rows].argmax()]], np.int64)
+
+
+def _fits_single(shift: FloatArray, sums: FloatArray) -> bool:
+    sizes = np.append(np.abs(shift), 0) * np.sqrt(sums[-1, -1]) + np.sqrt(sums.diagonal())
+    is_tiny = (sizes > 0) & (sizes < _SMALLEST_SINGLE)
+    return bool(np.isfinite(sizes).all() and sizes[-1] > 0 and not is_tiny.any())
+
+
+def _sparse_sums(
+    X: Matrix, targets: FloatArray, weights: FloatArray | None, rows: IntArray | None
+) -> tuple[FloatArray, FloatArray]:
+    """What the kernel returns, by sparse products. X is not shifted, which would fill it."""
+    weights = np.ones(X.shape[0]) if weights is None else weights
+    if rows is not None:
+        X, targets, weights = X[rows], targets[rows], weights[rows]
+    anchor = targets[weights.argmax()]
+    y_shift = anchor + np.average(targets - anchor, axis=0, weights=weights)
+    roots = np.sqrt(weights)
+    dense = np.column_stack([targets - y_shift, np.ones(len(roots))]) * roots[:, None]
+    values = X.data * np.repeat(roots, np.diff(X.indptr))
+    scaled = scipy.sparse.csr_array((values, X.indices, X.indptr), shape=X.shape)
+    cross = scaled.T @ dense
+    sums = np.block([[(scaled.T @ scaled).toarray(), cross], [cross.T, dense.T @ dense]])
+    return np.concatenate([np.zeros(X.shape[1]), y_shift]), sums

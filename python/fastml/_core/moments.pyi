@@ -1,0 +1,12 @@
+from fastml._base.sparse import Csr
+from fastml._base.types import FloatArray, IntArray
+
+def sum_products(
+    X: FloatArray | Csr,
+    y: FloatArray,
+    weights: FloatArray | None,
+    rows: IntArray | None,
+    shift: FloatArray | None,
+    single: bool,
+    /,
+) -> tuple[FloatArray, FloatArray]: ...
