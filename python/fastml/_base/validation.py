@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse
 from sklearn.utils.validation import check_array, validate_data
 
+from fastml._base.cells import kind_of
 from fastml._base.estimator import Estimator
 from fastml._base.sparse import canonical_csr
 from fastml._base.types import Array, Data, Matrix
@@ -39,6 +41,22 @@ def require_finite(values: Matrix, name: str = "X", *, allow_nan: bool = False) 
         cell = tuple(axis[first] for axis in values.tocoo().coords)
     place = ", ".join(f"{axis} {at}" for axis, at in zip(("row", "column"), cell, strict=False))
     raise ValueError(f"Input {name} contains {problem}, first at {place}. {remedy}.")
+
+
+def is_frame(X: Data) -> bool:
+    """Whether X is a pandas, Polars or Arrow table."""
+    return type(X) is not np.ndarray and nw.dependencies.is_into_dataframe(X)
+
+
+def _require_numeric_columns(X: Data, name: str) -> None:
+    frame = nw.from_native(X, eager_only=True)
+    kinds = {series.name: kind_of(series) for series in frame.iter_columns()}
+    if others := [column for column, kind in kinds.items() if kind not in ("number", "boolean")]:
+        raise ValueError(
+            f"Input {name} has columns that do not hold numbers: {others}. Encode them, for "
+            "example with OneHotEncoder, or use a tree, a forest or MixedNB, which take them as "
+            "they are."
+        )
 
 
 def _is_ready(X: Data, dtypes: tuple[type, ...], min_rows: int) -> bool:
@@ -79,32 +97,59 @@ def check_matrix(
         elif sparse and scipy.sparse.issparse(X) and hasattr(X, "check_format"):
             # SciPy's own conversions trust the indices.
             type(X)(X, copy=False).check_format()
-        with np.errstate(over="ignore"):
-            X = check_array(
-                X,
-                accept_sparse="csr" if sparse else False,
-                dtype=list(dtypes),
-                order="C",
-                ensure_all_finite=False,
-                ensure_min_samples=min_rows,
-                estimator=estimator,
-                input_name=name,
-            )
+        try:
+            with np.errstate(over="ignore"):
+                X = check_array(
+                    X,
+                    accept_sparse="csr" if sparse else False,
+                    dtype=list(dtypes),
+                    order="C",
+                    ensure_all_finite=False,
+                    ensure_min_samples=min_rows,
+                    estimator=estimator,
+                    input_name=name,
+                )
+        except (TypeError, ValueError):
+            if is_frame(X):
+                _require_numeric_columns(X, name)
+            raise
         X = plain_array(X) if isinstance(X, np.ndarray) else canonical_csr(X)
     if check_finite:
         require_finite(X, name, allow_nan=allow_nan)
     return X
 
 
-def check_fit_features(estimator: Estimator, X: Data, **options: Any) -> Matrix:
-    """``check_matrix`` for training rows; sets ``n_features_in_`` and ``feature_names_in_``."""
-    checked = check_matrix(X, estimator=estimator, **options)
+def record_features(estimator: Estimator, X: Data, n_features: int) -> None:
+    """Set ``n_features_in_`` and, if the training rows X have names, ``feature_names_in_``."""
     if type(X) is np.ndarray:
         estimator.__dict__.pop("feature_names_in_", None)
     else:
         validate_data(estimator, X, "no_validation", skip_check_array=True)
-    estimator.n_features_in_ = checked.shape[1]
+    estimator.n_features_in_ = n_features
+
+
+def check_fit_features(estimator: Estimator, X: Data, **options: Any) -> Matrix:
+    """``check_matrix`` for training rows, which also records their features."""
+    checked = check_matrix(X, estimator=estimator, **options)
+    record_features(estimator, X, checked.shape[1])
     return checked
+
+
+def check_feature_names(estimator: Estimator, X: Data) -> None:
+    """Raise ``ValueError``, naming the columns, if they are not those seen in training."""
+    try:
+        validate_data(
+            estimator, X, "no_validation", reset=False, skip_check_array=True, ensure_2d=False
+        )
+    except ValueError as error:
+        expected = list(getattr(estimator, "feature_names_in_", ()))
+        given = nw.from_native(X, eager_only=True).columns if is_frame(X) else []
+        if not given or sorted(given) != sorted(expected):
+            raise
+        moved = [name for name, wanted in zip(given, expected, strict=True) if name != wanted]
+        raise ValueError(
+            f"{error}Out of place: {moved}. Reorder the columns as in feature_names_in_."
+        ) from None
 
 
 def check_features(estimator: Estimator, X: Data, **options: Any) -> Matrix:
@@ -112,9 +157,7 @@ def check_features(estimator: Estimator, X: Data, **options: Any) -> Matrix:
     estimator._check_fitted()
     if type(X) is not np.ndarray or "feature_names_in_" in estimator.__dict__:
         # Names come first: a frame with other columns may not even convert.
-        validate_data(
-            estimator, X, "no_validation", reset=False, skip_check_array=True, ensure_2d=False
-        )
+        check_feature_names(estimator, X)
     checked = check_matrix(X, estimator=estimator, **options)
     if checked.shape[1] != estimator.n_features_in_:
         raise ValueError(

@@ -1,0 +1,151 @@
+"""One column of a frame as float64 numbers, and back. A missing cell is NaN."""
+
+import datetime
+import decimal
+import numbers
+from typing import Any, Literal, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from fastml._base.types import Array, BoolArray, FloatArray
+
+Kind: TypeAlias = Literal["number", "boolean", "category", "date", "duration"]
+Series: TypeAlias = nw.Series[Any]
+
+_MICROSECONDS = 1e6
+_TIME_TYPES = {"date": "datetime64[us]", "duration": "timedelta64[us]"}
+_KIND_OF_OBJECTS: tuple[tuple[Kind, Any], ...] = (
+    ("boolean", bool | np.bool_),
+    ("number", numbers.Real | decimal.Decimal),
+    ("date", datetime.date),
+    ("duration", datetime.timedelta),
+)
+
+
+def _holds_objects(series: Series) -> bool:
+    return series.dtype in (nw.Object, nw.Unknown)
+
+
+def _present(series: Series) -> tuple[BoolArray, list[Any]]:
+    """Which cells are filled, and their values."""
+    missing = series.is_null()
+    if series.dtype.is_float():
+        missing = missing | series.is_nan().fill_null(True)
+    return ~missing.to_numpy(), series.filter(~missing).to_list()
+
+
+def kind_of(series: Series) -> Kind:
+    """What a column holds. A column of mixed objects holds categories."""
+    dtype = series.dtype
+    if dtype.is_nested():
+        raise TypeError(f"Column {series.name!r} holds {dtype}. Expand it into columns or drop it.")
+    if _holds_objects(series):
+        types = set(map(type, _present(series)[1]))
+        matching = (k for k, base in _KIND_OF_OBJECTS if all(issubclass(t, base) for t in types))
+        return next(matching, "category")
+    if dtype.is_numeric():
+        return "number"
+    if dtype == nw.Boolean:
+        return "boolean"
+    if dtype == nw.Duration:
+        return "duration"
+    return "date" if dtype in (nw.Date, nw.Datetime) else "category"
+
+
+def _text(value: Any) -> str:
+    """What categories are matched by, since a CSV reader may turn one cell into 3, 3.0 or "3"."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def _distinct(series: Series, values: list[Any]) -> set[Any]:
+    try:
+        return set(values)
+    except TypeError as error:
+        raise TypeError(
+            f"Column {series.name!r} holds an {error}. Expand it into columns or drop it."
+        ) from None
+
+
+def categories_of(series: Series) -> Array:
+    """The sorted distinct values: numbers if all are, and otherwise text."""
+    values = _distinct(series, _present(series)[1])
+    if values and all(isinstance(value, numbers.Real) for value in values):
+        return np.array(sorted(values))
+    return np.array(sorted(set(map(_text, values))), dtype=object)
+
+
+def encode_categories(series: Series, categories: Array) -> FloatArray:
+    """Each cell's index in ``categories``; one that is not among them counts as missing."""
+    present, values = _present(series)
+    index = {_text(category): code for code, category in enumerate(categories.tolist())}
+    code_of = {value: index.get(_text(value), np.nan) for value in _distinct(series, values)}
+    codes = np.full(len(series), np.nan)
+    codes[present] = np.fromiter(map(code_of.__getitem__, values), np.float64, len(values))
+    return codes
+
+
+def encode_ordered(series: Series, kind: Kind) -> FloatArray:
+    """Numbers as they are, booleans as 0 and 1, and times in seconds (since 1970, for dates)."""
+    encoded = np.full(len(series), np.nan)
+    if series.null_count() == len(series):
+        return encoded
+    found = kind_of(series)
+    if found != kind and {found, kind} != {"number", "boolean"}:
+        raise ValueError(
+            f"Column {series.name!r} held {kind} values in training, and now holds {found} "
+            "values. Convert it."
+        )
+    if _holds_objects(series):
+        present, values = _present(series)
+        converted = np.array(values, dtype=_TIME_TYPES.get(kind, np.float64))
+        encoded[present] = converted.astype(np.float64)
+    else:
+        if kind == "date":
+            series = series.dt.timestamp("us")
+        elif kind == "duration":
+            series = series.dt.total_microseconds()
+        encoded[:] = series.cast(nw.Float64).to_numpy()
+    return encoded / _MICROSECONDS if kind in _TIME_TYPES else encoded
+
+
+def _decoded_cells(values: FloatArray, kind: Kind, categories: Array, like: Series) -> list[Any]:
+    if kind == "category":
+        return list(categories[values.astype(np.intp)].tolist())
+    if kind == "boolean":
+        return list((values >= 0.5).tolist())
+    if kind == "number":
+        is_whole = like.dtype.is_integer() and np.array_equal(values, np.round(values))
+        return list(map(int, values)) if is_whole else list(values.tolist())
+    times = np.round(values * _MICROSECONDS).astype(np.int64).astype(_TIME_TYPES[kind])
+    if getattr(like.dtype, "time_zone", None):
+        return [time.replace(tzinfo=datetime.UTC) for time in times.tolist()]
+    return list((times.astype("datetime64[D]") if like.dtype == nw.Date else times).tolist())
+
+
+def with_changed_cells(
+    like: Series, rows: Array, values: FloatArray, kind: Kind, categories: Array
+) -> Series:
+    """The column with encoded ``values`` put in at ``rows``, in its own type if that fits them."""
+    cells = np.full(len(like), None, dtype=object)
+    present, originals = _present(like)
+    cells[present] = originals
+    cells[rows] = None
+    filled = ~np.isnan(values)
+    cells[rows[filled]] = _decoded_cells(values[filled], kind, categories, like)
+
+    dtype: Any = like.dtype
+    if kind == "number" and not _holds_objects(like):
+        encoded = np.array(cells, dtype=np.float64)
+        if dtype.is_integer() and np.array_equal(encoded, np.round(encoded)):
+            limits = np.iinfo(str(dtype).lower())
+            dtype = (
+                dtype if limits.min <= encoded.min() <= encoded.max() <= limits.max else nw.Int64
+            )
+        elif dtype != nw.Float32:
+            dtype, cells = nw.Float64, np.where(np.equal(cells, None), None, encoded)  # type: ignore[call-overload]
+    elif _holds_objects(like) or (kind == "boolean" and None in cells):
+        dtype = None
+    return nw.new_series(like.name, cells.tolist(), dtype, backend=like.implementation)

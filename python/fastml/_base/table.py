@@ -1,0 +1,126 @@
+"""Frames as they are: numbers, booleans, text, categories and dates, with gaps.
+
+A table becomes one float matrix. A category becomes its index among those seen in training, a time
+becomes seconds, and a missing cell or an unseen category becomes NaN.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from fastml._base import cells
+from fastml._base.estimator import Estimator
+from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix
+from fastml._base.validation import (
+    check_feature_names,
+    check_features,
+    check_fit_features,
+    check_matrix,
+    is_frame,
+    record_features,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """What each column of a training frame holds. Only a category has ``categories``."""
+
+    names: tuple[str, ...]
+    kinds: tuple[cells.Kind, ...]
+    categories: tuple[Array, ...]
+
+    @classmethod
+    def of(cls, X: Data) -> Self:
+        """Describe a frame."""
+        columns = list(nw.from_native(X, eager_only=True).iter_columns())
+        kinds = tuple(map(cells.kind_of, columns))
+        categories = tuple(
+            cells.categories_of(series) if kind == "category" else np.empty(0)
+            for series, kind in zip(columns, kinds, strict=True)
+        )
+        return cls(tuple(str(series.name) for series in columns), kinds, categories)
+
+    @property
+    def cardinalities(self) -> IntArray:
+        """The number of categories in each column, as int32; 0 for the ordered ones."""
+        return np.array([len(levels) for levels in self.categories], dtype=np.int32)
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether a plain array could stand in for the frame."""
+        return {"number", "boolean"}.issuperset(self.kinds)
+
+    def encode(self, X: Data) -> FloatArray:
+        """The float64 matrix of a frame that has these columns in this order."""
+        frame = nw.from_native(X, eager_only=True)
+        if frame.shape[1] != len(self.names):
+            raise ValueError(
+                f"X has {frame.shape[1]} features, but {len(self.names)} are expected: "
+                f"{list(self.names)}."
+            )
+        by_column = np.empty(frame.shape[::-1])
+        for at, series in enumerate(frame.iter_columns()):
+            if self.kinds[at] == "category":
+                by_column[at] = cells.encode_categories(series, self.categories[at])
+            else:
+                by_column[at] = cells.encode_ordered(series, self.kinds[at])
+            if np.isinf(by_column[at]).any():
+                raise ValueError(
+                    f"Input X contains infinity in column {series.name!r}. "
+                    "Clip or drop such values."
+                )
+        return np.ascontiguousarray(by_column.T)
+
+    def decode(self, values: FloatArray, like: Data) -> Data:
+        """A frame that is ``like`` but for the cells in which ``values`` differs from its matrix.
+
+        Other cells, such as unseen categories, and a pandas index stay as they are.
+        """
+        frame, before = nw.from_native(like, eager_only=True), self.encode(like)
+        changed = (values != before) & ~(np.isnan(values) & np.isnan(before))
+        replacements = []
+        for at, series in enumerate(frame.iter_columns()):
+            if len(rows := np.flatnonzero(changed[:, at])):
+                replacements.append(
+                    cells.with_changed_cells(
+                        series, rows, values[rows, at], self.kinds[at], self.categories[at]
+                    )
+                )
+        return frame.with_columns(replacements).to_native() if replacements else like
+
+
+def _is_plain(X: Data) -> bool:
+    """Whether the ordinary conversion, which keeps float32 and may avoid a copy, can take X."""
+    dtypes = nw.from_native(X, eager_only=True).schema.dtypes()
+    return all(dtype.is_float() or dtype.is_integer() for dtype in dtypes)
+
+
+def fit_table(estimator: Estimator, X: Data, **options: Any) -> Matrix:
+    """``check_fit_features`` for any frame; keeps its ``Columns``, or None, as ``_columns``.
+
+    NaN is allowed unless ``allow_nan=False``.
+    """
+    options.setdefault("allow_nan", True)
+    estimator._columns = Columns.of(X) if is_frame(X) else None
+    if estimator._columns is None or _is_plain(X):
+        return check_fit_features(estimator, X, **options)
+    checked = check_matrix(estimator._columns.encode(X), estimator=estimator, **options)
+    record_features(estimator, X, checked.shape[1])
+    return checked
+
+
+def check_table(estimator: Estimator, X: Data, **options: Any) -> Matrix:
+    """``check_features`` for an estimator that was fitted through ``fit_table``."""
+    options.setdefault("allow_nan", True)
+    columns: Columns | None = estimator.__dict__.get("_columns")
+    if columns is None or (columns.is_numeric and (not is_frame(X) or _is_plain(X))):
+        return check_features(estimator, X, **options)
+    if not is_frame(X):
+        raise TypeError(
+            f"This {type(estimator).__name__} was fitted on a frame with categories or dates, so X "
+            f"must be a frame too, with the columns {list(columns.names)}. Got {type(X).__name__}."
+        )
+    check_feature_names(estimator, X)
+    return check_matrix(columns.encode(X), estimator=estimator, **options)
