@@ -1,0 +1,68 @@
+#include "bindings/kernel_matrix.hpp"
+
+#include <string>
+
+namespace fastml::bindings {
+namespace {
+
+pairwise::AnyRows any_rows(py::handle rows, const char* name) {
+  if (!is_dense(rows)) return csr_view<double>(rows, name);
+  return with_float_type(
+      rows, [&]<class T>(T) { return pairwise::AnyRows(matrix_view<const T>(rows, name)); });
+}
+
+Index width(const pairwise::AnyRows& rows) {
+  return std::visit([](const auto& view) { return view.cols; }, rows);
+}
+
+// The value of an enumeration whose members have these names, in order.
+template <class Enum>
+Enum named(py::handle name, std::initializer_list<const char*> names) {
+  const auto found = std::find(names.begin(), names.end(), name.cast<std::string>());
+  require(found != names.end(), "The kernel is of an unknown kind.");
+  return static_cast<Enum>(found - names.begin());
+}
+
+void write_matrix(py::handle left, py::handle right, py::handle formula, bool single_precision,
+                  py::handle out) {
+  require(!formula.is_none(), "A formula is needed.");
+  const auto matrix = kernel_matrix(left, right, formula, single_precision);
+  with_float_type(out, [&]<class T>(T) {
+    const auto view = matrix_view<T>(out, "out", matrix.rows(), matrix.cols());
+    run_kernel([&] { pairwise::write_matrix(matrix, view); });
+  });
+}
+
+void bind_kernel_matrix(py::module_& module) { module.def("write", write_matrix); }
+
+const Submodule submodule("kernel_matrix", bind_kernel_matrix);
+
+}  // namespace
+
+pairwise::KernelMatrix kernel_matrix(py::handle left, py::handle right, py::handle formula,
+                                     bool single_precision) {
+  pairwise::KernelMatrix matrix;
+  matrix.left = any_rows(left, "X");
+  matrix.right = right.is(left) ? matrix.left : any_rows(right, "Y");
+  require(matrix.left.index() == matrix.right.index() && width(matrix.left) == width(matrix.right),
+          "The two sets of rows must have the same type and number of columns.");
+  matrix.single_precision = single_precision;
+  matrix.precomputed = formula.is_none();
+  if (matrix.precomputed) {
+    require(is_dense(left) && width(matrix.left) == matrix.cols(),
+            "A precomputed kernel must be dense and square.");
+    return matrix;
+  }
+  matrix.fold = named<pairwise::Fold>(formula.attr("fold"),
+                                      {"dot", "squared_distance", "manhattan", "chebyshev"});
+  matrix.link = {
+      named<pairwise::LinkKind>(formula.attr("link"),
+                                {"identity", "root", "decay", "power", "tanh"}),
+      formula.attr("gamma").cast<double>(),
+      formula.attr("coef0").cast<double>(),
+      formula.attr("degree").cast<Index>(),
+  };
+  return matrix;
+}
+
+}  // namespace fastml::bindings

@@ -1,0 +1,161 @@
+#include "svm/dual_state.hpp"
+
+#include "svm/smo.hpp"
+
+namespace fastml::svm {
+namespace {
+
+using pairwise::kQueryBlock;
+using pairwise::kReferenceBlock;
+
+// A cheaper entry is computed again in less time than it takes to store and fetch.
+constexpr double kMinCachedCost = 40;
+
+// Where one kernel row of an update comes from.
+struct RowSource {
+  Index row;
+  double* cached;
+  bool compute;  // and then store at `cached`, if that is not null
+};
+
+}  // namespace
+
+DualState::DualState(const pairwise::KernelMatrix& kernel, const DualProblem& problem,
+                     double cache_bytes)
+    : kernel_(kernel),
+      problem_(problem),
+      coefficients_(problem.size()),
+      offsets_(problem.size()),
+      places_(pairwise::consecutive({0, problem.size()})),
+      order_(places_),
+      residuals_(problem.targets),
+      active_(problem.size()),
+      cache_(problem.size(), kernel.entry_cost() < kMinCachedCost ? 0 : cache_bytes),
+      scratch_(max_threads()) {
+  for (Index variable = 0; variable < active_; ++variable) set_coefficient(variable, 0);
+}
+
+bool DualState::is_free(Index variable) const {
+  const double value = coefficients_[variable];
+  return value != 0 && problem_.lower[variable] < value && value < problem_.upper[variable];
+}
+
+void DualState::set_coefficient(Index variable, double value) {
+  coefficients_[variable] = value;
+  offsets_[variable] = {simd::rise_offset(value, problem_.upper[variable], problem_.epsilon),
+                        simd::fall_offset(value, problem_.lower[variable], problem_.epsilon)};
+}
+
+void DualState::assign(std::span<const Index> variables, const double* coefficients,
+                       const double* residuals) {
+  std::vector<Move> moves;
+  for (Index at = 0; const Index variable : variables) {
+    const double value = coefficients[at++];
+    if (value == coefficients_[variable]) continue;
+    moves.push_back({variable, value - coefficients_[variable]});
+    set_coefficient(variable, value);
+  }
+  if (std::ssize(variables) == active_) {
+    for (Index at = 0; at < active_; ++at) residuals_[places_[variables[at]]] = residuals[at];
+    return;
+  }
+  subtract(moves, {0, active_}, true);
+  // A coefficient that has reached a bound seldom moves again.
+  for (const Move& move : moves) {
+    if (!is_free(move.variable)) cache_.release(move.variable);
+  }
+}
+
+void DualState::retire(std::span<const char> keep) {
+  std::vector<Index> sources = pairwise::consecutive({0, active_});
+  const Index kept =
+      std::stable_partition(sources.begin(), sources.end(), [&](Index at) { return keep[at]; }) -
+      sources.begin();
+  const std::vector<Index> order(order_.begin(), order_.begin() + active_);
+  const std::vector<double> residuals(residuals_.begin(), residuals_.begin() + active_);
+  Retired group{{kept, active_}, {}};
+  for (Index place = 0; place < active_; ++place) {
+    const Index variable = order_[place] = order[sources[place]];
+    places_[variable] = place;
+    residuals_[place] = residuals[sources[place]];
+    if (place < kept) {
+      group.baseline.push_back({variable, coefficients_[variable]});
+    } else {
+      cache_.release(variable);
+    }
+  }
+  cache_.reorder(sources);
+  retired_.push_back(std::move(group));
+  active_ = kept;
+  selected_ = {};
+}
+
+void DualState::restore() {
+  for (Retired& group : retired_) {
+    std::vector<Move>& moves = group.baseline;
+    for (Move& move : moves) move.change = coefficients_[move.variable] - move.change;
+    std::erase_if(moves, [](const Move& move) { return move.change == 0; });
+    subtract(moves, group.places, false);
+  }
+  retired_.clear();
+  active_ = problem_.size();
+  cache_.drop_partial_rows();
+}
+
+void DualState::select_columns(Range places) {
+  if (places.begin == selected_.begin && places.end == selected_.end) return;
+  std::vector<Index> rows(places.size());
+  for (Index j = 0; j < places.size(); ++j) rows[j] = problem_.rows[order_[places.begin + j]];
+  if (!columns_) columns_ = make_columns(kernel_);
+  columns_->select(rows);
+  selected_ = places;
+}
+
+// Rows are subtracted in the order of `moves`, cached or not, so the cache changes no bit.
+void DualState::subtract(std::span<const Move> moves, Range places, bool admit) {
+  std::vector<RowSource> sources;
+  std::vector<double> changes;
+  Index computed = 0;
+  for (const auto [variable, change] : moves) {
+    double* cached = cache_.find(variable, places.end);
+    const bool compute = cached == nullptr;
+    if (compute && admit && is_free(variable)) cached = cache_.admit(variable, places.end);
+    sources.push_back({problem_.rows[variable], cached, compute});
+    changes.push_back(change);
+    computed += compute;
+  }
+
+  if (computed > 0) select_columns(places);
+
+  const auto subtract_rows = simd::routines<simd::SmoRoutines>().subtract_rows;
+  const Index count = std::ssize(moves);
+  const int threads = threads_for((computed * kernel_.entry_cost() / 4 + count) * places.size());
+  parallel_blocks(places.size(), kReferenceBlock, threads, [&](Range block, int worker) {
+    const Index first_place = places.begin + block.begin;
+    for (Index first = 0; first < count; first += kQueryBlock) {
+      check_cancelled();
+      const auto chunk = std::span(sources).subspan(first, std::min(kQueryBlock, count - first));
+      Index missing[kQueryBlock];
+      Index missing_count = 0;
+      for (const RowSource& source : chunk) {
+        if (source.compute) missing[missing_count++] = source.row;
+      }
+      MatrixView<double> tile;
+      if (missing_count > 0) {
+        tile = columns_->read(std::span(missing, missing_count), block, scratch_[worker]);
+      }
+      const double* rows[kQueryBlock];
+      for (Index i = 0, next = 0; const RowSource& source : chunk) {
+        const double* row = source.compute ? tile.row(next++) : source.cached + first_place;
+        if (source.compute && source.cached) {
+          std::copy_n(row, block.size(), source.cached + first_place);
+        }
+        rows[i++] = row;
+      }
+      subtract_rows(&residuals_[first_place], block.size(), rows, &changes[first],
+                    std::ssize(chunk));
+    }
+  });
+}
+
+}  // namespace fastml::svm

@@ -1,0 +1,123 @@
+#include "svm/solver.hpp"
+
+#include <cmath>
+#include <limits>
+
+#include "svm/working_set.hpp"
+
+namespace fastml::svm {
+namespace {
+
+constexpr Index kPlacesPerItem = 4096;
+// A round ends once it has cut the gap to this share: the variables outside it must move too.
+constexpr double kRoundReduction = 0.1;
+// Retiring fewer variables than this share does not repay laying out the columns again.
+constexpr double kMinRetiredShare = 0.2;
+// A long solve looks at the retired variables after this many steps a variable, so that it does not
+// polish the wrong problem.
+constexpr Index kStepsBetweenRestores = 20;
+// Residuals are known no better than this share of their largest term.
+constexpr double kResolution = 4 * std::numeric_limits<double>::epsilon();
+
+struct Extremes {
+  double gain = -INFINITY;  // the largest
+  double loss = INFINITY;   // the smallest
+
+  double gap() const { return gain - loss; }
+};
+
+Extremes find_extremes(const DualState& state) {
+  return parallel_sum(
+      state.active(), kPlacesPerItem, threads_for(4.0 * state.active()),
+      [&](Range places, int) {
+        Extremes found;
+        bool finite = true;
+        for (Index place = places.begin; place < places.end; ++place) {
+          found.gain = std::max(found.gain, state.gain(place));
+          found.loss = std::min(found.loss, state.loss(place));
+          finite &= std::isfinite(state.residual(place));
+        }
+        require_finite_kernel(finite);
+        return found;
+      },
+      [](Extremes& left, const Extremes& right) {
+        left = {std::max(left.gain, right.gain), std::min(left.loss, right.loss)};
+      });
+}
+
+// Retires the variables that form a violating pair with no other.
+void shrink(DualState& state, Extremes extremes) {
+  const Index active = state.active();
+  const double cut = 0.0 * extremes.gap();
+  std::vector<char> keep(active);
+  const Index kept = parallel_sum(
+      active, kPlacesPerItem, threads_for(4.0 * active),
+      [&](Range places, int) {
+        Index count = 0;
+        for (Index at = places.begin; at < places.end; ++at) {
+          count += keep[at] =
+              (state.gain(at) >= extremes.loss + cut) | (state.loss(at) <= extremes.gain - cut);
+        }
+        return count;
+      },
+      [](Index& left, Index right) { left += right; });
+  if (active - kept >= kMinRetiredShare * active) state.retire(keep);
+}
+
+// At the optimum the gain of every free variable is the intercept. With none, any value between
+// the extremes is optimal.
+double find_intercept(const DualState& state, Extremes extremes) {
+  const double middle = extremes.gain / 2 + extremes.loss / 2;
+  double sum = 0;
+  Index count = 0;
+  for (Index place = 0; place < state.active(); ++place) {
+    if (!state.is_free(state.variable_at(place))) continue;
+    sum += state.gain(place) - middle;
+    ++count;
+  }
+  return count > 0 ? middle + sum / count : middle;
+}
+
+}  // namespace
+
+DualSolution solve(const pairwise::KernelMatrix& kernel, const DualProblem& problem,
+                   const SolverOptions& options) {
+  DualState state(kernel, problem, options.cache_bytes);
+  WorkingSet working_set(kernel, problem);
+  Index steps = 0, restored_at = 0;
+  bool stalled = false, shrinking = options.shrinking;
+  while (true) {
+    check_cancelled();
+    const Extremes extremes = find_extremes(state);
+    const double noise =
+        kResolution * std::max(working_set.largest_term(),
+                               std::min(std::abs(extremes.gain), std::abs(extremes.loss)));
+    const double tolerance = std::max(options.tolerance, noise);
+    const bool finished = extremes.gap() < tolerance || stalled || steps >= options.max_steps;
+
+    if (!state.all_active() &&
+        (finished || steps - restored_at > kStepsBetweenRestores * problem.size())) {
+      state.restore();
+      restored_at = steps;
+      // A stall among some variables may not be one among all.
+      if (std::exchange(stalled, false)) shrinking = false;
+    } else if (finished) {
+      const Outcome outcome = std::max(extremes.gap(), noise) < options.tolerance
+                                  ? Outcome::converged
+                              : steps >= options.max_steps ? Outcome::out_of_steps
+                                                           : Outcome::out_of_precision;
+      return {state.coefficients(), find_intercept(state, extremes), steps, outcome};
+    } else {
+      if (shrinking && steps > 0) shrink(state, extremes);
+      working_set.choose(state);
+      const double goal = working_set.holds_all_active(state)
+                              ? tolerance
+                              : std::max(tolerance * 1.0, kRoundReduction * extremes.gap());
+      const Index taken = working_set.optimise(state, goal, options.max_steps - steps);
+      stalled = taken == 0;
+      steps += taken;
+    }
+  }
+}
+
+}  // namespace fastml::svm

@@ -1,0 +1,11 @@
+from fastml._base.sparse import Csr
+from fastml._base.types import FloatArray
+
+def write(
+    left: FloatArray | Csr,
+    right: FloatArray | Csr,
+    formula: object,
+    single_precision: bool,
+    out: FloatArray,
+    /,
+) -> None: ...

@@ -1,0 +1,76 @@
+"""From the decisions between pairs of classes to votes and class scores.
+
+``decisions`` has one column for each pair (0, 1), (0, 2) ..., positive where the first class wins.
+"""
+
+import numpy as np
+
+from fastml._base.types import FloatArray, IntArray
+from fastml._core import svm
+
+
+def duel_table(n_classes: int) -> tuple[IntArray, FloatArray]:
+    """For each class and each of its rivals: their column, and the sign that favours the class."""
+    own, slot = np.ogrid[:n_classes, : n_classes - 1]
+    rival = slot + (slot >= own)
+    first, second = np.minimum(own, rival), np.maximum(own, rival)
+    columns = first * (2 * n_classes - first - 1) // 2 + second - first - 1
+    return columns, np.where(own < rival, 1.0, -1.0)
+
+
+def _tally(decisions: FloatArray, n_classes: int) -> tuple[FloatArray, FloatArray]:
+    votes, confidence = np.empty((2, len(decisions), n_classes))
+    svm.tally_duels(np.ascontiguousarray(decisions), votes, confidence)
+    return votes, confidence
+
+
+def one_against_rest(decisions: FloatArray, n_classes: int) -> FloatArray:
+    """The votes of each class, plus its summed decisions squashed to less than a third of one."""
+    votes, confidence = _tally(decisions, n_classes)
+    scores: FloatArray = votes + confidence / (3 * (np.abs(confidence) + 1))
+    return scores
+
+
+def find_winners(decisions: FloatArray, n_classes: int, break_ties: bool) -> IntArray:
+    """The class with most votes. A tie goes to the first, or to the most confident."""
+    if n_classes == 2:
+        return (decisions[:, 0] <= 0).astype(np.intp)
+    scores = (
+        one_against_rest(decisions, n_classes) if break_ties else _tally(decisions, n_classes)[0]
+    )
+    winners: IntArray = scores.argmax(axis=1)
+    return winners
+
+
+def weakest_duels(
+    decisions: FloatArray, n_classes: int, winners: IntArray | None = None
+) -> tuple[IntArray, FloatArray]:
+    """For each row and class: the column of its worst duel, and the factor that makes it a score.
+
+    The factor is a half, so that two classes differ by their decision. A class that wins all its
+    duels has the only positive score. For the ``winners``, if given, only won duels count, so
+    that this holds for them in any case.
+    """
+    table, signs = duel_table(n_classes)
+    columns = np.empty((len(decisions), n_classes), np.intp)
+    factors = np.empty(columns.shape)
+    for own in range(n_classes):
+        margins = decisions[:, table[own]] * signs[own]
+        if winners is not None:
+            margins[(winners == own)[:, None] & (margins < 0)] = np.inf
+        rivals = margins.argmin(axis=1)
+        columns[:, own], factors[:, own] = table[own, rivals], signs[own, rivals] / 2
+    return columns, factors
+
+
+def put_winners_first(scores: FloatArray, winners: IntArray) -> FloatArray:
+    """Raise each winner's score, in place, to just above the others, if it is not there yet."""
+    rows = np.flatnonzero(scores.argmax(axis=1) != winners)
+    scores[rows, winners[rows]] = np.nextafter(scores[rows].max(axis=1), np.inf)
+    return scores
+
+
+def class_margins(decisions: FloatArray, n_classes: int, winners: IntArray) -> FloatArray:
+    """Each class's score in its worst duel. A winner that lost a duel draws level with the best."""
+    columns, factors = weakest_duels(decisions, n_classes)
+    return put_winners_first(np.take_along_axis(decisions, columns, axis=1) * factors, winners)

@@ -1,0 +1,98 @@
+"""The kernel functions of the support vector machines: their values and gradients."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastml._base.types import FloatArray, Matrix
+from fastml._core import svm
+from fastml.metrics._formula import Formula
+
+# Float32 products save little time on narrower rows.
+_MIN_SINGLE_COLUMNS = 32
+# Beyond this factor from 1, gamma belongs to rows whose products may leave the range of float32.
+_SINGLE_GAMMA_RANGE = 1e20
+# About the error of an RBF value whose dot product was taken in float32.
+_SINGLE_ERROR = 1e-6
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A built-in kernel, with the numbers that a fit settled on."""
+
+    name: str
+    gamma: float
+    degree: int
+    coef0: float
+
+    @property
+    def formula(self) -> Formula:
+        """The kernel, as the pairwise engine takes it."""
+        if self.name == "linear":
+            return Formula("dot")
+        if self.name == "rbf":
+            return Formula("squared_distance", "decay", self.gamma)
+        if self.name == "poly":
+            return Formula("dot", "power", self.gamma, self.coef0, self.degree)
+        return Formula("dot", "tanh", self.gamma, self.coef0)
+
+    def values(self, X: Matrix, Y: Matrix) -> FloatArray:
+        """The float64 matrix of k(x, y), for checked rows."""
+        return self.formula.matrix(X, Y)
+
+    def gradient(self, X: FloatArray, Y: FloatArray, weights: FloatArray) -> FloatArray:
+        """Row i is the gradient of ``sum_j weights[i, j] k(x, Y[j])`` at ``x = X[i]``."""
+        gradient: FloatArray
+        if self.name == "rbf":
+            slopes = 2 * self.gamma * weights * self.values(X, Y)
+            # Differences from a row keep their precision far from the origin.
+            origin = Y[0].astype(np.float64)
+            gradient = slopes @ (Y - origin) - slopes.sum(axis=1, keepdims=True) * (X - origin)
+            return gradient
+        if self.name == "poly":
+            lowered = Formula("dot", "power", self.gamma, self.coef0, max(self.degree - 1, 0))
+            weights = self.gamma * self.degree * weights * lowered.matrix(X, Y)
+        elif self.name == "sigmoid":
+            weights = self.gamma * weights * (1 - self.values(X, Y) ** 2)
+        gradient = weights @ Y
+        return gradient
+
+    def allows_single_precision(self, X: Matrix, coefficient: float, error: float) -> bool:
+        """Whether float32 products of X keep ``coefficient * k(x, y)`` within ``error``."""
+        return bool(
+            self.name == "rbf"
+            and isinstance(X, np.ndarray)
+            and X.dtype == np.float32
+            and X.shape[1] >= _MIN_SINGLE_COLUMNS
+            and 1 / _SINGLE_GAMMA_RANGE < self.gamma < _SINGLE_GAMMA_RANGE
+            and coefficient * _SINGLE_ERROR <= error
+        )
+
+
+def resolve_gamma(gamma: str | float, X: Matrix) -> float:
+    """The number that a ``gamma`` parameter stands for on these rows."""
+    if not isinstance(gamma, str):
+        return float(gamma)
+    if gamma == "auto":
+        return float(1 / X.shape[1])
+    spread = X.shape[1] * _variance(X)
+    resolved = 1 / spread if spread != 0 else 1.0
+    if not 0 < resolved < math.inf:
+        raise ValueError(
+            "The dual coefficients or intercepts are not finite, because the variance of X is "
+            "beyond the range of float64. Scale the columns of X."
+        )
+    return float(resolved)
+
+
+def _variance(X: Matrix) -> float:
+    if isinstance(X, np.ndarray):
+        return svm.variance(X.reshape(-1))
+    if X.nnz == 0:
+        return 0.0
+    share = X.nnz / (X.shape[0] * X.shape[1])
+    stored = np.ascontiguousarray(X.data[: X.nnz])
+    mean = float(stored.mean(dtype=np.float64))
+    # The variance within the stored values, and that between them and the zeros.
+    return float(share * (svm.variance(stored) + (1 - share) * mean * mean))
