@@ -1,0 +1,122 @@
+"""What every fitted linear model does with its ``coef_`` and ``intercept_``."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from fastml._base.estimator import Estimator
+from fastml._base.protocols import Pullback
+from fastml._base.types import Array, Data, FloatArray, Matrix
+from fastml._base.validation import check_features
+
+
+class LinearModel(Estimator):
+    """A model whose scores are ``X @ coef_.T + intercept_``; ``Linear`` and ``Differentiable``."""
+
+    coef_: Any
+    intercept_: Any
+
+    def _dense_coef(self) -> FloatArray:
+        coef: FloatArray = self.coef_.toarray() if scipy.sparse.issparse(self.coef_) else self.coef_
+        return coef
+
+    def _decision(self, X: Matrix) -> FloatArray:
+        """The scores of checked rows."""
+        scores: FloatArray = X @ self._dense_coef().T + self.intercept_
+        return scores
+
+    def _linear_scores(self) -> tuple[FloatArray, FloatArray]:
+        weights = np.atleast_2d(self._dense_coef()).astype(np.float64)
+        return weights, np.zeros(len(weights)) + self.intercept_
+
+    def _scores_and_pullback(self, X: FloatArray) -> tuple[FloatArray, Pullback]:
+        weights, offsets = self._linear_scores()
+        return X @ weights.T + offsets, lambda score_weights: score_weights @ weights
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class LinearRegressor(RegressorMixin, LinearModel):
+    """A regressor with ``coef_`` of shape (features,) or (targets, features)."""
+
+    def predict(self, X: Data) -> FloatArray:
+        """Predict the target.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The predictions.
+        """
+        return self._decision(check_features(self, X, sparse=True))
+
+
+class LinearClassifier(ClassifierMixin, LinearModel):
+    """A classifier with a row of ``coef_`` per class, or one row for the second of two classes."""
+
+    classes_: Array
+
+    def decision_function(self, X: Data) -> FloatArray:
+        """Score each class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, one score that is positive for the second.
+        """
+        scores = self._decision(check_features(self, X, sparse=True))
+        return scores[:, 0] if scores.ndim == 2 and scores.shape[1] == 1 else scores
+
+    def predict(self, X: Data) -> Array:
+        """Predict the class with the highest score.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
+        scores = self.decision_function(X)
+        labels: Array = self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(1))
+        return labels
+
+    def _linear_scores(self) -> tuple[FloatArray, FloatArray]:
+        weights, offsets = super()._linear_scores()
+        if len(weights) > 1:
+            return weights, offsets
+        # The softmax of (-s/2, s/2) is the logistic function of s.
+        return np.concatenate([-weights, weights]) / 2, np.concatenate([-offsets, offsets]) / 2
+
+
+class SparseCoefMixin(LinearModel):
+    """Lets a model whose coefficients are mostly zero store them as CSR."""
+
+    def sparsify(self) -> Self:
+        """Store ``coef_`` as a sparse matrix, and return the estimator."""
+        self._check_fitted()
+        self.coef_ = scipy.sparse.csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store ``coef_`` as an array again, and return the estimator."""
+        self._check_fitted()
+        self.coef_ = self._dense_coef()
+        return self
