@@ -30,7 +30,7 @@ class Sweep:
         scores, is_positive = scores[order], is_positive[order]
         ends = np.flatnonzero(np.append(scores[1:] != scores[:-1], True))
         if weights is None:
-            hits = np.cumsum(is_positive)[ends].astype(np.float64)
+            hits: FloatArray = np.cumsum(is_positive)[ends].astype(np.float64)
             return cls(scores[ends], ends + 1 - hits, hits)
         weights = weights[order]
         alarms, hits = (np.cumsum(weights * side)[ends] for side in (~is_positive, is_positive))

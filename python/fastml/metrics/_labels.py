@@ -94,7 +94,7 @@ def _encode_dense_range(y: Array, low: int, high: int) -> tuple[Array, IntArray]
         codes = codes - low
     present = np.ones(high - low + 1, bool) if high - low < 2 else np.bincount(codes) > 0
     classes = (np.flatnonzero(present) + low).astype(y.dtype)
-    return classes, codes if present.all() else (np.cumsum(present) - 1)[codes]
+    return classes, codes if present.all() else np.cumsum(present, dtype=np.intp)[codes] - 1
 
 
 def encode(y: Array) -> tuple[Array, IntArray]:

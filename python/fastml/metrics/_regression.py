@@ -108,7 +108,7 @@ def r2_score(
         warnings.warn(message, UndefinedMetricWarning, stacklevel=2)
         return math.nan
     # Measured from one of its own values, a constant target has no variance, not even by rounding.
-    deviations = true - true[:, [0 if weights is None else weights.argmax()]]
+    deviations = true - true[:, 0 if weights is None else int(weights.argmax()), None]
     deviations -= _mean(deviations, weights)[:, None]
     # In units of the largest deviation, squares neither overflow nor vanish.
     unit = np.abs(deviations).max(axis=1, keepdims=True)

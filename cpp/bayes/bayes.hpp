@@ -1,0 +1,42 @@
+// What naive Bayes needs of the rows: sums and moments by class, and Gaussian distances.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/matrix.hpp"
+
+namespace fastml::bayes {
+
+struct Labels {
+  std::span<const std::int32_t> codes;
+  // Empty if every row weighs 1.
+  std::span<const double> weights;
+  Index classes;
+
+  double weight(Index row) const { return weights.empty() ? 1.0 : weights[row]; }
+};
+
+// Each is classes x columns, row-major. `squares` sums the squared deviations from `means`.
+struct ClassMoments {
+  std::vector<double> weights, means, squares;
+};
+
+// One pass, accurate far from the origin. Without `gaps` a NaN spreads into its column's mean.
+template <class T>
+ClassMoments class_moments(MatrixView<const T> rows, const Labels& labels, bool gaps);
+
+// The weighted sum of each class's rows, or with a threshold the weight of the cells above it.
+// Cells that a sparse matrix does not store add nothing.
+template <class Rows>
+std::vector<double> class_sums(const Rows& rows, const Labels& labels,
+                               std::optional<double> threshold);
+
+// out(i, c) = |(row i - means(c)) * scales(c)|^2, over the cells that are not NaN.
+template <class T>
+void scaled_distances(MatrixView<const T> rows, MatrixView<const double> means,
+                      MatrixView<const double> scales, MatrixView<double> out);
+
+}  // namespace fastml::bayes

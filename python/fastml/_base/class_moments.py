@@ -1,0 +1,54 @@
+"""The mean and the spread of each column within each class, from one pass."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastml._base.types import Array, FloatArray
+from fastml._base.validation import plain_array, require_finite
+from fastml._core import bayes
+
+
+@dataclass(frozen=True)
+class ClassMoments:
+    """The weight, mean and sum of squared deviations of each class (row) in each column."""
+
+    weights: FloatArray
+    means: FloatArray
+    squares: FloatArray
+
+    @classmethod
+    def of(
+        cls, X: FloatArray, codes: Array, weights: FloatArray | None, n_classes: int, *, gaps: bool
+    ) -> "ClassMoments":
+        """Summarise dense rows. NaN is skipped if ``gaps``, and otherwise refused."""
+        parts = bayes.class_moments(X, plain_array(codes, np.int32), weights, n_classes, gaps)
+        moments = cls(*(part.reshape(n_classes, -1) for part in parts))
+        is_finite = np.isfinite(moments.squares).all()
+        # The kernel does not read rows without weight.
+        if not is_finite or (weights is not None and not weights.all()):
+            require_finite(X, allow_nan=gaps)
+        return moments
+
+    @property
+    def variances(self) -> FloatArray:
+        """0 where there is no weight."""
+        return np.asarray(self.squares / np.where(self.weights > 0, self.weights, 1))
+
+    def merge(self, other: "ClassMoments") -> "ClassMoments":
+        """The summary of the rows of both."""
+        weights = self.weights + other.weights
+        share = other.weights / np.where(weights > 0, weights, 1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            gap = other.means - self.means
+            squares = self.squares + other.squares + self.weights * share * gap * gap
+            return ClassMoments(weights, self.means + share * gap, squares)
+
+    def pooled(self) -> "ClassMoments":
+        """The moments of each column over all classes."""
+        classes = map(ClassMoments, self.weights, self.means, self.squares)
+        total = functools.reduce(ClassMoments.merge, classes)
+        if not np.isfinite(total.squares).all():
+            raise ValueError("The variance of a column of X overflows float64. Scale it down.")
+        return total

@@ -1,0 +1,46 @@
+"""One normal distribution per class and column."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastml._base.types import Array, FloatArray
+from fastml._base.validation import plain_array
+from fastml._core import bayes
+
+_EPS, _TINY = np.finfo(np.float64).eps, np.finfo(np.float64).tiny
+
+
+@dataclass(frozen=True)
+class Normals:
+    """Independent normal densities, in the form that is quickest to evaluate."""
+
+    means: FloatArray
+    scales: FloatArray  # 1 / standard deviation; 0 leaves a column out
+    log_peaks: FloatArray
+
+    @classmethod
+    def of(cls, means: FloatArray, variances: FloatArray) -> "Normals":
+        """Without variance a density is the narrowest that float64 can tell from a point."""
+        means, variances = plain_array(means, np.float64), plain_array(variances, np.float64)
+        is_telling: Array = np.ones(means.shape[1], dtype=bool)
+        if not variances.all():
+            # A column that is the same point in every class says nothing about the class.
+            is_telling = variances.any(axis=0) | (means != means[0]).any(axis=0)
+            narrowest = np.maximum((_EPS * np.abs(means).max(axis=0)) ** 2, _TINY)
+            variances = np.where(variances > 0, variances, narrowest)
+        scales = is_telling / np.sqrt(variances)
+        return cls(means, scales, -0.5 * is_telling * (np.log(variances) + np.log(2 * np.pi)))
+
+    def log_density(self, X: FloatArray, *, gaps: bool = False) -> FloatArray:
+        """Of each row under each class; if ``gaps``, of its cells that are not NaN."""
+        logs = bayes.scaled_distances(X, self.means, self.scales)
+        logs *= -0.5
+        logs += ~np.isnan(X) @ self.log_peaks.T if gaps else self.log_peaks.sum(axis=1)
+        return logs
+
+    def gradient(self, X: FloatArray, weights: FloatArray) -> FloatArray:
+        """Of ``sum(weights * log_density(X))``, with respect to X."""
+        precisions, centre = self.scales**2, self.means[0]
+        pull = weights @ ((self.means - centre) * precisions)
+        return np.asarray(pull - (X - centre) * (weights @ precisions))
