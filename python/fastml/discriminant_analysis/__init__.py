@@ -1,0 +1,5 @@
+"""Linear discriminant analysis."""
+
+from fastml.discriminant_analysis._lda import LinearDiscriminantAnalysis
+
+__all__ = ["LinearDiscriminantAnalysis"]
