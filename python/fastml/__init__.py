@@ -1,7 +1,8 @@
 """Fast, exact classical machine learning, with attacks and defences built in."""
 
 from fastml._base.runtime import show_config
+from fastml._convert import from_sklearn
 
 __version__ = "0.1.0"
 
-__all__ = ["show_config"]
+__all__ = ["from_sklearn", "show_config"]

@@ -1,1 +1,51 @@
-"""Fitted models of other libraries, as ours."""
+"""Fitted models of other libraries, as ours.
+
+Each module here has ``CONVERTERS``, which maps a scikit-learn class to a function. The class must
+match exactly, since a subclass may predict differently.
+"""
+
+import functools
+import importlib
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+
+from fastml._base.estimator import Estimator
+
+
+@functools.cache
+def converters() -> dict[type, Callable[[Any], Estimator]]:
+    """The converter for each scikit-learn class that has one."""
+    modules = (f"{__name__}.{module.name}" for module in pkgutil.iter_modules(__path__))
+    tables = (getattr(importlib.import_module(name), "CONVERTERS", {}) for name in modules)
+    return {kind: convert for table in tables for kind, convert in table.items()}
+
+
+def from_sklearn(model: Any) -> Estimator:
+    """Convert a fitted scikit-learn model to the fastml model that predicts the same.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted linear model, SVM, tree, forest, nearest-neighbour model, MLP, Gaussian naive Bayes
+        or linear discriminant. It is left unchanged, and a fastml model is returned as it is.
+
+    Returns
+    -------
+    estimator
+        A fitted fastml estimator of the same name.
+
+    Raises
+    ------
+    TypeError
+        If the class has no counterpart. The message lists those that do.
+    """
+    if isinstance(model, Estimator):
+        return model
+    if (convert := converters().get(type(model))) is None:
+        known = ", ".join(sorted(kind.__name__ for kind in converters()))
+        raise TypeError(f"Cannot convert {type(model).__name__}. from_sklearn takes: {known}.")
+    check_is_fitted(model)
+    return convert(model)

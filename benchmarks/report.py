@@ -1,0 +1,72 @@
+"""Leads and scores as a Markdown table: ``python -m benchmarks.report SAVED_RUN.json...``."""
+
+import json
+import statistics
+import sys
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.workloads import WORKLOADS
+
+
+class Result(NamedTuple):
+    seconds: float
+    score: float
+
+
+# By workload, then by contender.
+Results = dict[str, dict[str, Result]]
+
+
+def read_runs(paths: list[str]) -> Results:
+    """The results in runs that pytest-benchmark saved; later files replace earlier ones."""
+    results: Results = defaultdict(dict)
+    for path in paths:
+        for entry in json.loads(Path(path).read_text())["benchmarks"]:
+            result = Result(entry["stats"]["min"], entry["extra_info"]["score"])
+            results[entry["params"]["name"]][entry["params"]["contender"]] = result
+    return results
+
+
+def leads(results: Results) -> dict[str, tuple[str, float]]:
+    """For each workload with both sides measured, the fastest peer and the lead over it."""
+    found = {}
+    for name in WORKLOADS:
+        peers = {peer: result.seconds for peer, result in results.get(name, {}).items()}
+        ours = peers.pop("fastml", None)
+        if ours and peers:
+            fastest = min(peers, key=peers.__getitem__)
+            found[name] = fastest, peers[fastest] / ours
+    return found
+
+
+def table(results: Results) -> str:
+    lines = [
+        "| Workload | fastml (s) | scikit-learn (s) | Fastest peer (s) | Lead | Target | Score "
+        "| scikit-learn's |",
+        "|---|--:|--:|--:|--:|--:|--:|--:|",
+    ]
+    found = leads(results)
+    for name, (peer, lead) in found.items():
+        row, target = results[name], WORKLOADS[name].target
+        ours, reference = row["fastml"], row.get("sklearn")
+        cells = [
+            name,
+            f"{ours.seconds:.3g}",
+            f"{reference.seconds:.3g}" if reference else "",
+            f"{peer} {row[peer].seconds:.3g}",
+            f"{lead:.2f}",
+            f"{target:g}{'' if lead >= target else ' (missed)'}",
+            f"{ours.score:.4f}",
+            f"{reference.score:.4f}" if reference else "",
+        ]
+        lines.append(f"| {' | '.join(cells)} |")
+    if found:
+        mean = statistics.geometric_mean(lead for _, lead in found.values())
+        lines.append(f"\nGeometric mean of {len(found)} leads: {mean:.2f}")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(table(read_runs(sys.argv[1:])))
