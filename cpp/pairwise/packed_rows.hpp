@@ -25,16 +25,27 @@ class PackedRows {
   // gather, centre, scale and convert in the same pass.
   template <class Value>
   void pack(Index rows, Index depth, const Value& value) {
+    resize(rows, depth);
+    const Index width = routines_->panel_width;
+    const Index block = round_up(ceil_div(kValuesPerItem, std::max<Index>(depth, 1)), width);
+    parallel_blocks(rows, block, threads_for(1.0 * rows * depth),
+                    [&](Range range, int) { fill(range, value); });
+  }
+
+  // The two steps of pack(), for a caller that computes its rows a block at a time. Threads may
+  // fill different ranges, cut at multiples of simd::kPanelMultiple.
+  void resize(Index rows, Index depth) {
     rows_ = rows;
     depth_ = depth;
+    values_.ensure(round_up(rows, routines_->panel_width) * depth);
+  }
+
+  template <class Value>
+  void fill(Range range, const Value& value) {
     const Index width = routines_->panel_width;
-    values_.ensure(round_up(rows, width) * depth);
-    const Index block = round_up(ceil_div(kValuesPerItem, std::max<Index>(depth, 1)), width);
-    parallel_blocks(rows, block, threads_for(1.0 * rows * depth), [&](Range range, int) {
-      for (Index first = range.begin; first < range.end; first += width) {
-        pack_panel(first, std::min(width, rows - first), value);
-      }
-    });
+    for (Index first = range.begin; first < range.end; first += width) {
+      pack_panel(first, std::min(width, range.end - first), value);
+    }
   }
 
   Index rows() const { return rows_; }

@@ -1,6 +1,6 @@
 #include "simd/tile.hpp"
 
-#include "simd/vector.hpp"
+#include "simd/folds.hpp"
 
 namespace fastml::simd {
 namespace {
@@ -10,34 +10,6 @@ constexpr int kPanelVectors = kVectorRegisters / 8;
 
 template <class T>
 constexpr Index kPanelWidth = kPanelVectors * kLanes<T>;
-
-struct Dot {
-  template <class V>
-  FASTML_INLINE static V step(V sum, V a, V b) {
-    return sum + a * b;
-  }
-};
-
-struct SquaredDistance {
-  template <class V>
-  FASTML_INLINE static V step(V sum, V a, V b) {
-    return sum + (a - b) * (a - b);
-  }
-};
-
-struct Manhattan {
-  template <class V>
-  FASTML_INLINE static V step(V sum, V a, V b) {
-    return sum + abs(a - b);
-  }
-};
-
-struct Chebyshev {
-  template <class V>
-  FASTML_INLINE static V step(V largest, V a, V b) {
-    return max(largest, abs(a - b));
-  }
-};
 
 // One register tile: `rows` rows of a against `vectors` whole vectors of one panel.
 template <class Fold, int rows, int vectors, class T>

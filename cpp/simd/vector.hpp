@@ -121,14 +121,29 @@ FASTML_INLINE void store_first(T* to, Index count, Vec<T> vector) {
   }
 }
 
-// min and max take scalars too.
+// min and max take scalars too, and give b if either is NaN. Left to itself, GCC 12 may compare
+// and blend, at twice the cost.
 template <class V>
 FASTML_INLINE V min(V a, V b) {
+#if defined(__AVX512F__)
+  if constexpr (std::is_same_v<V, Vec<float>>) return _mm512_maskz_min_ps(0xffff, a, b);
+  if constexpr (std::is_same_v<V, Vec<double>>) return _mm512_maskz_min_pd(0xff, a, b);
+#elif defined(__AVX2__)
+  if constexpr (std::is_same_v<V, Vec<float>>) return _mm256_min_ps(a, b);
+  if constexpr (std::is_same_v<V, Vec<double>>) return _mm256_min_pd(a, b);
+#endif
   return a < b ? a : b;
 }
 
 template <class V>
 FASTML_INLINE V max(V a, V b) {
+#if defined(__AVX512F__)
+  if constexpr (std::is_same_v<V, Vec<float>>) return _mm512_maskz_max_ps(0xffff, a, b);
+  if constexpr (std::is_same_v<V, Vec<double>>) return _mm512_maskz_max_pd(0xff, a, b);
+#elif defined(__AVX2__)
+  if constexpr (std::is_same_v<V, Vec<float>>) return _mm256_max_ps(a, b);
+  if constexpr (std::is_same_v<V, Vec<double>>) return _mm256_max_pd(a, b);
+#endif
   return a > b ? a : b;
 }
 
