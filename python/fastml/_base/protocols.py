@@ -4,6 +4,7 @@ The methods start with an underscore because users do not call them. They take c
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
 from fastml._base.types import Array, FloatArray, Matrix
@@ -30,6 +31,37 @@ class Linear(Protocol):
 
     def _linear_scores(self) -> tuple[FloatArray, FloatArray]:
         """``weights`` and ``offsets``, with one row per score as in ``Differentiable``."""
+
+
+@dataclass(frozen=True)
+class Neighborhood:
+    """What a nearest-neighbour model predicts from. The arrays are the model's own: read only."""
+
+    # Dense or CSR. Under the metric "precomputed" they are distances, not features.
+    rows: Matrix
+    # Indices into ``classes_`` for a classifier; one column per output if there are several.
+    targets: Array
+    n_neighbors: int
+    # "uniform", "distance" or a function of the distances.
+    weights: Any
+    # A name, such as "euclidean" or "cosine", or a function of two rows.
+    metric: Any
+    # The metric is this norm of the difference (infinite for Chebyshev's); None if it is no norm.
+    p: float | None
+
+
+@runtime_checkable
+class NeighborVote(Protocol):
+    """A fitted model that predicts from the targets of a query's nearest training rows."""
+
+    def _neighborhood(self) -> Neighborhood:
+        """The training rows, their targets and the metric."""
+
+    def _vote(self, distances: FloatArray, targets: Array) -> Array:
+        """What ``predict`` gives for queries whose neighbours have these distances and targets.
+
+        Both have one row per query, nearest neighbour first.
+        """
 
 
 # Given the model with its current weights and a minibatch's rows and targets (class indices for a

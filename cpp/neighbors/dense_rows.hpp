@@ -1,0 +1,37 @@
+#pragma once
+
+#include <algorithm>
+
+#include "base/matrix.hpp"
+
+namespace fastml::neighbors {
+
+// A contiguous matrix of float or of double. A search computes in double either way, so choosing
+// at run time spares it one compiled copy for each pair of types.
+class DenseRows {
+ public:
+  explicit DenseRows(MatrixView<const float> view)
+      : rows(view.rows), cols(view.cols), data_(view.data), single_(true) {}
+  explicit DenseRows(MatrixView<const double> view)
+      : rows(view.rows), cols(view.cols), data_(view.data), single_(false) {}
+
+  // Returns function(a typed pointer to row i).
+  template <class Function>
+  auto with_row(Index i, const Function& function) const {
+    return single_ ? function(static_cast<const float*>(data_) + i * cols)
+                   : function(static_cast<const double*>(data_) + i * cols);
+  }
+
+  void copy_row(Index i, double* out) const {
+    with_row(i, [&](const auto* row) { std::copy_n(row, cols, out); });
+  }
+
+  Index rows;
+  Index cols;
+
+ private:
+  const void* data_;
+  bool single_;
+};
+
+}  // namespace fastml::neighbors

@@ -1,0 +1,173 @@
+// Brute force on sparse rows, through an inverted index.
+//
+// With |x| the sum of a row's p-th powers, |q - x| = |q| + |x| + a sum over the columns that both
+// rows use, and the cosine needs only such a sum too. The index yields it for all rows at once. It
+// suffers cancellation, so it only screens, with a margin; a merge of the two rows decides.
+#include <numeric>
+
+#include "base/parallel.hpp"
+#include "neighbors/search.hpp"
+
+namespace fastml::neighbors {
+namespace {
+
+using Kind = Metric::Kind;
+using Row = SparseRow<double>;
+
+constexpr Index kQueryBlock = 8;
+constexpr double kUnderflow = 0x1p-900;
+
+double merged_distance(const Metric& metric, Row a, Row b) {
+  return metric.distance([&](const auto& visit) {
+    Index i = 0, j = 0;
+    while (i < a.size && j < b.size) {
+      const bool in_a = a.columns[i] <= b.columns[j], in_b = b.columns[j] <= a.columns[i];
+      visit(in_a ? a.values[i] : 0, in_b ? b.values[j] : 0);
+      i += in_a;
+      j += in_b;
+    }
+    for (; i < a.size; ++i) visit(a.values[i], 0);
+    for (; j < b.size; ++j) visit(0, b.values[j]);
+  });
+}
+
+class InvertedSearch final : public Search<SparseRows> {
+ public:
+  InvertedSearch(SparseRows rows, Metric metric) : rows_(rows), metric_(metric), norms_(rows.rows) {
+    // Hashed features can have far more columns than entries; those share lists.
+    while (list_count_ < std::min(rows.cols, rows.stored())) list_count_ *= 2;
+    starts_.assign(list_count_ + 2, 0);
+    for (Index i = 0; i < rows.rows; ++i) {
+      const Row row = rows.row(i);
+      for (Index at = 0; at < row.size; ++at) ++starts_[list_of(row.columns[at]) + 2];
+      norms_[i] = norm(row);
+      longest_row_ = std::max(longest_row_, row.size);
+    }
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+    entry_rows_.ensure(rows.stored());
+    entry_values_.ensure(rows.stored());
+    entry_columns_.ensure(shares_lists() ? rows.stored() : 0);
+    for (Index i = 0; i < rows.rows; ++i) {
+      if (i % kRowsPerPoll == 0) check_cancelled();
+      const Row row = rows.row(i);
+      for (Index at = 0; at < row.size; ++at) {
+        const Index entry = starts_[list_of(row.columns[at]) + 1]++;
+        entry_rows_[entry] = i;
+        entry_values_[entry] = row.values[at];
+        if (shares_lists()) entry_columns_[entry] = row.columns[at];
+      }
+    }
+  }
+
+  Index run(const SparseRows& queries, Results& results) const override {
+    const int threads = threads_for(4.0 * queries.rows * rows_.rows);
+    PerWorker<Buffer<double>> shared(threads, rows_.rows);
+    parallel_blocks(queries.rows, kQueryBlock, threads, [&](Range block, int worker) {
+      for (Index query = block.begin; query < block.end; ++query) {
+        check_cancelled();
+        run_query(queries.row(query), query, shared[worker].data(), results);
+      }
+    });
+    return queries.rows * rows_.rows;
+  }
+
+ private:
+  static constexpr Index kRowsPerPoll = 4096;
+
+  bool shares_lists() const { return list_count_ < rows_.cols; }
+  Index list_of(Index column) const { return column & (list_count_ - 1); }
+
+  // The sum of powers; the inverse length for the cosine; the largest entry for Chebyshev's metric.
+  // NaN, for a row that cannot be screened, passes every screen.
+  double norm(Row row) const {
+    double sum = 0, largest = 0;
+    for (Index at = 0; at < row.size; ++at) {
+      sum += metric_.power(row.values[at]);
+      largest = std::max(largest, std::abs(row.values[at]));
+    }
+    if (metric_.kind() == Kind::chebyshev || largest == 0) return largest;
+    if (!(sum > kUnderflow && sum < 1 / kUnderflow)) return std::nan("");
+    return metric_.kind() == Kind::cosine ? 1 / std::sqrt(sum) : sum;
+  }
+
+  // shared[i] = the sum of term(a, b) over the columns that the query has in common with row i.
+  template <class Term>
+  void sum_shared(Row query, double* shared, const Term& term) const {
+    std::fill_n(shared, rows_.rows, 0.0);
+    const bool mixed = shares_lists();
+    for (Index at = 0; at < query.size; ++at) {
+      const Index column = query.columns[at], list = list_of(column);
+      const double value = query.values[at];
+      for (Index entry = starts_[list]; entry < starts_[list + 1]; ++entry) {
+        if (mixed && entry_columns_[entry] != column) continue;
+        shared[entry_rows_[entry]] += term(value, entry_values_[entry]);
+      }
+    }
+  }
+
+  // Offers each row unless bound(row) > limit_for(radius).
+  template <class Bound, class Limit>
+  void scan(Row query, Index index, Results& results, const Bound& bound,
+            const Limit& limit_for) const {
+    double radius = results.open(index), limit = limit_for(radius);
+    for (Index i = 0; i < rows_.rows; ++i) {
+      if (bound(i) > limit) continue;
+      const double distance = merged_distance(metric_, query, rows_.row(i));
+      if (distance > radius) continue;
+      radius = results.offer(index, i, distance);
+      limit = limit_for(radius);
+    }
+    results.close(index);
+  }
+
+  void run_query(Row query, Index index, double* shared, Results& results) const {
+    const double p = metric_.p(), own = norm(query);
+    const double error = (query.size + longest_row_ + 8.0) * (1 + p) * 0x1p-49;
+    const double* norms = norms_.data();
+    const auto with_margin = [&](double radius) { return radius * (1 + error) + error; };
+    if (metric_.kind() == Kind::chebyshev) {
+      const auto gap = [&](Index i) { return std::abs(own - norms[i]); };
+      return scan(query, index, results, gap, [](double radius) { return radius; });
+    }
+    if (metric_.kind() == Kind::cosine) {
+      sum_shared(query, shared, [](double a, double b) { return a * b; });
+      const auto cosine = [&](Index i) { return 1 - shared[i] * own * norms[i]; };
+      return scan(query, index, results, cosine, with_margin);
+    }
+    if (p == 2) {
+      sum_shared(query, shared, [](double a, double b) { return -2 * a * b; });
+    } else if (p == 1) {
+      sum_shared(query, shared,
+                 [](double a, double b) { return std::abs(a - b) - std::abs(a) - std::abs(b); });
+    } else {
+      // A power that overflows stands for a sum that the limit below cannot reach either.
+      sum_shared(query, shared, [&](double a, double b) {
+        return metric_.power(a - b) - metric_.power(a) - metric_.power(b);
+      });
+    }
+    const bool squared = metric_.kind() == Kind::sqeuclidean;
+    scan(
+        query, index, results, [&](Index i) { return (own + norms[i]) * (1 - error) + shared[i]; },
+        [&](double radius) {
+          return (squared ? radius : metric_.power(radius)) * (1 + error) + kUnderflow;
+        });
+  }
+
+  SparseRows rows_;
+  Metric metric_;
+  Buffer<double> norms_;
+  Index longest_row_ = 0;
+  Index list_count_ = 1;
+  std::vector<Index> starts_;
+  Buffer<Index> entry_rows_;
+  Buffer<double> entry_values_;
+  Buffer<std::int32_t> entry_columns_;
+};
+
+}  // namespace
+
+SparseSearch sparse_search(SparseRows rows, Metric metric) {
+  return std::make_unique<InvertedSearch>(rows, metric);
+}
+
+}  // namespace fastml::neighbors

@@ -1,0 +1,216 @@
+"""What the estimators that search their training rows share."""
+
+import numbers
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse
+from sklearn import get_config
+from sklearn.base import MultiOutputMixin
+from sklearn.utils import Tags
+
+from fastml._base.estimator import Estimator
+from fastml._base.params import N_JOBS, NONE, Rules, instance_of, integer, one_of
+from fastml._base.runtime import thread_limit
+from fastml._base.types import Data, FloatArray, IntArray, Matrix
+from fastml._base.validation import check_features, check_fit_features
+from fastml.neighbors._index import NeighborIndex
+from fastml.neighbors._metric import METRIC, POWER, Metric, effective_metric
+
+
+def check_graph_mode(mode: str) -> None:
+    """Raise ``ValueError`` unless a graph can hold this."""
+    if mode not in ("connectivity", "distance"):
+        raise ValueError(
+            f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" '
+            "instead"
+        )
+
+
+class NeighborsEstimator(MultiOutputMixin, Estimator):
+    """Keeps the training rows, and finds the k nearest of them."""
+
+    _rules: ClassVar[Rules] = {
+        "n_neighbors": integer(1) | NONE,
+        "algorithm": one_of("auto", "ball_tree", "kd_tree", "brute"),
+        "leaf_size": integer(1),
+        "p": POWER | NONE,
+        "metric": METRIC,
+        "metric_params": instance_of(dict) | NONE,
+        "n_jobs": N_JOBS,
+    }
+
+    n_neighbors: int
+    algorithm: str
+    p: float
+    metric: Any
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+
+    def kneighbors(
+        self, X: Data = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Find the nearest training rows, ordered by distance and then by index.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), default=None
+            The queries; under ``metric="precomputed"``, their distances to the training rows.
+            With None, each training row looks for its neighbours among the others.
+        n_neighbors : int, default=None
+            How many to find; by default, the estimator's ``n_neighbors``.
+        return_distance : bool, default=True
+            Whether to return the distances too.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            Only if ``return_distance``.
+        indices : ndarray of shape (n_queries, n_neighbors)
+            The neighbours' positions in the training rows.
+        """
+        queries = self._check_queries(X)
+        k = self._check_count(n_neighbors, queries)
+        with thread_limit(self.n_jobs):
+            distances, indices = self._index().nearest(queries, k, return_distance)
+        return (distances, indices) if return_distance else indices
+
+    def kneighbors_graph(
+        self, X: Data = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Matrix:
+        """Link each query to its nearest training rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), default=None
+            The queries, as for ``kneighbors``.
+        n_neighbors : int, default=None
+            Links per query; by default, the estimator's ``n_neighbors``.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether a link holds 1 or the distance.
+
+        Returns
+        -------
+        sparse matrix of shape (n_queries, n_samples_fit_)
+            In CSR format, with each row's links nearest first.
+        """
+        check_graph_mode(mode)
+        distances, indices = self.kneighbors(X, n_neighbors)
+        starts = np.arange(0, indices.size + 1, indices.shape[1])
+        return self._graph(distances.ravel(), indices.ravel(), starts, mode)
+
+    def _graph(
+        self, distances: FloatArray, indices: IntArray, starts: IntArray, mode: str
+    ) -> Matrix:
+        if mode == "connectivity":
+            distances.fill(1)
+        as_array = get_config().get("sparse_interface") == "sparray"
+        container = scipy.sparse.csr_array if as_array else scipy.sparse.csr_matrix
+        return container((distances, indices, starts), (len(starts) - 1, self.n_samples_fit_))
+
+    def _fit_rows(self, X: Data) -> None:
+        if isinstance(X, NeighborsEstimator):
+            X._check_fitted()
+            X = X._fit_X
+        self._check_graph_format(X)
+        rows = check_fit_features(self, X, sparse=True, allow_nan=self.metric == "nan_euclidean")
+        if self.p is not None and "p" in (self.metric_params or {}):
+            warnings.warn(
+                "Parameter p is found in metric_params. The corresponding parameter from "
+                "__init__ is ignored.",
+                SyntaxWarning,
+                stacklevel=4,
+            )
+        self.effective_metric_, self.effective_metric_params_ = effective_metric(
+            self.metric, self.p, self.metric_params
+        )
+        self._check_metric_suits(rows)
+        self._fit_X = rows
+        self.n_samples_fit_: int = rows.shape[0]
+        self._cached_index = NeighborIndex(rows, self._metric(), self.algorithm)
+
+    def _metric(self) -> Metric:
+        return Metric.of(self.effective_metric_, self.effective_metric_params_)
+
+    def _index(self) -> NeighborIndex:
+        if "_cached_index" not in self.__dict__:
+            self._cached_index = NeighborIndex(self._fit_X, self._metric(), self.algorithm)
+        return self._cached_index
+
+    def _check_metric_suits(self, rows: Matrix) -> None:
+        metric = self._metric()
+        if self.algorithm == "kd_tree" and not metric.is_compiled:
+            raise ValueError(
+                f"Metric {self.metric!r} not valid for algorithm='kd_tree' with these "
+                "metric_params. Use algorithm='auto'."
+            )
+        if metric.name == "minkowski" and metric.params["p"] < 1:
+            warnings.warn(
+                "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics.", stacklevel=5
+            )
+        if metric.name == "precomputed":
+            _require_non_negative(rows)
+            if rows.shape[0] != rows.shape[1]:
+                raise ValueError(
+                    "Precomputed matrix must be square. "
+                    f"Input is a {rows.shape[0]}x{rows.shape[1]} matrix."
+                )
+        elif not isinstance(rows, np.ndarray):
+            if isinstance(metric.name, str) and not metric.is_compiled:
+                raise ValueError(
+                    f"Metric {metric.name!r} not valid for sparse input. Pass a dense array."
+                )
+            if self.algorithm not in ("auto", "brute"):
+                warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=5)
+
+    def _check_graph_format(self, X: Data) -> None:
+        is_graph = self.metric == "precomputed" and scipy.sparse.issparse(X)
+        if is_graph and X.format not in ("csr", "csc", "coo", "lil"):
+            raise TypeError(
+                f"Sparse matrix in {X.format!r} format is not supported due to its handling of "
+                "explicit zeros. Use CSR."
+            )
+
+    def _check_queries(self, X: Data) -> Matrix | None:
+        if X is None:
+            self._check_fitted()
+            return None
+        self._check_graph_format(X)
+        queries = check_features(self, X, sparse=True, allow_nan=self.metric == "nan_euclidean")
+        if self.effective_metric_ == "precomputed":
+            _require_non_negative(queries)
+        return queries
+
+    def _check_count(self, n_neighbors: int | None, queries: Matrix | None) -> int:
+        k: object = self.n_neighbors if n_neighbors is None else n_neighbors
+        if not isinstance(k, numbers.Integral):
+            raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
+        count, n_rows = int(k), self._fit_X.shape[0]
+        if count <= 0:
+            raise ValueError(f"Expected n_neighbors > 0. Got {count}")
+        if count > n_rows - (queries is None):
+            raise ValueError(
+                f"Expected n_neighbors {'<' if queries is None else '<='} n_samples_fit, but "
+                f"n_neighbors = {count}, n_samples_fit = {n_rows}, "
+                f"n_samples = {self._index().n_queries(queries)}"
+            )
+        return count
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        state.pop("_cached_index", None)
+        return state
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        return tags
+
+
+def _require_non_negative(distances: Matrix) -> None:
+    stored = distances if isinstance(distances, np.ndarray) else distances.data
+    if stored.min(initial=0) < 0:
+        raise ValueError("Negative values in data passed to X: these must be distances.")

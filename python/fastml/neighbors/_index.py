@@ -1,0 +1,127 @@
+"""Answers queries on checked matrices, a chunk at a time, so that working memory is bounded."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from fastml._base.memory import require_memory
+from fastml._base.sparse import Csr
+from fastml._base.types import FloatArray, IntArray, Matrix
+from fastml._base.validation import plain_array
+from fastml._core.neighbors import NO_OWN_ROWS, NO_ROW, Searcher
+from fastml.neighbors._metric import Metric
+from fastml.neighbors._planner import Planner, searchable
+
+# A few megabytes of temporaries, and still enough queries for many cores.
+_VALUES_PER_CHUNK = 1 << 18
+_FEWEST_QUERIES_PER_CHUNK = 256
+# Distances that a metric computes outside the compiled core come in blocks of this many.
+_DISTANCES_PER_CHUNK = 1 << 22
+# Stands in for the unknown size of a radius query's answer.
+_TYPICAL_NEIGHBORS = 16
+_BYTES_PER_NEIGHBOR = 16
+
+
+class _Chunk(NamedTuple):
+    span: slice
+    searcher: Searcher
+    queries: FloatArray | Csr
+    own_rows: int
+
+
+class NeighborIndex:
+    """Rows to be searched. Where ``queries`` is None, each row looks for the others."""
+
+    def __init__(self, rows: Matrix, metric: Metric, algorithm: str) -> None:
+        self._rows = rows
+        self._metric = metric
+        self._planner = Planner(rows, metric, algorithm)
+
+    def n_queries(self, queries: Matrix | None) -> int:
+        """The number of answers."""
+        return int((self._rows if queries is None else queries).shape[0])
+
+    def nearest(
+        self, queries: Matrix | None, k: int, keep_distances: bool
+    ) -> tuple[FloatArray | None, IntArray]:
+        """The distances, if they are to be kept, and the indices of the k nearest rows."""
+        shape = (self.n_queries(queries), k)
+        require_memory(
+            shape[0] * k * _BYTES_PER_NEIGHBOR,
+            f"Finding {k} neighbours for {shape[0]} queries",
+            "Ask for fewer neighbours, or send the queries in batches.",
+        )
+        distances = np.empty(shape) if keep_distances else None
+        indices = np.empty(shape, np.int64)
+        for span, chunk_distances, chunk_indices in self.nearest_by_chunk(queries, k):
+            indices[span] = chunk_indices
+            if distances is not None:
+                distances[span] = chunk_distances
+        return distances, indices
+
+    def nearest_by_chunk(
+        self, queries: Matrix | None, k: int, values_per_query: int = 0
+    ) -> Iterator[tuple[slice, FloatArray, IntArray]]:
+        """Spans of queries with their distances and indices, sized for the caller's own work."""
+        for chunk in self._chunks(queries, k, max(k, values_per_query)):
+            shape = (chunk.span.stop - chunk.span.start, k)
+            distances, indices = np.empty(shape), np.empty(shape, np.int64)
+            chunk.searcher.nearest(chunk.queries, chunk.own_rows, distances, indices)
+            if self._metric.name == "precomputed" and indices[:, -1].max() == NO_ROW:
+                fewest = (indices != NO_ROW).sum(axis=1).min()
+                raise ValueError(
+                    f"{k} neighbors per samples are required, but some samples have only {fewest} "
+                    "in the precomputed graph. Ask for fewer, or store more in the graph."
+                )
+            yield chunk.span, distances, indices
+
+    def within(
+        self, queries: Matrix | None, radii: FloatArray, by_distance: bool
+    ) -> tuple[FloatArray, IntArray, IntArray]:
+        """Distances and indices of the rows within each radius, and where each query's start."""
+        distances, indices, counts = [], [], [np.zeros(1, np.int64)]
+        total = 0
+        for chunk in self._chunks(queries, _TYPICAL_NEIGHBORS, _VALUES_PER_CHUNK // 2048):
+            limits = plain_array(radii[chunk.span])
+            found = chunk.searcher.within(chunk.queries, chunk.own_rows, limits, by_distance)
+            distances.append(found[0])
+            indices.append(found[1])
+            counts.append(np.diff(found[2]))
+            total += len(found[1])
+            require_memory(
+                total * len(radii) / chunk.span.stop * _BYTES_PER_NEIGHBOR,
+                "At the rate of the first queries, listing the neighbours",
+                "Use a smaller radius, or send the queries in batches.",
+            )
+        return np.concatenate(distances), np.concatenate(indices), np.concatenate(counts).cumsum()
+
+    def _chunks(self, queries: Matrix | None, k: int, values_per_query: int) -> Iterator[_Chunk]:
+        points = self._rows if queries is None else queries
+        n_queries, (n_rows, n_columns) = points.shape[0], self._rows.shape
+        size = max(_FEWEST_QUERIES_PER_CHUNK, _VALUES_PER_CHUNK // values_per_query)
+        if self._metric.is_compiled:
+            searcher = self._planner.searcher(points, k)
+            if isinstance(points, np.ndarray) != isinstance(self._rows, np.ndarray):
+                size = min(size, max(1, _DISTANCES_PER_CHUNK // n_columns))
+        else:
+            searcher = Searcher(n_rows)
+            if self._metric.name != "precomputed":
+                size = min(size, max(1, _DISTANCES_PER_CHUNK // n_rows))
+        for start in range(0, n_queries, size):
+            span = slice(start, min(n_queries, start + size))
+            chunk = self._prepared(points if size >= n_queries else points[span])
+            yield _Chunk(span, searcher, chunk, start if queries is None else NO_OWN_ROWS)
+
+    def _prepared(self, queries: Matrix) -> FloatArray | Csr:
+        """Queries in the format of the rows, or their distances if the metric is not compiled."""
+        if self._metric.name == "precomputed":
+            return searchable(queries)
+        if not isinstance(self._rows, np.ndarray):
+            queries = scipy.sparse.csr_matrix(queries)
+        elif not isinstance(queries, np.ndarray):
+            queries = queries.toarray()
+        if self._metric.is_compiled:
+            return searchable(queries)
+        return plain_array(self._metric.between(queries, self._rows), np.float64)

@@ -1,0 +1,64 @@
+"""Sums of kernels over the training rows: through a tree, or over all pairs if most rows count."""
+
+import math
+
+import numpy as np
+
+from fastml._base.types import FloatArray
+from fastml._core import neighbors
+from fastml.neighbors._metric import Metric
+from fastml.neighbors._planner import evenly_spaced
+
+_QUERIES_PER_CHUNK = 1 << 15
+_SAMPLE_ROWS = 64
+# A term costs about this many times more through the tree than in a tile.
+_TREE_TERM_COST = 25
+# Tiles hold squares, which must stay far from overflow and underflow.
+_TILE_BANDWIDTHS = (1e-100, 1e100)
+
+
+class KernelSums:
+    """The way to sum depends on the training rows alone, so a query's sum is always the same."""
+
+    def __init__(self, rows: FloatArray, shares: FloatArray, metric: Metric) -> None:
+        self._rows = rows
+        self._metric = metric
+        with np.errstate(divide="ignore"):
+            self._log_shares = np.log(shares)
+        self._tree: neighbors.Searcher | None = None
+
+    def logs(self, queries: FloatArray, kernel: str, bandwidth: float, rtol: float) -> FloatArray:
+        """For each query, log sum(shares * K(distances / bandwidth))."""
+        tolerance = min(max(rtol, float(np.finfo(np.float64).eps)), 0.5)
+        in_tiles = self._most_rows_count(kernel, bandwidth, tolerance)
+        terms = (kernel, bandwidth, self._log_shares)
+        logs = np.empty(len(queries))
+        for start in range(0, len(queries), _QUERIES_PER_CHUNK):
+            span = slice(start, start + _QUERIES_PER_CHUNK)
+            if in_tiles:
+                name = self._metric.name
+                neighbors.all_kernel_sums(self._rows, name, queries[span], *terms, logs[span])
+            else:
+                self._tree = self._tree or self._searcher(self._rows, "tree")
+                self._tree.kernel_sums(queries[span], *terms, tolerance, logs[span])
+        return logs
+
+    def _searcher(self, rows: FloatArray, method: str) -> neighbors.Searcher:
+        p = self._metric.params.get("p", 2)
+        return neighbors.Searcher(rows, method, self._metric.name, p, None)
+
+    def _most_rows_count(self, kernel: str, bandwidth: float, tolerance: float) -> bool:
+        if (
+            kernel not in ("gaussian", "exponential")
+            or self._metric.name == "minkowski"
+            or not _TILE_BANDWIDTHS[0] < bandwidth < _TILE_BANDWIDTHS[1]
+        ):
+            return False
+        if len(self._rows) <= _SAMPLE_ROWS * _TREE_TERM_COST:
+            return True
+        depth = math.log(len(self._rows) / tolerance)
+        radius = bandwidth * (math.sqrt(2 * depth) if kernel == "gaussian" else depth)
+        sample = evenly_spaced(self._rows, _SAMPLE_ROWS)
+        radii = np.full(len(sample), radius)
+        distances, _, _ = self._searcher(sample, "direct").within(sample, 0, radii, False)
+        return len(distances) * _TREE_TERM_COST > len(sample) ** 2

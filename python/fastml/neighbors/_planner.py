@@ -1,0 +1,100 @@
+"""Chooses the fastest way to search a matrix. Every way gives the same neighbours."""
+
+import numpy as np
+
+from fastml._base.sparse import Csr, kernel_rows
+from fastml._base.types import FloatArray, Matrix
+from fastml._core.neighbors import NO_OWN_ROWS, Searcher
+from fastml.neighbors._metric import Metric
+from fastml.neighbors._principal import screening_basis
+
+# Preparing a search pays once the queries would have cost as much without it.
+_QUERIES_FOR_SCREEN = 6
+_QUERIES_FOR_TREE = 400
+_QUERIES_FOR_BASIS = 600
+_PAIRS_FOR_BASIS = 2e7
+# A call with one query must still read all rows, which costs as much as this many queries.
+_QUERIES_PER_CALL = 50
+
+_FEWEST_TREE_ROWS = 512
+# Up to the first, a tree always wins. Past the second it seldom does, and a basis starts to.
+_FEW_COLUMNS = 5
+_MOST_TREE_COLUMNS = 64
+_PROBES = 64
+# A tree spends this many times longer on a row than a Euclidean scan does.
+_TREE_ROW_COST = 4.0
+
+
+def searchable(X: Matrix) -> FloatArray | Csr:
+    """A checked matrix in the form that a ``Searcher`` takes."""
+    return kernel_rows(X if isinstance(X, np.ndarray) else X.astype(np.float64, copy=False))
+
+
+def evenly_spaced(X: Matrix, count: int) -> Matrix:
+    """At most ``count`` rows from all over X."""
+    return X[np.linspace(0, X.shape[0] - 1, min(count, X.shape[0]), dtype=np.intp)]
+
+
+class Planner:
+    """Builds searches as the queries come to repay them. Threads that race only repeat work."""
+
+    def __init__(self, rows: Matrix, metric: Metric, algorithm: str) -> None:
+        self._rows = rows
+        self._metric = metric
+        self._algorithm = algorithm
+        self._queries_seen = 0
+        self._screen: Searcher | None = None
+        self._final: Searcher | None = None
+
+    def searcher(self, queries: Matrix, k: int) -> Searcher:
+        """The search to use for these queries, each of which wants about k rows."""
+        if self._final is not None:
+            return self._final
+        demand = self._queries_seen + queries.shape[0]
+        self._queries_seen += max(queries.shape[0], _QUERIES_PER_CALL)
+        if not isinstance(self._rows, np.ndarray):
+            self._final = self._build("screen")
+        elif self._algorithm in ("kd_tree", "ball_tree"):
+            self._final = self._build("tree")
+        elif demand < _QUERIES_FOR_SCREEN:
+            return self._build("direct")
+        elif demand >= self._queries_for_tuning():
+            if queries.shape[0] < _PROBES or not isinstance(queries, np.ndarray):
+                queries, k = self._rows, k + 1
+            self._final = self._tuned(evenly_spaced(queries, _PROBES), min(k, len(self._rows)))
+        else:
+            self._screen = self._screen or self._build("screen")
+            return self._screen
+        self._screen = None
+        return self._final
+
+    def _build(self, method: str, basis: FloatArray | None = None) -> Searcher:
+        p = self._metric.params.get("p", 2)
+        return Searcher(searchable(self._rows), method, self._metric.name, p, basis)
+
+    def _queries_for_tuning(self) -> float:
+        n_rows, n_columns = self._rows.shape
+        if n_columns <= _MOST_TREE_COLUMNS:
+            return _QUERIES_FOR_TREE
+        return float(max(_QUERIES_FOR_BASIS, _PAIRS_FOR_BASIS / n_rows))
+
+    def _tuned(self, probes: FloatArray, k: int) -> Searcher:
+        n_rows, n_columns = self._rows.shape
+        if n_columns > _MOST_TREE_COLUMNS:
+            if self._metric.name in ("euclidean", "sqeuclidean", "cosine"):
+                basis = screening_basis(self._rows, probes, k, self._metric.name == "cosine")
+                if basis is not None:
+                    return self._build("screen", basis)
+        elif self._algorithm == "auto" and n_rows >= _FEWEST_TREE_ROWS:
+            tree = self._build("tree")
+            if n_columns <= _FEW_COLUMNS or self._prunes_enough(tree, probes, k):
+                return tree
+            del tree
+        return self._screen or self._build("screen")
+
+    def _prunes_enough(self, tree: Searcher, probes: FloatArray, k: int) -> bool:
+        shape = (len(probes), k)
+        measured = tree.nearest(probes, NO_OWN_ROWS, np.empty(shape), np.empty(shape, np.int64))
+        # Other scans take two operations a column, as the tree does.
+        row_cost = _TREE_ROW_COST / (2 if self._metric.name in ("manhattan", "chebyshev") else 1)
+        return measured * row_cost < len(probes) * len(self._rows)

@@ -1,0 +1,168 @@
+"""Every way to search, against distances computed one by one."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from scipy.spatial.distance import cdist
+
+from fastml._core.neighbors import NO_OWN_ROWS, Searcher
+from fastml.neighbors._planner import searchable
+
+METRICS = [
+    ("euclidean", 2),
+    ("sqeuclidean", 2),
+    ("manhattan", 2),
+    ("chebyshev", 2),
+    ("cosine", 2),
+    ("minkowski", 0.7),
+    ("minkowski", 1.3),
+    ("minkowski", 3),
+]
+
+
+def nearest(searcher, queries, k, own_rows=NO_OWN_ROWS):
+    shape = (queries.shape[0], k)
+    distances, indices = np.empty(shape), np.empty(shape, np.int64)
+    searcher.nearest(searchable(queries), own_rows, distances, indices)
+    return distances, indices
+
+
+def fast_searchers(X, metric, p):
+    # Neither orthogonal nor of unit length: the search must not rely on that.
+    basis = np.random.default_rng(0).normal(size=(3, X.shape[1])).astype(np.float32)
+    plans = [("screen", None), ("screen", basis), ("tree", None)]
+    return [Searcher(X, method, metric, p, directions) for method, directions in plans]
+
+
+def reference_distances(queries, X, metric, p):
+    options = {"p": p} if metric == "minkowski" else {}
+    distances = cdist(queries, X, metric.replace("manhattan", "cityblock"), **options)
+    return np.nan_to_num(distances, nan=1.0)
+
+
+def assert_all_agree(X, queries, metric, p, k=4):
+    direct = Searcher(X, "direct", metric, p, None)
+    expected = nearest(direct, queries, k)
+    # Each radius is a distance, so that a row lies on every boundary.
+    radii = expected[0][:, -1].copy()
+    expected_within = direct.within(queries, NO_OWN_ROWS, radii, True)
+    assert (np.diff(expected_within[2]) >= k).all()
+    for searcher in fast_searchers(X, metric, p):
+        np.testing.assert_equal(nearest(searcher, queries, k), expected)
+        np.testing.assert_equal(searcher.within(queries, NO_OWN_ROWS, radii, True), expected_within)
+    return expected
+
+
+@pytest.mark.parametrize(("metric", "p"), METRICS)
+@pytest.mark.parametrize(
+    ("n", "d", "k", "dtype"),
+    [(1, 2, 1, float), (1500, 3, 5, float), (700, 17, 40, np.float32), (130, 75, 3, float)],
+)
+def test_searches_match_scipy(simd, metric, p, n, d, k, dtype):
+    rng = np.random.default_rng(d)
+    X, queries = rng.normal(size=(n, d)).astype(dtype), rng.normal(size=(23, d))
+    distances, indices = assert_all_agree(X, queries, metric, p, k)
+    reference = reference_distances(queries, X, metric, p)
+    np.testing.assert_array_equal(indices, reference.argsort(axis=1)[:, :k])
+    np.testing.assert_allclose(distances, np.sort(reference)[:, :k], rtol=1e-12, atol=1e-15)
+
+
+def awkward(kind, rng, n=600, d=5):
+    normal = rng.normal(size=(n, d))
+    grid = rng.integers(-1, 2, (n, d)).astype(float)
+    return {
+        "grid": grid,
+        "near ties": grid / 3 + normal * 1e-9,
+        "two far clusters": normal + rng.choice([-1e7, 1e7], (n, 1)),
+        "offset": normal + 1e13,
+        "huge": normal * 1e300,
+        "tiny": normal * 1e-300,
+        "subnormal": grid * 5e-324,
+        "largest": grid * 1.7e308,
+        "all magnitudes": normal * 10.0 ** rng.integers(-200, 200, (n, 1)),
+        "unequal columns": normal * 1e6 ** np.arange(d),
+        "outliers": np.where(rng.random((n, d)) < 0.02, 1e30, normal),
+        "duplicates": normal[rng.integers(0, 3, n)],
+        "one direction": np.outer(rng.random(n), normal[0]),
+        "zeros": np.where(rng.random((n, 1)) < 0.5, 0, normal),
+    }[kind]
+
+
+AWKWARD = [
+    *("grid", "near ties", "two far clusters", "offset", "huge", "tiny", "subnormal", "largest"),
+    *("all magnitudes", "unequal columns", "outliers", "duplicates", "one direction", "zeros"),
+]
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_screens_never_lose_a_neighbour(simd, kind):
+    points = awkward(kind, np.random.default_rng(1))
+    for metric, p in METRICS:
+        assert_all_agree(points[15:], points[:25], metric, p)
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_sparse_screen_never_loses_a_neighbour(kind):
+    rng = np.random.default_rng(2)
+    points = awkward(kind, rng, n=200)
+    points = scipy.sparse.csr_array(points * (rng.random(points.shape) < 0.7))
+    for metric, p in METRICS:
+        searcher = Searcher(searchable(points), "screen", metric, p, None)
+        everything = nearest(searcher, points[:20], 200)
+        np.testing.assert_equal(nearest(searcher, points[:20], 4), [a[:, :4] for a in everything])
+
+
+@pytest.mark.parametrize(("metric", "p"), METRICS)
+@pytest.mark.parametrize("spacing", [1, 2**20])
+def test_sparse_search_matches_scipy(metric, p, spacing):
+    rng = np.random.default_rng(3)
+    dense = rng.normal(size=(150, 30)) * (rng.random((150, 30)) < 0.15)
+    X = scipy.sparse.csr_array(dense)
+    X = scipy.sparse.csr_array((X.data, X.indices * spacing, X.indptr), (150, 30 * spacing))
+    distances, indices = nearest(Searcher(searchable(X), "screen", metric, p, None), X, 6, 0)
+    reference = reference_distances(dense, dense, metric, p)
+    np.fill_diagonal(reference, np.inf)
+    np.testing.assert_allclose(distances, np.sort(reference)[:, :6], rtol=1e-12, atol=1e-15)
+    np.testing.assert_allclose(distances, np.take_along_axis(reference, indices, 1), atol=1e-12)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+@pytest.mark.parametrize(("metric", "p"), [("euclidean", 2), ("minkowski", 3), ("cosine", 2)])
+def test_distances_neither_overflow_nor_underflow(metric, p, scale):
+    X = np.random.default_rng(4).normal(size=(20, 3))
+    plain = nearest(Searcher(X, "direct", metric, p, None), X, 5, 0)
+    scaled = nearest(Searcher(X * scale, "direct", metric, p, None), X * scale, 5, 0)
+    np.testing.assert_array_equal(scaled[1], plain[1])
+    np.testing.assert_allclose(scaled[0], plain[0] * (1 if metric == "cosine" else scale))
+
+
+def test_more_candidates_than_may_wait():
+    X = np.random.default_rng(5).normal(size=(12_000, 40))
+    assert_all_agree(X, X[:3], "euclidean", 2)
+
+
+def test_tree_passes_over_masses_of_duplicates():
+    X = np.repeat([[0.0, 0.0], [1.0, 0.0]], 20_000, axis=0)
+    distances, indices = np.empty((1, 3)), np.empty((1, 3), np.int64)
+    tree = Searcher(X, "tree", "euclidean", 2, None)
+    assert tree.nearest(np.array([[0.75, 0.0]]), NO_OWN_ROWS, distances, indices) < 100
+    assert indices.tolist() == [[20_000, 20_001, 20_002]]
+
+
+@pytest.mark.parametrize(("metric", "p"), METRICS)
+def test_rows_spoilt_after_the_fit_still_give_valid_indices(metric, p):
+    rng = np.random.default_rng(6)
+    X = rng.choice([np.nan, np.inf, -np.inf, 1.0], (300, 3))
+    for searcher in fast_searchers(X, metric, p):
+        _, indices = nearest(searcher, rng.normal(size=(5, 3)), 299)
+        assert ((indices >= 0) & (indices < 300)).all()
+
+
+def test_bindings_refuse_wrong_shapes():
+    searcher = Searcher(np.zeros((4, 2)), "tree", "euclidean", 2, None)
+    with pytest.raises(ValueError, match="X"):
+        nearest(searcher, np.zeros((1, 3)), 1)
+    with pytest.raises(ValueError, match="both dense or both sparse"):
+        nearest(searcher, scipy.sparse.csr_array((1, 2)), 1)
+    with pytest.raises(ValueError, match="no rows"):
+        Searcher(np.zeros((0, 2)), "tree", "euclidean", 2, None)
