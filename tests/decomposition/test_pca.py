@@ -128,3 +128,19 @@ def test_summaries_merge():
 def test_threads_do_not_change_bits():
     X = decaying(8000, 60).astype(np.float32)
     assert_same_bits_on_any_threads(lambda: PCA(5).fit_transform(X))
+
+
+def test_the_last_component_of_wide_rows_completes_the_basis():
+    X = np.random.default_rng(0).normal(size=(12, 13))
+    model = PCA().fit(X)
+    assert_allclose(model.components_ @ model.components_.T, np.eye(12), atol=1e-12)
+    assert_allclose(model.singular_values_, Peer().fit(X).singular_values_, atol=1e-12)
+
+
+@pytest.mark.parametrize("n_components", [0, 1, 70])
+@pytest.mark.parametrize("dtypes", ["ff", "fd", "df", "dd"])
+def test_transform_is_the_centred_product(dtypes, n_components, simd):
+    X = np.random.default_rng(0).normal(size=(101, 75))
+    model, rows = PCA(n_components).fit(X.astype(dtypes[0])), X.astype(dtypes[1])
+    expected = (rows - model.mean_) @ model.components_.T
+    assert_allclose(model.transform(rows), expected, atol=1e-5, strict=True)

@@ -57,6 +57,7 @@ def test_equals_scikit_learn(options, n_classes, priors):
 
 def test_wide_and_collinear_rows_equal_scikit_learn():
     assert_equals_peer(*blobs(20, 50))
+    assert_equals_peer(*blobs(20, 50), tol=1e-9)
     X, y = blobs()
     assert_equals_peer(np.c_[X, X[:, 0] - 2 * X[:, 1], np.zeros(len(X))], y)
 

@@ -1,29 +1,23 @@
-"""Products of centred rows with a matrix."""
+"""The coordinates of centred rows along some directions."""
 
 import numpy as np
 
 from fastml._base.types import FloatArray, Matrix
-
-# Cells centred at a time, so that the product finds them in the cache.
-_BLOCK_CELLS = 2**18
-_MIN_BLOCK_ROWS = 64
+from fastml._base.validation import plain_array
+from fastml._core import projection
 
 
-def project(X: Matrix, centre: FloatArray, matrix: FloatArray) -> FloatArray:
-    """``(X - centre) @ matrix`` without a copy of X, and accurate far from the origin."""
-    dtype = np.result_type(X.dtype, centre, matrix)
-    if not isinstance(X, np.ndarray):
-        # Centring would fill the matrix, so float64 takes the cancellation.
-        wide = matrix.astype(np.float64)
-        return np.asarray(X @ wide - centre @ wide, dtype=dtype)
-    product = np.empty((len(X), matrix.shape[1]), dtype)
-    step = max(_MIN_BLOCK_ROWS, _BLOCK_CELLS // X.shape[1])
-    centred = np.empty((min(step, len(X)), X.shape[1]), dtype)
-    for start in range(0, len(X), step):
-        rows = X[start : start + step]
-        np.subtract(rows, centre, out=centred[: len(rows)])
-        np.matmul(centred[: len(rows)], matrix, out=product[start : start + step])
-    return product
+def project(X: Matrix, centre: FloatArray, directions: FloatArray) -> FloatArray:
+    """``(X - centre) @ directions.T`` without a copy of X, and accurate far from the origin."""
+    dtype = np.result_type(X.dtype, centre, directions)
+    if isinstance(X, np.ndarray):
+        rows = plain_array(X)
+        return projection.project(rows, plain_array(centre, dtype), plain_array(directions, dtype))
+    # Centring would fill the matrix, so float64 takes the cancellation.
+    columns = plain_array(directions.T, np.float64)
+    product: FloatArray = X @ columns
+    product -= centre @ columns
+    return product.astype(dtype, copy=False)
 
 
 def with_fixed_signs(directions: FloatArray) -> FloatArray:

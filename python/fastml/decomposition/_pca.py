@@ -157,7 +157,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             if n_rows < n_features:
                 raise ValueError("n_components='mle' is only supported if n_samples >= n_features")
             return most
-        limit = f"min(n_samples, n_features)={most} with svd_solver={solver!r}"
+        method = "full" if solver == "auto" else solver
+        limit = f"min(n_samples, n_features)={most} with svd_solver={method!r}"
         if not is_truncated <= wanted <= most:
             raise ValueError(f"n_components={wanted} must be between {is_truncated:d} and {limit}")
         if solver == "arpack" and wanted == most:
@@ -188,12 +189,12 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _wide_spectrum(self, X: FloatArray, count: int) -> Spectrum:
         centred = Centred.of(X)
-        # Centring leaves the last direction without variance, which products cannot find.
-        if self.n_components not in (None, len(X)):
-            spectrum = centred.by_row_products(count)
-            if self._is_resolved(spectrum, count, _LEAST_SHARE_DOUBLE):
-                return spectrum
-        return centred.by_svd()
+        spectrum = centred.by_row_products(count)
+        return (
+            spectrum
+            if self._is_resolved(spectrum, count, _LEAST_SHARE_DOUBLE)
+            else centred.by_svd()
+        )
 
     def _tall_spectrum(self, X: FloatArray, count: int) -> Spectrum:
         n_rows, n_features = X.shape
@@ -217,7 +218,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return Centred.of(X).by_svd()
 
     def _is_resolved(self, spectrum: Spectrum, count: int, least_share: float) -> bool:
-        last = max(1, self._count_kept(spectrum, count)) - 1
+        # Centring leaves n rows with n - 1 directions; the last is known to have no variance.
+        last = max(1, min(self._count_kept(spectrum, count), spectrum.n_rows - 1)) - 1
         return bool(spectrum.squares[last] > least_share * spectrum.squares[0])
 
     def _count_kept(self, spectrum: Spectrum, count: int) -> int:
@@ -227,7 +229,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             return most_likely_dimension(spectrum.squares, spectrum.n_rows)
         if isinstance(self.n_components, numbers.Integral):
             return int(self.n_components)
-        shares = np.cumsum(spectrum.squares) / (spectrum.total or 1)
+        shares = np.cumsum(spectrum.squares / (spectrum.total or 1))
         return min(count, int(np.count_nonzero(shares <= self.n_components)) + 1)
 
     def _keep(self, spectrum: Spectrum, count: int, dtype: Any) -> None:
@@ -259,7 +261,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def transform(self, X: Data) -> FloatArray:
         """The coordinates of each row along the components."""
         X = check_features(self, X, sparse=True)
-        coordinates = project(X, self.mean_, self.components_.T)
+        coordinates = project(X, self.mean_, self.components_)
         if self.whiten:
             coordinates /= self._output_units()
         return coordinates

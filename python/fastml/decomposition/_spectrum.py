@@ -29,6 +29,7 @@ class Spectrum:
 
 
 def _leading_eigenpairs(matrix: FloatArray, count: int) -> tuple[FloatArray, FloatArray]:
+    """Of a symmetric matrix, whose upper triangle is read. Those at rounding level become 0."""
     size = len(matrix)
     values = np.empty(0)
     if count <= _SUBSET_SHARE * size:
@@ -39,6 +40,22 @@ def _leading_eigenpairs(matrix: FloatArray, count: int) -> tuple[FloatArray, Flo
         values, vectors = scipy.linalg.eigh(matrix.T, driver="evd", check_finite=False)
     values = values[::-1][:count]
     return np.where(values > size * _EPS * values[0], values, 0.0), vectors.T[::-1][:count]
+
+
+def _orthogonal_to(directions: FloatArray) -> FloatArray:
+    """A unit vector orthogonal to orthonormal rows, made from the axis that they cover least."""
+    axis = np.einsum("ij,ij->j", directions, directions).argmin()
+    vector = -directions[:, axis] @ directions
+    vector[axis] += 1
+    return np.asarray(vector / np.linalg.norm(vector))
+
+
+def _product(left: FloatArray, right: FloatArray) -> FloatArray:
+    """``left @ right`` by SciPy's BLAS, whose threads would otherwise spin against NumPy's."""
+    gemm = scipy.linalg.get_blas_funcs("gemm", (left, right))
+    flip_left, flip_right = left.flags.c_contiguous, right.flags.c_contiguous
+    operands = left.T if flip_left else left, right.T if flip_right else right
+    return np.asarray(gemm(1, *operands, trans_a=flip_left, trans_b=flip_right))
 
 
 def from_moments(moments: Moments, count: int) -> Spectrum:
@@ -112,8 +129,12 @@ class Centred:
 
     def by_row_products(self, count: int) -> Spectrum:
         """For wide dense rows: by the eigenvectors of their products with each other."""
-        squares, mixtures = _leading_eigenpairs(self.rows @ self.rows.T, count)
-        directions = mixtures @ self.rows / np.sqrt(np.where(squares > 0, squares, 1))[:, None]
+        products = scipy.linalg.blas.dsyrk(1, self.rows.T, trans=True, lower=True)
+        squares, mixtures = _leading_eigenpairs(products.T, count)
+        mixtures = mixtures / np.sqrt(np.where(squares > 0, squares, 1))[:, None]
+        directions = _product(self.rows.T, mixtures.T).T
+        if count == len(self.rows):
+            squares[-1], directions[-1] = 0, _orthogonal_to(directions[:-1])
         return Spectrum(len(self.rows), self.mean, directions, squares, self.total)
 
     def by_lanczos(self, count: int, tol: float, generator: np.random.Generator) -> Spectrum:
@@ -134,10 +155,14 @@ class Centred:
     def by_sketch(self, width: int, rounds: int, generator: np.random.Generator) -> Spectrum:
         """Approximately, by randomised subspace iteration (Halko, Martinsson and Tropp 2011)."""
         width = min(width, *self.rows.shape)
-        basis = generator.standard_normal((self.rows.shape[1], width), dtype=self.rows.dtype)
-        for factor in [self.rows, self.rows.T] * rounds:
+        basis = generator.standard_normal((self.rows.shape[0], width), dtype=self.rows.dtype)
+        for factor in [self.rows.T, self.rows] * rounds:
             # Left alone, every column would turn towards the first direction.
-            basis = scipy.linalg.lu(factor @ basis, permute_l=True, check_finite=False)[0]
-        basis = scipy.linalg.qr(self.rows @ basis, mode="economic", check_finite=False)[0]
-        _, values, directions = np.linalg.svd(basis.T @ self.rows, full_matrices=False)
-        return self._spectrum(values, directions)
+            basis = scipy.linalg.lu(_product(factor, basis), permute_l=True, check_finite=False)[0]
+        basis = scipy.linalg.qr(_product(self.rows.T, basis), mode="economic", check_finite=False)[
+            0
+        ]
+        # The best directions within the basis, so each variance is that of its own output.
+        triangle = scipy.linalg.qr(_product(self.rows, basis), mode="raw", check_finite=False)[1]
+        _, values, rotation = scipy.linalg.svd(triangle)
+        return self._spectrum(values, _product(rotation, basis.T))

@@ -40,7 +40,7 @@ class Discriminants:
 
     def scores(self, X: Matrix) -> FloatArray:
         """One column per class."""
-        return project(X, self.centre, self.weights.T) + self.offsets
+        return project(X, self.centre, self.weights) + self.offsets
 
     def about_origin(self) -> tuple[FloatArray, FloatArray]:
         """The weights, and the offsets for rows that are not centred."""
@@ -328,7 +328,7 @@ class LinearDiscriminantAnalysis(
             )
         X = check_features(self, X)
         directions = self.scalings_[:, : self._n_features_out]
-        return project(X, self.xbar_, directions) if self.solver == "svd" else X @ directions
+        return project(X, self.xbar_, directions.T) if self.solver == "svd" else X @ directions
 
     def _linear_scores(self) -> tuple[FloatArray, FloatArray]:
         return self._discriminants.about_origin()

@@ -49,11 +49,15 @@ def whiten_residuals(residuals: FloatArray, tol: float) -> FloatArray:
     norms = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))
     scaled = residuals.compress(norms > 0, axis=1)
     scaled /= norms[norms > 0]
-    directions, spreads, _ = scipy.linalg.svd(
-        scaled.T, full_matrices=False, overwrite_a=True, check_finite=False
-    )
-    kept = spreads > max(tol, max(scaled.shape) * _EPS)
-    return _in_original_units(directions[:, kept] / spreads[kept], norms / np.sqrt(len(residuals)))
+    if tol >= finest_tolerance(scaled.shape[1]) and len(scaled) < len(norms):
+        variances, mixtures = np.linalg.eigh(scaled @ scaled.T)
+        kept = variances > tol**2
+        whitener = scaled.T @ (mixtures[:, kept] / variances[kept])
+    else:
+        directions, spreads, _ = np.linalg.svd(scaled.T, full_matrices=False)
+        kept = spreads > max(tol, max(scaled.shape) * _EPS)
+        whitener = directions[:, kept] / spreads[kept]
+    return _in_original_units(whitener, norms / np.sqrt(len(residuals)))
 
 
 def solve_least_norm(covariance: FloatArray, rows: FloatArray) -> FloatArray:

@@ -141,6 +141,11 @@ def _multiclass_columns(classes: Array, labels: Data, scores: Array) -> IntArray
         )
     if not np.allclose(1, scores.sum(axis=1)):
         raise ValueError("Target scores need to be probabilities: each row must sum to 1.")
+    if labels is None and len(classes) != scores.shape[1]:
+        raise ValueError(
+            "Number of classes in y_true not equal to the number of columns in 'y_score'. "
+            "Name the columns with 'labels'."
+        )
     labels = classes if labels is None else np.asarray(labels)
     if len(np.unique(labels)) != len(labels):
         raise ValueError("Parameter 'labels' must be unique")
@@ -148,8 +153,8 @@ def _multiclass_columns(classes: Array, labels: Data, scores: Array) -> IntArray
         raise ValueError("Parameter 'labels' must be ordered")
     if len(labels) != scores.shape[1]:
         raise ValueError(
-            f"Number of classes, {len(labels)}, not equal to the number of columns in 'y_score', "
-            f"{scores.shape[1]}. Name the columns with 'labels'."
+            f"Number of given labels, {len(labels)}, not equal to the number of columns in "
+            f"'y_score', {scores.shape[1]}"
         )
     if (columns := positions(classes.tolist(), labels)).min() < 0:
         raise ValueError("'y_true' contains labels not in parameter 'labels'")
@@ -208,11 +213,15 @@ def roc_auc_score(
         return area(codes == 1, check_score_column(scores, "y_score"), weights)
 
     if max_fpr not in (None, 1):
-        raise ValueError("Partial AUC computation not available in multiclass setting.")
+        raise ValueError(
+            "Partial AUC computation not available in multiclass setting, 'max_fpr' must be set "
+            f"to `None`, received `max_fpr={max_fpr}` instead"
+        )
     if multi_class == "raise":
         raise ValueError("multi_class must be in ('ovo', 'ovr')")
-    if average == "samples" or (average, multi_class) == ("micro", "ovo"):
-        raise ValueError(f"average cannot be {average!r} for multi_class={multi_class!r}.")
+    allowed = ("micro",) * (multi_class == "ovr") + ("macro", "weighted", None)
+    if average not in allowed:
+        raise ValueError(f"average must be one of {allowed} for multiclass problems")
     codes = _multiclass_columns(classes, labels, scores)[codes]
     if multi_class == "ovr":
         truth = codes[:, None] == np.arange(scores.shape[1])
@@ -267,5 +276,8 @@ def average_precision_score(
             return _average_precision(y == pos_label, scores, weights)
         kind, y = "multiclass", codes[:, None] == np.arange(len(classes))
     if pos_label != 1:
-        raise ValueError(f"Parameter pos_label is fixed to 1 for {kind} y_true. Do not set it.")
+        raise ValueError(
+            f"Parameter pos_label is fixed to 1 for {kind} y_true. "
+            "Do not set pos_label or set pos_label to 1."
+        )
     return _over_columns(_average_precision, y, scores, weights, average)

@@ -67,7 +67,8 @@ def confusion_matrix(
         totals = matrix.sum(axis=_SUMMED_AXIS[normalize], keepdims=True)
         return np.asarray(matrix / np.where(totals > 0, totals, 1))
     counts_are_whole = sample_weight is None or np.asarray(sample_weight).dtype.kind in "biu"
-    return np.ascontiguousarray(matrix, dtype=np.int64 if counts_are_whole else np.float64)
+    fits = counts_are_whole and matrix.max() < 2.0**63
+    return np.ascontiguousarray(matrix, dtype=np.int64 if fits else np.float64)
 
 
 def accuracy_score(

@@ -46,8 +46,8 @@ class Sweep:
     def roc(self) -> tuple[FloatArray, FloatArray, FloatArray]:
         """False- and true-positive rates and thresholds, from the point that flags nothing."""
         return (
-            _rates(self.false_positives, "No negative samples in y_true, so the false"),
-            _rates(self.true_positives, "No positive samples in y_true, so the true"),
+            _rates(self.false_positives, "No negative samples in y_true, false"),
+            _rates(self.true_positives, "No positive samples in y_true, true"),
             np.concatenate([[np.inf], self.thresholds], dtype=np.float64),
         )
 
@@ -65,7 +65,7 @@ class Sweep:
 
 def _rates(counts: FloatArray, if_empty: str) -> FloatArray:
     if counts[-1] == 0:
-        message = f"{if_empty} positive rate is undefined."
+        message = f"{if_empty} positive value should be meaningless: it is NaN."
         warnings.warn(message, UndefinedMetricWarning, stacklevel=4)
         return np.full(len(counts) + 1, np.nan)
     return np.concatenate([[0.0], counts / counts[-1]])

@@ -35,6 +35,8 @@ def _check_column(y: Array, name: str) -> Array:
                 "Drop rows without a label, and give all labels one type."
             )
         y = np.array(list(y))
+    if y.dtype.kind == "S":
+        raise TypeError("Support for labels represented as bytes is not supported. Decode them.")
     if y.ndim != 1 or y.dtype.kind not in "biufUT":
         raise ValueError(f"{name} must hold integers, booleans or text, one label per row.")
     if y.dtype.kind == "f":
@@ -63,7 +65,7 @@ def check_target(y: Data, name: str) -> Data:
             raise TypeError("Sparse input is only supported when targets are of multilabel type.")
         return _check_column(values.ravel(), name)
     if (kind := type_of_target(y, input_name=name)) != "multilabel-indicator":
-        raise ValueError(f"{kind} is not supported: give {name} one label per row, or 0s and 1s.")
+        raise ValueError(f"{kind} is not supported: give {name} one label a row, or 0s and 1s.")
     return values
 
 

@@ -38,7 +38,8 @@ def _true_columns(y: Array, labels: Data) -> tuple[IntArray, int]:
     if labels is None:
         if len(classes) == 1:
             raise ValueError(
-                f"y_true contains only one label ({classes[0]}). Pass all classes as 'labels'."
+                f"y_true contains only one label ({classes[0]}). Please provide the list of all "
+                "expected class labels explicitly through the labels argument."
             )
         return codes, len(classes)
     ordered = np.unique(labels)

@@ -1,0 +1,3 @@
+from fastml._base.types import FloatArray
+
+def project(X: FloatArray, centre: FloatArray, directions: FloatArray, /) -> FloatArray: ...
