@@ -2,7 +2,8 @@
 
 from fastml._base.runtime import show_config
 from fastml._convert import from_sklearn
+from fastml.persistence import load, save
 
 __version__ = "0.1.0"
 
-__all__ = ["from_sklearn", "show_config"]
+__all__ = ["from_sklearn", "load", "save", "show_config"]

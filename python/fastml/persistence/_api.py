@@ -1,0 +1,70 @@
+"""Saving and loading a model."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from sklearn.base import BaseEstimator
+
+from fastml.persistence._container import read_container, write_container
+from fastml.persistence._decode import Decoder
+from fastml.persistence._encode import Encoder
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a model to a file that `load` opens without running anything from it.
+
+    The file is replaced in one step, so a crash or a full disk leaves the old one whole.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fastml estimator, or a ``Pipeline``. Steps from scikit-learn need the ``skops`` extra.
+    path : str or path-like
+        Where to write.
+
+    Raises
+    ------
+    TypeError
+        If the model holds something that cannot be saved, such as a callable kernel. The message
+        names it.
+    ValueError
+        If the model is past a limit of the format.
+    """
+    if not isinstance(model, BaseEstimator):
+        raise TypeError(f"model must be an estimator or a Pipeline. Got {type(model).__name__}.")
+    encoder = Encoder()
+    description = encoder.encode(model, type(model).__name__)
+    write_container(Path(path), description, encoder.tensors)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote, in this release or an earlier one.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The model file.
+
+    Returns
+    -------
+    estimator
+        The model, which predicts the same bits as the one that was saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, cut short, not a fastml model, from a later format or past a limit
+        of the format. The message says which.
+    """
+    description, tensors = read_container(Path(path))
+    try:
+        model = Decoder(tensors).decode(description)
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:
+        # The description is a stranger's, so any step of following it can fail in any way.
+        raise ValueError(f"{path} describes no valid model: {error}") from error
+    if not isinstance(model, BaseEstimator):
+        raise ValueError(f"{path} describes no valid model: it holds a {type(model).__name__}.")
+    return model

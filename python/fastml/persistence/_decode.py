@@ -1,0 +1,185 @@
+"""A model from its description and tensors, neither of which is trusted."""
+
+import inspect
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Bunch
+
+from fastml._base.estimator import Estimator
+from fastml._base.types import Array
+from fastml.persistence import _foreign
+from fastml.persistence._classes import MAX_NESTING, class_named, field_names
+from fastml.persistence._container import TENSOR_TYPES
+
+_DTYPES = {dtype.name: dtype for dtype in TENSOR_TYPES.values()}
+_BIT_GENERATORS = {
+    name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+}
+_LAST_CODE_POINT = 0x10FFFF
+# An empty array costs the file nothing, whatever its other sides are.
+_MAX_SIDE_OF_EMPTY = 2**31
+
+
+def _checked(array: Array) -> Array:
+    if array.size == 0:
+        if max(array.shape) > _MAX_SIDE_OF_EMPTY:
+            raise ValueError(f"an empty array has the shape {array.shape}")
+    elif array.dtype == bool and array.view(np.uint8).max() > 1:
+        raise ValueError("a boolean array holds other values than 0 and 1")
+    elif array.dtype.kind == "U" and array.ravel().view(np.uint32).max() > _LAST_CODE_POINT:
+        raise ValueError("an array of text is not Unicode")
+    return array
+
+
+def _bit_generator(state: dict[str, Any]) -> Any:
+    generator = _BIT_GENERATORS[state["bit_generator"]]()
+    # NumPy takes these positions on trust.
+    positions = (state["state"].get("pos", 0), state.get("buffer_pos", 0))
+    if not (0 <= positions[0] <= 624 and 0 <= positions[1] <= 4):
+        raise ValueError("a random generator's position is out of range")
+    generator.state = {key: state[key] for key in state if "gauss" not in key}
+    return generator
+
+
+def _refuse_hidden_methods(kind: type, state: dict[str, Any]) -> None:
+    for name in state:
+        if (
+            name.startswith("__")
+            or name == "_rules"
+            or inspect.isroutine(getattr(kind, name, None))
+        ):
+            raise ValueError(f"{name!r} cannot be an attribute of {kind.__name__}")
+
+
+class Decoder:
+    """Builds the values that descriptions stand for."""
+
+    def __init__(self, tensors: dict[str, Array]) -> None:
+        self._tensors = tensors
+        self._built: dict[tuple[str, str], Any] = {}
+        self._depth = 0
+
+    def decode(self, node: Any) -> Any:
+        """The value that ``node`` describes."""
+        if self._depth == MAX_NESTING:
+            raise ValueError(f"it is nested past the limit of {MAX_NESTING}")
+        if not isinstance(node, list | dict):
+            return node
+        self._depth += 1
+        value = list(map(self.decode, node)) if isinstance(node, list) else self._build(node)
+        self._depth -= 1
+        return value
+
+    def _build(self, node: dict[str, Any]) -> Any:
+        match node.get("type"):
+            case "float":
+                return float(node["value"])
+            case "tuple":
+                return tuple(self._items(node))
+            case "set":
+                return set(self._items(node))
+            case "frozenset":
+                return frozenset(self._items(node))
+            case "range":
+                return range(*self._items(node))
+            case "slice":
+                return slice(*self._items(node))
+            case "dict" | "Bunch":
+                pairs = zip(self._items(node, "keys"), self._items(node, "values"), strict=True)
+                return dict(pairs) if node["type"] == "dict" else Bunch(**dict(pairs))
+            case "array":
+                return self._once(node, _checked)
+            case "transposed":
+                return self._once(node, lambda tensor: _checked(tensor).T)
+            case "packed":
+                return self._once(node, lambda tensor: self._packed(node, tensor))
+            case "text":
+                return self._once(node, lambda tensor: self._text(node, tensor))
+            case "objects":
+                return _checked(np.fromiter(self._items(node), object).reshape(node["shape"]))
+            case "scalar":
+                return self._build(node["array"])[0]
+            case "dtype":
+                return _DTYPES[node["name"]]
+            case "scalar_type":
+                return _DTYPES[node["name"]].type
+            case "csr_array" | "csr_matrix":
+                return self._csr(node)
+            case "RandomState":
+                state = self.decode(node["state"])
+                legacy = np.random.RandomState(_bit_generator(state))
+                legacy.set_state(state)
+                return legacy
+            case "Generator":
+                return np.random.Generator(_bit_generator(self.decode(node["state"])))
+            case "record":
+                if field_names(kind := class_named(node["class"])) is None:
+                    raise ValueError(f"{node['class']} is not a record")
+                return kind(**self._state(node))
+            case "estimator":
+                return self._estimator(node)
+            case "Pipeline":
+                return Pipeline(**self._state(node))
+            case "skops":
+                return self._once(node, lambda tensor: self._foreign(node, tensor))
+            case other:
+                raise ValueError(f"{other!r} is not a type of value")
+
+    def _items(self, node: dict[str, Any], key: str = "items") -> list[Any]:
+        return [self.decode(item) for item in node[key]]
+
+    def _state(self, node: dict[str, Any]) -> dict[str, Any]:
+        return {name: self.decode(item) for name, item in node["state"].items()}
+
+    def _once(self, node: dict[str, Any], build: Callable[[Array], Any]) -> Any:
+        """Naming a tensor again costs nothing, so the work is bounded by the size of the file."""
+        key = node["type"], node["tensor"]
+        if key not in self._built:
+            self._built[key] = build(self._tensors[node["tensor"]])
+        return self._built[key]
+
+    def _packed(self, node: dict[str, Any], tensor: Array) -> Array:
+        dtype = np.lib.format.descr_to_dtype(self.decode(node["dtype"]))
+        if dtype.hasobject:
+            raise ValueError("an array of bytes claims to hold objects")
+        array = np.frombuffer(tensor.data, dtype).reshape(node["shape"])
+        return _checked(array.copy())
+
+    def _text(self, node: dict[str, Any], tensor: Array) -> Array:
+        text = tensor.tobytes().decode(errors="surrogatepass")
+        bounds = [0, *self._tensors.pop(node["ends"]).tolist()]
+        if bounds != sorted(bounds) or bounds[-1] != len(text):
+            raise ValueError("the ends of an array of text do not fit its characters")
+        items = [text[start:end] for start, end in itertools.pairwise(bounds)]
+        return _checked(np.array(items, dtype=object).reshape(node["shape"]))
+
+    def _csr(self, node: dict[str, Any]) -> Any:
+        values, columns, row_starts = self._items(node)
+        # SciPy skips this check when there are no values.
+        if (np.diff(row_starts) < 0).any():
+            raise ValueError("the rows of a sparse matrix are out of order")
+        kind = getattr(scipy.sparse, node["type"])
+        matrix = kind((values, columns, row_starts), shape=tuple(node["shape"]))
+        matrix.check_format(full_check=True)
+        return matrix
+
+    def _estimator(self, node: dict[str, Any]) -> Estimator:
+        if not issubclass(kind := class_named(node["class"]), Estimator):
+            raise ValueError(f"{node['class']} is not an estimator")
+        state = self._state(node)
+        _refuse_hidden_methods(kind, state)
+        estimator = kind.__new__(kind)
+        estimator.__setstate__(state)
+        estimator._check_params()
+        return estimator
+
+    def _foreign(self, node: dict[str, Any], tensor: Array) -> Any:
+        shell, state = _foreign.load(tensor.tobytes()), self._state(node)
+        _refuse_hidden_methods(type(shell), state)
+        vars(shell).update(state)
+        return shell

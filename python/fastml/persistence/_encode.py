@@ -1,0 +1,150 @@
+"""A model as a JSON description and tensors. ``_decode`` is the inverse.
+
+None, booleans, integers, finite floats, text and lists stand for themselves. Any other value is an
+object whose ``"type"`` says what it is.
+"""
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Bunch
+
+from fastml._base.estimator import Estimator
+from fastml._base.types import Array
+from fastml.persistence import _foreign
+from fastml.persistence._classes import MAX_NESTING, field_names, name_of
+from fastml.persistence._container import TENSOR_TYPES
+
+
+def _holds_fastml(value: Any, depth: int = 0) -> bool:
+    if isinstance(value, Estimator):
+        return True
+    if isinstance(value, BaseEstimator):
+        value = vars(value)
+    if isinstance(value, dict):
+        value = list(value.values())
+    is_container = isinstance(value, list | tuple) and depth < MAX_NESTING
+    return is_container and any(_holds_fastml(item, depth + 1) for item in value)
+
+
+class Encoder:
+    """Describes values, and collects their arrays in ``tensors``."""
+
+    def __init__(self) -> None:
+        self.tensors: dict[str, Array] = {}
+        # Each array is kept beside its description, so that its id stays its own.
+        self._arrays: dict[int, tuple[Array, Any]] = {}
+        self._depth = 0
+
+    def encode(self, value: Any, where: str) -> Any:
+        """The description of ``value``; ``where`` names it in errors."""
+        if self._depth == MAX_NESTING:
+            raise ValueError(f"Cannot save {where}: it is nested past the limit of {MAX_NESTING}.")
+        self._depth += 1
+        description = self._describe(value, where)
+        self._depth -= 1
+        return description
+
+    def _describe(self, value: Any, where: str) -> Any:
+        kind = type(value)
+        if value is None or kind in (bool, int, str):
+            return value
+        if kind is float:
+            return value if math.isfinite(value) else {"type": "float", "value": str(value)}
+        if kind is list:
+            return self._items(value, where)
+        if kind in (tuple, set, frozenset):
+            return {"type": kind.__name__, "items": self._items(value, where)}
+        if kind in (range, slice):
+            items = (value.start, value.stop, value.step)
+            return {"type": kind.__name__, "items": self._items(items, where)}
+        if kind in (dict, Bunch):
+            values = [self.encode(item, f"{where}[{key!r}]") for key, item in value.items()]
+            return {"type": kind.__name__, "keys": self._items(value, where), "values": values}
+        if kind in (np.ndarray, np.memmap):
+            if id(value) not in self._arrays:
+                self._arrays[id(value)] = value, self._array(value, where)
+            return self._arrays[id(value)][1]
+        if isinstance(value, np.generic):
+            return {"type": "scalar", "array": self._array(np.array([value]), where)}
+        if isinstance(value, np.dtype) and value in TENSOR_TYPES.values():
+            return {"type": "dtype", "name": value.name}
+        if kind is type and any(value is dtype.type for dtype in TENSOR_TYPES.values()):
+            return {"type": "scalar_type", "name": np.dtype(value).name}
+        if kind in (scipy.sparse.csr_array, scipy.sparse.csr_matrix):
+            parts = (value.data, value.indices, value.indptr)
+            shape = list(map(int, value.shape))
+            return {"type": kind.__name__, "items": self._items(parts, where), "shape": shape}
+        if kind is np.random.RandomState:
+            return {"type": "RandomState", "state": self.encode(value.get_state(False), where)}
+        if kind is np.random.Generator:
+            return {"type": "Generator", "state": self.encode(value.bit_generator.state, where)}
+        return self._object(value, where)
+
+    def _items(self, values: Any, where: str) -> list[Any]:
+        return [self.encode(item, f"{where}[{at}]") for at, item in enumerate(values)]
+
+    def _state(self, state: dict[str, Any], where: str) -> dict[str, Any]:
+        return {name: self.encode(item, f"{where}.{name}") for name, item in state.items()}
+
+    def _tensor(self, array: Array) -> str:
+        name = str(len(self.tensors))
+        self.tensors[name] = np.require(array, requirements="C")
+        return name
+
+    def _array(self, array: Array, where: str) -> Any:
+        if array.dtype in TENSOR_TYPES.values():
+            if array.flags.f_contiguous and not array.flags.c_contiguous:
+                # BLAS may round differently on another layout.
+                return {"type": "transposed", "tensor": self._tensor(array.T)}
+            return {"type": "array", "tensor": self._tensor(array)}
+        shape = list(array.shape)
+        if not array.dtype.hasobject:
+            tensor = self._tensor(np.frombuffer(array.tobytes(), np.uint8))
+            dtype = self.encode(np.lib.format.dtype_to_descr(array.dtype), where)
+            return {"type": "packed", "tensor": tensor, "dtype": dtype, "shape": shape}
+        items = array.ravel().tolist()
+        if not all(type(item) is str for item in items):
+            return {"type": "objects", "items": self._items(items, where), "shape": shape}
+        text = np.frombuffer("".join(items).encode(errors="surrogatepass"), np.uint8)
+        ends = np.cumsum(list(map(len, items)), dtype=np.int64)
+        return {
+            "type": "text",
+            "tensor": self._tensor(text),
+            "ends": self._tensor(ends),
+            "shape": shape,
+        }
+
+    def _object(self, value: Any, where: str) -> Any:
+        kind = type(value)
+        if name := name_of(kind):
+            if (fields := field_names(kind)) is not None:
+                state = {field: getattr(value, field) for field in fields}
+                return {"type": "record", "class": name, "state": self._state(state, where)}
+            value._check_params()
+            state = self._state(value.__getstate__(), where)
+            return {"type": "estimator", "class": name, "state": state}
+        if kind is Pipeline:
+            return {"type": "Pipeline", "state": self._state(value.get_params(deep=False), where)}
+        if kind.__module__.startswith("sklearn.") and hasattr(value, "__dict__"):
+            # Our estimators inside theirs, as in a vote or a search, stay in our format.
+            ours = {name: item for name, item in vars(value).items() if _holds_fastml(item)}
+            shell = copy.copy(value)
+            vars(shell).update(dict.fromkeys(ours))
+            archive = np.frombuffer(_foreign.dump(shell, where), np.uint8)
+            state = self._state(ours, where)
+            return {"type": "skops", "tensor": self._tensor(archive), "state": state}
+        what = (
+            f"the callable {value.__name__!r}"
+            if callable(value) and hasattr(value, "__name__")
+            else f"an object of class {kind.__module__}.{kind.__qualname__}"
+        )
+        raise TypeError(
+            f"Cannot save {where}, which is {what}: a model file holds only data and classes that "
+            "fastml knows. Use a built-in option or plain values in its place."
+        )

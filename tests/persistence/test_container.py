@@ -1,0 +1,150 @@
+"""Damaged, cut, foreign and oversized files, and saves that fail."""
+
+import json
+import os
+import pickle
+import resource
+import signal
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import fastml
+from fastml.naive_bayes import GaussianNB
+from fastml.persistence import _container
+from tests.support import in_forked_child
+
+X = np.random.default_rng(0).normal(size=(20, 3))
+MODEL = GaussianNB().fit(X, np.array(["no", "yes"] * 10, dtype=object))
+
+
+@pytest.fixture
+def path(tmp_path):
+    fastml.save(MODEL, tmp_path / "model")
+    return tmp_path / "model"
+
+
+def test_the_file_is_safetensors_with_a_json_description(path):
+    with safetensors.safe_open(path, "numpy") as file:
+        state = json.loads(file.metadata()["fastml_description"])["state"]
+        np.testing.assert_array_equal(file.get_tensor(state["theta_"]["tensor"]), MODEL.theta_)
+
+
+def test_a_file_cut_anywhere_says_so(path):
+    content = path.read_bytes()
+    for size in range(len(content)):
+        path.write_bytes(content[:size])
+        with pytest.raises(ValueError, match="cut short"):
+            fastml.load(path)
+
+
+def test_no_flipped_bit_gives_a_wrong_answer(path):
+    content, rng, refused = path.read_bytes(), np.random.default_rng(0), 0
+    for at in range(len(content)):
+        damaged = bytearray(content)
+        damaged[at] ^= 1 << rng.integers(8)
+        path.write_bytes(damaged)
+        try:
+            loaded = fastml.load(path)
+        except ValueError:
+            refused += 1
+        else:
+            assert pickle.dumps(loaded) == pickle.dumps(MODEL)
+    assert refused > 0.99 * len(content)
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:-1] + b"\xff", lambda b: b + b"\0"])
+def test_damage_is_called_damage(path, damage):
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(ValueError, match="is damaged"):
+        fastml.load(path)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [pickle.dumps(MODEL), b"a,b\n1,2\n3,4\n", bytes(100), safetensors.numpy.save({"w": X})],
+    ids=["pickle", "csv", "zeros", "safetensors"],
+)
+def test_foreign_files(path, content):
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match="not a fastml model file"):
+        fastml.load(path)
+
+
+def test_a_later_format(path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(_container, "FORMAT_VERSION", 2)
+        fastml.save(MODEL, path)
+    with pytest.raises(ValueError, match=r"later format, version 2.*Upgrade"):
+        fastml.load(path)
+
+
+def test_the_size_limit_holds_both_ways(path, monkeypatch):
+    monkeypatch.setattr(_container, "MAX_HEADER_BYTES", 100)
+    with pytest.raises(ValueError, match="past the limit of 100"):
+        fastml.load(path)
+    with pytest.raises(ValueError, match="past the limit of 100"):
+        fastml.save(MODEL, path)
+
+
+@pytest.mark.parametrize("depth", [60, 100_000])
+def test_deep_nesting_is_refused(path, depth):
+    text = "[" * depth + "]" * depth
+    metadata = {"fastml_format": "1", "fastml_description": text}
+    metadata["fastml_checksum"] = _container._checksum(text, {})
+    safetensors.numpy.save_file({}, path, metadata)
+    with pytest.raises(ValueError, match="nested past the limit"):
+        fastml.load(path)
+
+
+@pytest.mark.parametrize(
+    ("description", "message"),
+    [
+        ({"type": "record", "class": "os.system", "state": {"command": "true"}}, "not a class"),
+        ({"type": "record", "class": "_base.thread_limit", "state": {}}, "not a class"),
+        ({"type": "estimator", "class": "svm.Pipeline", "state": {}}, "not a class"),
+        ({"type": "estimator", "class": "svm.SVC", "state": {"predict": 1}}, "'predict' cannot"),
+        ({"type": "packed", "tensor": "0", "dtype": "|O", "shape": [1]}, "hold objects"),
+        ({"type": "pickle"}, "not a type of value"),
+        ([1, 2], "holds a list"),
+    ],
+)
+def test_a_valid_checksum_builds_only_known_things(path, description, message):
+    _container.write_container(path, description, {"0": np.ones(8, np.uint8)})
+    with pytest.raises(ValueError, match=message):
+        fastml.load(path)
+
+
+def test_a_full_disk_leaves_the_old_file_and_nothing_else(path):
+    before = path.read_bytes()
+
+    def save_without_room():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        with pytest.raises(OSError, match="model") as caught:
+            fastml.save(GaussianNB(), path)
+        return caught.value.filename
+
+    assert in_forked_child(save_without_room) == str(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_crash_while_saving_leaves_the_old_file(path):
+    before = path.read_bytes()
+    if (child := os.fork()) == 0:
+        os.fsync = lambda _: os._exit(7)
+        fastml.save(GaussianNB(), path)
+        os._exit(0)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+    assert path.read_bytes() == before
+
+
+def test_saving_again_keeps_links_and_permissions(path):
+    path.chmod(0o600)
+    (link := path.with_name("link")).symlink_to(path)
+    fastml.save(GaussianNB(var_smoothing=0.5), link)
+    assert link.is_symlink()
+    assert fastml.load(path).var_smoothing == 0.5
+    assert path.stat().st_mode & 0o777 == 0o600
