@@ -144,3 +144,9 @@ def test_transform_is_the_centred_product(dtypes, n_components, simd):
     model, rows = PCA(n_components).fit(X.astype(dtypes[0])), X.astype(dtypes[1])
     expected = (rows - model.mean_) @ model.components_.T
     assert_allclose(model.transform(rows), expected, atol=1e-5, strict=True)
+
+
+def test_few_components_of_a_large_matrix_are_exact():
+    values = np.linspace(30, 20, 40)
+    model = PCA(3).fit(with_spectrum(2000, 2000, values))
+    assert_allclose(model.singular_values_, values[:3], rtol=1e-12)

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastml._base import params
+from fastml._base.blas import blas_threads_for
 from fastml._base.estimator import Estimator, fit_method
 from fastml._base.moments import Moments, summarise
 from fastml._base.projection import project, with_fixed_signs
@@ -189,12 +190,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _wide_spectrum(self, X: FloatArray, count: int) -> Spectrum:
         centred = Centred.of(X)
-        spectrum = centred.by_row_products(count)
-        return (
-            spectrum
-            if self._is_resolved(spectrum, count, _LEAST_SHARE_DOUBLE)
-            else centred.by_svd()
-        )
+        with blas_threads_for(*X.shape):
+            spectrum = centred.by_row_products(count)
+            if self._is_resolved(spectrum, count, _LEAST_SHARE_DOUBLE):
+                return spectrum
+            return centred.by_svd()
 
     def _tall_spectrum(self, X: FloatArray, count: int) -> Spectrum:
         n_rows, n_features = X.shape
@@ -215,7 +215,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         is_graded = ((squares > 0) & (squares < _LEAST_SHARE_DOUBLE * squares.max())).any()
         if self.svd_solver == "auto" and n_rows >= _TALL * n_features and not is_graded:
             return spectrum
-        return Centred.of(X).by_svd()
+        with blas_threads_for(*X.shape):
+            return Centred.of(X).by_svd()
 
     def _is_resolved(self, spectrum: Spectrum, count: int, least_share: float) -> bool:
         # Centring leaves n rows with n - 1 directions; the last is known to have no variance.

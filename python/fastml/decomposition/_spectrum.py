@@ -7,6 +7,7 @@ import scipy.linalg
 import scipy.sparse.linalg
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
+from fastml._base.blas import blas_threads_for
 from fastml._base.memory import require_memory
 from fastml._base.moments import Moments
 from fastml._base.types import FloatArray, Matrix
@@ -60,7 +61,8 @@ def _product(left: FloatArray, right: FloatArray) -> FloatArray:
 
 def from_moments(moments: Moments, count: int) -> Spectrum:
     """By the eigenvectors of the scatter matrix."""
-    squares, directions = _leading_eigenpairs(moments.scatter, count)
+    with blas_threads_for(*moments.scatter.shape):
+        squares, directions = _leading_eigenpairs(moments.scatter, count)
     return Spectrum(moments.n_rows, moments.mean, directions, squares, moments.scatter.trace())
 
 

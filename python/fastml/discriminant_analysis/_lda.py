@@ -11,6 +11,7 @@ import scipy.special
 from sklearn.base import ClassifierMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastml._base import params
+from fastml._base.blas import blas_threads_for
 from fastml._base.class_moments import ClassMoments
 from fastml._base.estimator import Estimator, fit_method
 from fastml._base.projection import project, with_fixed_signs
@@ -145,21 +146,26 @@ class LinearDiscriminantAnalysis(
         X = check_fit_features(self, X, check_finite=False, min_rows=2)
         self.classes_, codes = encode_labels(check_labels(y, len(X)), min_classes=1)
         n_rows, n_features = X.shape
-        if self.shrinkage == "auto" or self.covariance_estimator is not None:
-            self._fit_class_by_class(X, codes)
-        elif self.solver == "svd" and (
-            n_rows < n_features or self.tol < _whitening.finest_tolerance(n_features)
-        ):
-            self._fit_residuals(X, codes)
+        is_too_fine = self.tol < _whitening.finest_tolerance(n_features)
+        if self.solver == "svd" and (n_rows < n_features or is_too_fine):
+            with blas_threads_for(n_rows, n_features):
+                self._fit_residuals(X, codes)
         else:
-            self._solve(self._summarise(X, codes, None))
+            with blas_threads_for(n_features, n_features):
+                if self._needs_all_rows():
+                    self._fit_class_by_class(X, codes)
+                else:
+                    self._solve(self._summarise(X, codes, None))
         for name in _FITTED_ARRAYS:
             if name in self.__dict__:
                 setattr(self, name, getattr(self, name).astype(X.dtype, copy=False))
         return self
 
+    def _needs_all_rows(self) -> bool:
+        return self.shrinkage == "auto" or self.covariance_estimator is not None
+
     def _summarise(self, X: Matrix, y: Any, sample_weight: FloatArray | None) -> ClassScatter:
-        if self.shrinkage == "auto" or self.covariance_estimator is not None:
+        if self._needs_all_rows():
             raise ValueError(
                 "shrinkage='auto' and covariance_estimator need all rows at once. "
                 "Give shrinkage a number."

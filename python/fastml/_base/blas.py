@@ -1,0 +1,52 @@
+"""Keeps small factorisations on one BLAS thread.
+
+After a threaded call, BLAS threads spin for about a tenth of a second and take cores from the next
+kernel. For work shorter than that they lose more than they gain.
+"""
+
+import contextlib
+import functools
+import threading
+from typing import Any
+
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the libraries are listed)
+import threadpoolctl
+
+# Below this many multiplications BLAS wakes no threads, and above that they pay.
+_THREADED_FROM = 1e4
+_THREADS_PAY_FROM = 2e9
+
+
+@functools.cache
+def _libraries() -> Any:
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
+
+
+class _OneThread:
+    """The limit is process-wide, so the first caller in sets it and the last one out lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._callers = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._callers == 0:
+                self._limit = _libraries().limit(limits=1)
+            self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if self._callers == 0:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = _OneThread()
+
+
+def blas_threads_for(n_rows: int, n_columns: int) -> contextlib.AbstractContextManager[None]:
+    """A context for factorising a matrix of this shape."""
+    work = min(n_rows, n_columns) * n_rows * n_columns
+    is_short = _THREADED_FROM <= work < _THREADS_PAY_FROM
+    return one_blas_thread if is_short else contextlib.nullcontext()
