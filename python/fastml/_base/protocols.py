@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeAlias, runtime_checkable
 
-from fastml._base.types import Array, FloatArray, Matrix
+from fastml._base.types import Array, FloatArray, IntArray, Matrix
 
 # Maps weights shaped like the scores to the gradient of sum(weights * scores), shaped like X.
 Pullback: TypeAlias = Callable[[FloatArray], FloatArray]
@@ -75,6 +75,39 @@ class MinibatchTrainable(Protocol):
 
     def _fit_with_hook(self, X: Any, y: Any, hook: MinibatchHook) -> Self:
         """``fit`` on unchecked input, calling ``hook`` before every step."""
+
+
+class GradientSteps(Protocol):
+    """An untrained model with its training rows. Gradients are flat float64 vectors."""
+
+    n_rows: int
+    n_parameters: int
+    # What the estimator's parameters ask for; the batch size is at most n_rows.
+    batch_size: int
+    n_epochs: int
+
+    def clipped_gradient(self, rows: IntArray, clip_norm: float) -> tuple[FloatArray, FloatArray]:
+        """The sum of the rows' loss gradients, each cut to ``clip_norm``, and their uncut norms.
+
+        ``rows`` may be empty. The model keeps neither result.
+        """
+
+    def descend(self, gradient: FloatArray) -> None:
+        """Take one optimiser step along this gradient of the mean loss, with the L2 penalty."""
+
+
+@runtime_checkable
+class PrivatelyTrainable(Protocol):
+    """An estimator that lets its caller choose each batch and add noise to each gradient."""
+
+    def _fit_with_steps(
+        self, X: Any, y: Any, classes: Any, train: Callable[[GradientSteps], None]
+    ) -> Self:
+        """``fit`` on unchecked input, by one call of ``train``. A regressor gets no classes.
+
+        The fitted model depends on the data only through the shape of a row and the gradients
+        given to ``descend``: it has no loss curve and no count of rows.
+        """
 
 
 class Summary(Protocol):

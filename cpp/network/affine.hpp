@@ -1,0 +1,59 @@
+// What layers of the form sums = features * weights + bias share: their weight gradients.
+#pragma once
+
+#include "network/layer.hpp"
+#include "simd/row_math.hpp"
+
+namespace fastml::network {
+
+template <class T>
+double squared_norm(const T* values, Index count) {
+  return simd::routines<simd::RowMathTable, T>().dot(values, values, count);
+}
+
+// sums += the sum of the rows
+template <class T>
+void add_column_sums(MatrixView<const T> rows, T* sums) {
+  loops<T>().sum_rows({sums, 0, rows.data, rows.stride, rows.rows, rows.cols});
+}
+
+template <class T>
+class AffineLayer : public Layer<T> {
+ public:
+  using Layer<T>::Layer;
+
+  double squared_gradient_norm(const Batch<T>& batch, Index example, Scratch<T>& scratch) override {
+    const auto [features, deltas] = uses(batch, {example, example + 1});
+    if (features.rows == 1) {
+      // The gradient is an outer product, whose norm is a product of norms (Goodfellow 2015).
+      return (squared_norm(features.data, features.cols) + 1) *
+             squared_norm(deltas.data, deltas.cols);
+    }
+    const MatrixView<T> sums = scratch.zeros(0, features.cols + 1, deltas.cols);
+    multiply(factor(features).transposed(), factor(deltas), sums.row_range({0, features.cols}),
+             false, scratch.panels);
+    add_column_sums(deltas, sums.row(features.cols));
+    return squared_norm(sums.data, sums.rows * sums.cols);
+  }
+
+  void gradient(const Batch<T>& batch, Range rows, Range cols, MatrixView<T> sums,
+                Scratch<T>& scratch) override {
+    const auto [features, deltas] = uses(batch, {0, batch.size});
+    if (rows.begin == this->weights.rows) {
+      std::fill_n(sums.data, sums.cols, T{0});
+      return add_column_sums(deltas.col_range(cols), sums.data);
+    }
+    multiply(factor(features.col_range(rows)).transposed(), factor(deltas.col_range(cols)), sums,
+             false, scratch.panels);
+  }
+
+ protected:
+  // One row for each time that the examples met the weights.
+  struct Uses {
+    MatrixView<const T> features;
+    MatrixView<const T> deltas;
+  };
+  virtual Uses uses(const Batch<T>&, Range examples) = 0;
+};
+
+}  // namespace fastml::network

@@ -1,0 +1,189 @@
+"""What the two multi-layer perceptrons share: scikit-learn's parameters and fitted attributes."""
+
+import math
+import numbers
+import warnings
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fastml._base import params
+from fastml._base.protocols import MinibatchHook
+from fastml._base.types import Data, FloatArray
+from fastml._base.validation import check_features, check_fit_features
+from fastml.neural_network._epochs import Schedule
+from fastml.neural_network._estimator import BaseNetwork, Given, validation_set
+from fastml.neural_network._examples import Examples, Targets
+from fastml.neural_network._layers import ACTIVATIONS, Dense, Layer
+from fastml.neural_network._model import Model, require_room_for_weights
+from fastml.neural_network._operation import LayerWeights
+
+_OUT_ACTIVATIONS = {
+    "softmax": "softmax",
+    "logistic": "logistic",
+    "squared": "identity",
+    "poisson": "exp",
+}
+_LOSSES = {activation: loss for loss, activation in _OUT_ACTIVATIONS.items()}
+
+
+def check_layer_sizes(sizes: Any, name: str) -> list[int]:
+    """One size or several, as a list."""
+    listed = list(sizes) if hasattr(sizes, "__iter__") else [sizes]
+    if not all(isinstance(size, numbers.Integral) and int(size) > 0 for size in listed):
+        raise ValueError(f"{name} must be > 0 and whole numbers, got {listed}.")
+    return [int(size) for size in listed]
+
+
+def takes_steps(estimator: "BaseMLP") -> bool:
+    """Whether ``partial_fit`` exists."""
+    if estimator.solver == "lbfgs":
+        raise AttributeError(
+            "partial_fit is only available for stochastic optimizers. lbfgs is not stochastic."
+        )
+    return True
+
+
+class BaseMLP(BaseNetwork):
+    """Dense layers, stored as ``coefs_`` and ``intercepts_``."""
+
+    _rules: ClassVar[params.Rules] = {
+        **BaseNetwork._rules,
+        "hidden_layer_sizes": params.ARRAY_LIKE | params.integer(1),
+        "activation": params.one_of(*ACTIVATIONS),
+        "solver": params.one_of("lbfgs", "sgd", "adam"),
+        "learning_rate": params.one_of("constant", "invscaling", "adaptive"),
+        "power_t": params.NON_NEGATIVE,
+        "tol": params.NON_NEGATIVE,
+        "nesterovs_momentum": params.BOOLEAN,
+        "beta_1": params.real(0.0, 1.0, "[)"),
+        "beta_2": params.real(0.0, 1.0, "[)"),
+        "epsilon": params.POSITIVE,
+        "max_fun": params.integer(1),
+    }
+
+    hidden_layer_sizes: Any
+    activation: str
+    max_fun: int
+    coefs_: list[FloatArray]
+    intercepts_: list[FloatArray]
+    out_activation_: str
+
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        X_val: Data = None,
+        y_val: Data = None,
+    ) -> Self:
+        """Train the network.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Training rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            The weight of each row's loss.
+        X_val, y_val : array-like, optional
+            Rows to score after each epoch. Early stopping then uses them, and splits off none.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(Given(X, y, sample_weight), validation_set(X_val, y_val))
+
+    def _has_weights(self) -> bool:
+        return hasattr(self, "coefs_")
+
+    def _assemble(self, pairs: list[LayerWeights], loss: str) -> Model:
+        layers: list[Layer] = []
+        weights: list[LayerWeights] = []
+        for pair in pairs:
+            activation = ACTIVATIONS[self.activation] if layers else ()
+            layers += [*activation, Dense(len(pair[1]))]
+            weights += [*[()] * len(activation), pair]
+        single = np.asarray(pairs[0][0]).dtype == np.float32
+        return Model(layers, weights, np.dtype(np.float32 if single else np.float64), loss)
+
+    def _model(self) -> Model:
+        pairs: list[LayerWeights] = list(zip(self.coefs_, self.intercepts_, strict=True))
+        return self._assemble(pairs, _LOSSES[self.out_activation_])
+
+    def _store(self, model: Model) -> None:
+        self.coefs_ = [arrays[0] for arrays in model.weights if arrays]
+        self.intercepts_ = [arrays[1] for arrays in model.weights if arrays]
+        self.n_layers_ = len(self.coefs_) + 1
+        self.n_outputs_ = len(self.intercepts_[-1])
+        self.out_activation_ = _OUT_ACTIVATIONS[model.loss]
+
+    def _check_examples(self, X: Data, lengths: Data, reset: bool) -> Examples:
+        values = (check_fit_features if reset else check_features)(self, X, sparse=True)
+        return Examples(values, values.shape[1:])
+
+    def _new_model(
+        self, examples: Examples, targets: Targets, random: np.random.RandomState, private: bool
+    ) -> Model:
+        """Glorot and Bengio's (2010) uniform weights and biases."""
+        hidden = check_layer_sizes(self.hidden_layer_sizes, "hidden_layer_sizes")
+        shapes = list(pairwise([examples.sizes[0], *hidden, targets.width]))
+        dtype = examples.values.dtype
+        require_room_for_weights(sum(map(math.prod, shapes)), dtype)
+        pairs: list[LayerWeights] = []
+        for shape in shapes:
+            bound = math.sqrt((2 if self.activation == "logistic" else 6) / sum(shape))
+            draws = (random.uniform(-bound, bound, size) for size in (shape, shape[1]))
+            pairs.append(tuple(array.astype(dtype, copy=False) for array in draws))
+        return self._assemble(pairs, targets.loss)
+
+    def _noise_seed(self, random: np.random.RandomState) -> int:
+        """No layer is random; drawing nothing keeps the shuffles in step with scikit-learn's."""
+        return 0
+
+    def _schedule(self, n_rows: int, incremental: bool) -> Schedule:
+        if self.batch_size != "auto" and int(self.batch_size) > n_rows:
+            warnings.warn(
+                "Got `batch_size` less than 1 or larger than sample size. It is going to be "
+                "clipped",
+                stacklevel=2,
+            )
+        schedule = super()._schedule(n_rows, incremental)
+        return replace(schedule, learning_rate="constant") if self.solver == "adam" else schedule
+
+    def _train(
+        self,
+        model: Model,
+        examples: Examples,
+        targets: Targets,
+        held_out: tuple[Examples, Targets] | None,
+        random: np.random.RandomState,
+        incremental: bool,
+        hook: MinibatchHook | None,
+    ) -> Model:
+        if self.solver != "lbfgs":
+            return super()._train(model, examples, targets, held_out, random, incremental, hook)
+        if held_out is not None:
+            raise ValueError("solver='lbfgs' has no epochs to score. Leave out X_val and y_val.")
+        from fastml.neural_network._lbfgs import minimise
+
+        self.loss_, self.n_iter_ = minimise(
+            model,
+            examples,
+            targets,
+            alpha=self.alpha,
+            tol=self.tol or 0.0,
+            max_iter=self.max_iter,
+            max_fun=self.max_fun,
+        )
+        self.t_ = vars(self).get("t_", 0)
+        return model
+
+    def _run(self, model: Model, examples: Examples) -> FloatArray:
+        dtype = np.result_type(model.dtype, examples.values.dtype)
+        return super()._run(replace(model, dtype=dtype), examples)

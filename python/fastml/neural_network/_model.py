@@ -1,0 +1,168 @@
+"""Layers together with their weights: what estimators run, whatever form they store it in."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastml._base.memory import require_memory
+from fastml._base.protocols import Pullback
+from fastml._base.sparse import kernel_rows
+from fastml._base.types import FloatArray, IntArray
+from fastml._base.validation import plain_array
+from fastml._core import network
+from fastml.neural_network._examples import Examples
+from fastml.neural_network._layers import Activation, Layer, ShapeMismatch
+from fastml.neural_network._operation import LayerWeights, Operation, Shape
+
+# Their backward passes do not read their outputs, so an activation can overwrite those.
+_FUSES_ACTIVATION = ("dense", "convolution", "batch_norm")
+# Above this many activations, a pullback repeats the forward pass and does not keep them.
+_MAX_KEPT_VALUES = 2**23
+# Weights, a copy to go back to, two moments and a gradient.
+_COPIES_IN_TRAINING = 5
+# An activation and its delta; an LSTM keeps about a dozen more values per unit.
+_VALUES_PER_ACTIVATION = 2
+_VALUES_PER_RECURRENT_UNIT = 12
+
+
+def trace_shapes(layers: Sequence[Layer], shape: Shape) -> list[Shape]:
+    """The shape that reaches each layer, and the one that leaves the last."""
+    shapes = [shape]
+    for place, layer in enumerate(layers):
+        try:
+            shapes.append(layer._output_shape(shapes[-1]))
+        except ShapeMismatch as need:
+            got = "sequences of differing lengths" if shapes[-1].ragged else shapes[-1].sizes
+            raise ShapeMismatch(f"Layer {place}, {layer!r}, gets {got} but needs {need}.") from None
+    return shapes
+
+
+def require_room_for_weights(count: float, dtype: Any) -> None:
+    """Refuse a network that is too large to train."""
+    n_bytes = count * np.dtype(dtype).itemsize * _COPIES_IN_TRAINING
+    require_memory(n_bytes, f"Training {count:,} weights", "Use smaller layers.")
+
+
+def initial_weights(
+    layers: Sequence[Layer], shape: Shape, dtype: Any, random: np.random.RandomState
+) -> list[LayerWeights]:
+    """Starting weights for each layer."""
+    pairs = list(zip(layers, trace_shapes(layers, shape), strict=False))
+    sizes = [size for layer, shape in pairs for size in layer._weight_shapes(shape)]
+    require_room_for_weights(sum(math.prod(map(int, size)) for size in sizes), dtype)
+    return [
+        tuple(array.astype(dtype) for array in layer._initial_weights(shape, random))
+        for layer, shape in pairs
+    ]
+
+
+@dataclass(frozen=True)
+class Model:
+    """A network that computes in ``dtype``. Its outputs come before the link of its ``loss``."""
+
+    layers: Sequence[Layer]
+    weights: Sequence[LayerWeights]
+    dtype: np.dtype[Any]
+    loss: str
+
+    def copy(self) -> "Model":
+        """The same network over weights of its own."""
+        weights = [
+            tuple(np.array(array, self.dtype, order="C") for array in arrays)
+            for arrays in self.weights
+        ]
+        return Model(self.layers, weights, self.dtype, self.loss)
+
+    def part(self, places: slice) -> "Model":
+        """Some consecutive layers."""
+        return Model(self.layers[places], self.weights[places], self.dtype, self.loss)
+
+    def is_finite(self) -> bool:
+        """Whether all weights are."""
+        return all(np.isfinite(array).all() for arrays in self.weights for array in arrays)
+
+    def _operations(self, shapes: list[Shape]) -> list[Operation]:
+        operations: list[Operation] = []
+        for place, (layer, arrays) in enumerate(zip(self.layers, self.weights, strict=True)):
+            needed = layer._weight_shapes(shapes[place])
+            if tuple(map(np.shape, arrays)) != needed:
+                raise ValueError(f"Layer {place}, {layer!r}, needs weights of shapes {needed}.")
+            if (operation := layer._operation(shapes[place], shapes[place + 1])) is None:
+                continue
+            last = operations[-1] if operations and isinstance(layer, Activation) else None
+            if last and last.kind in _FUSES_ACTIVATION and last.activation == "identity":
+                operations[-1] = last._replace(activation=operation.activation)
+            else:
+                flat = tuple(plain_array(array, self.dtype).reshape(-1) for array in arrays)
+                operations.append(operation._replace(arrays=flat))
+        return operations
+
+    def engine(self, shape: Shape, *, trainable: bool = False) -> "Engine":
+        """Compiled passes for examples of this shape. Training writes into the weights."""
+        shapes = trace_shapes(self.layers, shape)
+        operations = self._operations(shapes)
+        values = shape.size
+        for operation in operations:
+            values += _VALUES_PER_ACTIVATION * math.prod(operation.output[:3])
+            if operation.kind in ("lstm", "recurrent"):
+                values += _VALUES_PER_RECURRENT_UNIT * operation.input[0] * operation.output[2]
+        require_memory(values * self.dtype.itemsize, "One example", "Use smaller layers.")
+        kind = network.Engine32 if self.dtype == np.float32 else network.Engine64
+        return Engine(kind(operations, trainable), shapes[-1], values)
+
+    def outputs(self, examples: Examples) -> FloatArray:
+        """The outputs for each example, in their own shape."""
+        engine = self.engine(examples.shape)
+        flat = engine.core.predict(kernel_rows(examples.values), examples.lengths, False)
+        return flat.reshape(len(examples), *engine.output.sizes)
+
+
+@dataclass(frozen=True)
+class Engine:
+    """The compiled passes of a model, with their buffers. It serves one thread at a time."""
+
+    core: "network._Engine"
+    output: Shape
+    values_per_example: int
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A model as a ``Differentiable``, for examples of one shape."""
+
+    model: Model
+    shape: Shape
+    lengths: IntArray | None = None
+
+    def _scores_and_pullback(self, X: FloatArray) -> tuple[FloatArray, Pullback]:
+        model, lengths = self.model, self.lengths
+        engine = model.engine(self.shape)
+        has_classes = model.loss in ("softmax", "logistic")
+        if has_classes and engine.output.size > (
+            engine.output.sizes[-1] if model.loss == "softmax" else 1
+        ):
+            raise ValueError("A classifier with several labels per example has no class scores.")
+        rows = plain_array(X).reshape(len(X), self.shape.size)
+        keep = len(X) * engine.values_per_example <= _MAX_KEPT_VALUES
+        scores = engine.core.predict(rows, lengths, keep)
+        if model.loss == "logistic":
+            scores = np.hstack([np.zeros_like(scores), scores])
+        elif model.loss == "poisson":
+            scores = np.exp(scores)
+        # The caller may overwrite what it is given before it asks for the gradient.
+        slopes = scores.copy() if model.loss == "poisson" else None
+        if not keep:
+            rows = rows.copy()
+
+        def pullback(weights: FloatArray) -> FloatArray:
+            if model.loss == "logistic":
+                weights = weights[:, 1:]
+            elif slopes is not None:
+                weights = weights * slopes
+            gradient = engine.core.pull_back(rows, lengths, plain_array(weights, model.dtype), keep)
+            return gradient.reshape(X.shape).astype(X.dtype, copy=False)
+
+        return scores, pullback

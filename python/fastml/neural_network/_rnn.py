@@ -1,0 +1,101 @@
+"""Recurrent networks for sequences."""
+
+from typing import Any, ClassVar
+
+from fastml._base import params
+from fastml._base.types import RandomState
+from fastml.neural_network._layers import SIZE, Dropout, Layer
+from fastml.neural_network._mlp_base import check_layer_sizes
+from fastml.neural_network._operation import Shape
+from fastml.neural_network._sequence_layers import LSTM, Recurrent
+from fastml.neural_network._stack import StackClassifier, StackRegressor, SupervisedStack
+
+_CELLS = {"lstm": LSTM, "plain": Recurrent}
+
+
+class _RecurrentLayers(SupervisedStack):
+    _rules: ClassVar[params.Rules] = {
+        **SupervisedStack._rules,
+        "hidden_layer_sizes": params.ARRAY_LIKE | SIZE,
+        "cell": params.one_of(*_CELLS),
+        "return_sequences": params.BOOLEAN,
+        "dropout": params.real(0.0, 1.0, "[)"),
+    }
+    _rows_are_sequences = True
+
+    hidden_layer_sizes: Any
+    cell: str
+    return_sequences: bool
+    dropout: float
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Any = (64,),
+        *,
+        cell: str = "lstm",
+        return_sequences: bool = False,
+        dropout: float = 0.0,
+        solver: str = "adam",
+        alpha: float = 0.0001,
+        batch_size: int | str = 32,
+        learning_rate: str = "cosine",
+        learning_rate_init: float = 0.01,
+        max_iter: int = 60,
+        tol: float | None = None,
+        momentum: float = 0.9,
+        clip_norm: float | None = 1.0,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: float = 10,
+        shuffle: bool = True,
+        warm_start: bool = False,
+        dtype: str | None = None,
+        n_jobs: int | None = None,
+        random_state: RandomState = None,
+        verbose: int = False,
+    ) -> None:
+        self._keep_arguments(locals())
+
+    def _hidden_layers(self, shape: Shape) -> list[Layer]:
+        sizes = check_layer_sizes(self.hidden_layer_sizes, "hidden_layer_sizes")
+        if not sizes:
+            raise ValueError("hidden_layer_sizes must hold the size of at least one layer.")
+        layers: list[Layer] = []
+        for place, units in enumerate(sizes, 1):
+            every_step = self.return_sequences or place < len(sizes)
+            layers.append(_CELLS[self.cell](units, return_sequences=every_step))
+            if self.dropout:
+                layers.append(Dropout(self.dropout))
+        return layers
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = tags.input_tags.sparse = False
+        return tags
+
+
+class RNNClassifier(_RecurrentLayers, StackClassifier):
+    """A recurrent network that classifies sequences, or each of their steps.
+
+    X is a list of (steps, channels) arrays, or one padded array with ``lengths``. Without the last
+    axis there is one channel. The other parameters and the attributes are those of
+    :class:`NetworkClassifier`, with the defaults shown in the signature.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : int or sequence of int, default=(64,)
+        The units of each recurrent layer.
+    cell : {"lstm", "plain"}, default="lstm"
+        :class:`LSTM` or :class:`Recurrent`.
+    return_sequences : bool, default=False
+        Whether there is an output at every step, or one per sequence.
+    dropout : float, default=0.0
+        The rate of dropout after each recurrent layer.
+    """
+
+
+class RNNRegressor(_RecurrentLayers, StackRegressor):
+    """A recurrent network that predicts values for sequences, or for each of their steps.
+
+    Input, parameters and attributes are those of :class:`RNNClassifier`, without ``classes_``.
+    """
