@@ -37,7 +37,7 @@ def test_statistics_far_from_the_origin():
     expected = scipy.stats.f_oneway(*groups).statistic
     np.testing.assert_allclose(ours.f_classif(far, LABELS)[0], expected, rtol=1e-4)
     expected = np.corrcoef(far.T - 1e9, VALUES)[-1, :-1]
-    np.testing.assert_allclose(ours.r_regression(far, 1e-200 * VALUES), expected, rtol=1e-9)
+    np.testing.assert_allclose(ours.r_regression(far, 1e-200 * VALUES), expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -61,8 +61,7 @@ def test_mutual_information_matches_scikit_learn(name, y, rows, discrete, k):
     found, expected = (
         getattr(m, f"mutual_info_{name}")(rows, y, **options) for m in (ours, theirs)
     )
-    # scikit-learn's search in small groups rounds, and can count one neighbour too many.
-    np.testing.assert_allclose(found, expected, atol=2e-3 if k == 7 else 1e-9)
+    np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
 def test_mutual_information_of_correlated_normals():

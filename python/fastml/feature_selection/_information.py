@@ -4,6 +4,8 @@ Two discrete variables are counted. Two continuous ones use the nearest-neighbou
 Kraskov, Stögbauer and Grassberger (2004), and a mixed pair that of Ross (2014).
 """
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse
 from scipy.special import digamma, entr
@@ -49,7 +51,7 @@ def _count_closer(values: FloatArray, radii: FloatArray) -> IntArray:
         first += outside
     while (outside := (ordered[last] - ordered >= radii) & (last > own)).any():
         last -= outside
-    return last - first + 1
+    return np.asarray(last - first + 1)
 
 
 def _kth_gap(ordered: FloatArray, k: int) -> FloatArray:
@@ -133,7 +135,7 @@ def _mutual_information(
     if is_sparse and not discrete.all():
         raise ValueError("Sparse matrix `X` can't have continuous features. Make it dense.")
     generator = make_generator(random_state)
-    target: Array
+    target: Any
     if labelled:
         totals = np.bincount(target := _codes(check_labels(y, X.shape[0])))
     else:
@@ -155,7 +157,7 @@ def _mutual_information(
         return estimate(_jittered(column, generator), target, n_neighbors)
 
     with thread_limit(n_jobs):
-        return np.maximum(np.fromiter(map(score, range(X.shape[1])), float), 0)
+        return np.array([max(score(at), 0.0) for at in range(X.shape[1])])
 
 
 def mutual_info_classif(
