@@ -2,6 +2,7 @@
 
 #include "bindings/arrays.hpp"
 #include "neighbors/density.hpp"
+#include "neighbors/screen.hpp"
 #include "neighbors/search.hpp"
 
 namespace fastml::bindings {
@@ -43,7 +44,7 @@ class Searcher {
   explicit Searcher(Index rows) : rows_(rows), cols_(rows) {}
 
   Searcher(py::object rows, const std::string& method, const std::string& metric_name, double p,
-           py::handle basis)
+           py::handle basis, double byte_step)
       : owner_(std::move(rows)) {
     const Metric metric = make_metric(metric_name, p);
     if (!is_dense(owner_)) {
@@ -59,7 +60,7 @@ class Searcher {
                                 : matrix_view<const float>(basis, "basis", kAnySize, cols_);
     dense_ = run_kernel([&] {
       if (method == "tree") return tree_search(view, metric);
-      if (method == "screen") return screened_search(view, metric, directions);
+      if (method == "screen") return screened_search(view, metric, {directions, byte_step});
       require(method == "direct", "Unknown search method.");
       return direct_search(view, metric);
     });
@@ -140,10 +141,13 @@ void bind_neighbors(py::module_& module) {
   module.attr("NO_ROW") = kNoRow;
   py::class_<Searcher>(module, "Searcher")
       .def(py::init<Index>())
-      .def(py::init<py::object, const std::string&, const std::string&, double, py::handle>())
+      .def(py::init<py::object, const std::string&, const std::string&, double, py::handle,
+                    double>(),
+           "rows"_a, "method"_a, "metric"_a, "p"_a, "basis"_a = py::none(), "byte_step"_a = 0.0)
       .def("nearest", &Searcher::nearest)
       .def("within", &Searcher::within)
       .def("kernel_sums", &Searcher::kernel_sums);
+  module.def("can_screen_bytes", can_screen_bytes);
   module.def("all_kernel_sums", all_kernel_sums);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/buffer.hpp"
 #include "base/matrix.hpp"
 
 namespace fastml::neighbors {
@@ -26,10 +27,22 @@ class DenseRows {
     with_row(i, [&](const auto* row) { std::copy_n(row, cols, out); });
   }
 
+  // Starts to load a row. The CPU follows a long one by itself.
+  void prefetch(Index i) const {
+    with_row(i, [&](const auto* row) {
+      const std::size_t bytes = std::min(cols * sizeof *row, kPrefetchBytes);
+      for (std::size_t at = 0; at < bytes; at += kCacheLine) {
+        __builtin_prefetch(reinterpret_cast<const char*>(row) + at);
+      }
+    });
+  }
+
   Index rows;
   Index cols;
 
  private:
+  static constexpr std::size_t kPrefetchBytes = 4096;
+
   const void* data_;
   bool single_;
 };

@@ -15,7 +15,8 @@ template <class Rows>
 class Search {
  public:
   virtual ~Search() = default;
-  // Returns the number of rows, or boxes of rows, that the queries were compared with.
+  // Returns a measure of the work: the rows and boxes that a tree has visited, and otherwise the
+  // exact distances that were computed.
   virtual Index run(const Rows& queries, Results& results) const = 0;
 };
 
@@ -25,9 +26,16 @@ using SparseSearch = std::unique_ptr<const Search<SparseRows>>;
 // Computes every distance. It needs no preparation, so it is best for a few queries.
 DenseSearch direct_search(DenseRows rows, Metric metric);
 
-// Scans float sketches of all rows, and computes only the distances that may matter. If `basis`
-// has rows, the sketches are projected on them; any basis is correct, and a principal one is fast.
-DenseSearch screened_search(DenseRows rows, Metric metric, MatrixView<const float> basis);
+// Ways to make a Euclidean screen cheaper and looser. Any values give the right results.
+struct Shortcuts {
+  // If it has rows, the screen sees only the coordinates along them.
+  MatrixView<const float> basis;
+  // If positive, and the CPU can, the screen sees bytes that count steps of this length.
+  double byte_step = 0;
+};
+
+// Screens all rows in low precision, and computes only the distances that may matter.
+DenseSearch screened_search(DenseRows rows, Metric metric, Shortcuts shortcuts);
 
 DenseSearch tree_search(DenseRows rows, Metric metric);
 

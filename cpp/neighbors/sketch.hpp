@@ -35,6 +35,8 @@ class Sketcher {
   // The norm in which sketches are compared. It is never Fold::dot.
   pairwise::Fold fold() const { return fold_; }
 
+  double scale() const { return scale_; }
+
   // What a row is multiplied by before it is centred.
   double row_scale(const DenseRows& rows, Index i) const;
   void sketch(const DenseRows& rows, Index i, float* out) const;

@@ -62,13 +62,15 @@ class InvertedSearch final : public Search<SparseRows> {
   Index run(const SparseRows& queries, Results& results) const override {
     const int threads = threads_for(4.0 * queries.rows * rows_.rows);
     PerWorker<Buffer<double>> shared(threads, rows_.rows);
+    PerWorker<Index> checked(threads, 0);
     parallel_blocks(queries.rows, kQueryBlock, threads, [&](Range block, int worker) {
       for (Index query = block.begin; query < block.end; ++query) {
         check_cancelled();
-        run_query(queries.row(query), query, shared[worker].data(), results);
+        checked[worker] += run_query(queries.row(query), query, shared[worker].data(), results);
       }
     });
-    return queries.rows * rows_.rows;
+    for (int worker = 1; worker < threads; ++worker) checked[0] += checked[worker];
+    return checked[0];
   }
 
  private:
@@ -105,22 +107,25 @@ class InvertedSearch final : public Search<SparseRows> {
     }
   }
 
-  // Offers each row unless bound(row) > limit_for(radius).
+  // Offers each row unless bound(row) > limit_for(radius), and counts the distances.
   template <class Bound, class Limit>
-  void scan(Row query, Index index, Results& results, const Bound& bound,
-            const Limit& limit_for) const {
+  Index scan(Row query, Index index, Results& results, const Bound& bound,
+             const Limit& limit_for) const {
+    Index checked = 0;
     double radius = results.open(index), limit = limit_for(radius);
     for (Index i = 0; i < rows_.rows; ++i) {
       if (bound(i) > limit) continue;
       const double distance = merged_distance(metric_, query, rows_.row(i));
+      ++checked;
       if (distance > radius) continue;
       radius = results.offer(index, i, distance);
       limit = limit_for(radius);
     }
     results.close(index);
+    return checked;
   }
 
-  void run_query(Row query, Index index, double* shared, Results& results) const {
+  Index run_query(Row query, Index index, double* shared, Results& results) const {
     const double p = metric_.p(), own = norm(query);
     const double error = (query.size + longest_row_ + 8.0) * (1 + p) * 0x1p-49;
     const double* norms = norms_.data();
@@ -146,7 +151,7 @@ class InvertedSearch final : public Search<SparseRows> {
       });
     }
     const bool squared = metric_.kind() == Kind::sqeuclidean;
-    scan(
+    return scan(
         query, index, results, [&](Index i) { return (own + norms[i]) * (1 - error) + shared[i]; },
         [&](double radius) {
           return (squared ? radius : metric_.power(radius)) * (1 + error) + kUnderflow;

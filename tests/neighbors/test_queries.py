@@ -132,8 +132,11 @@ def built(monkeypatch):
     """Each search that gets built, as its method and whether it has a basis."""
     searches, searcher = {}, _planner.Searcher
 
-    def record(rows, method, metric, p, basis):
-        searches[search := searcher(rows, method, metric, p, basis)] = method, basis is not None
+    def record(rows, method, metric, p, basis=None, byte_step=0):
+        searches[search := searcher(rows, method, metric, p, basis, byte_step)] = (
+            method,
+            basis is not None,
+        )
         return search
 
     monkeypatch.setattr(_planner, "Searcher", record)

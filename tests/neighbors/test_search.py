@@ -30,8 +30,11 @@ def nearest(searcher, queries, k, own_rows=NO_OWN_ROWS):
 def fast_searchers(X, metric, p):
     # Neither orthogonal nor of unit length: the search must not rely on that.
     basis = np.random.default_rng(0).normal(size=(3, X.shape[1])).astype(np.float32)
-    plans = [("screen", None), ("screen", basis), ("tree", None)]
-    return [Searcher(X, method, metric, p, directions) for method, directions in plans]
+    # Steps that clamp nearly everything, suit the data, and round everything to 0.
+    step = float(np.nan_to_num(np.abs(X).max(), nan=1, posinf=1)) / 50
+    steps = [0, step / 100, step, step * 1000]
+    screens = [Searcher(X, "screen", metric, p, b, s) for b in (None, basis) for s in steps]
+    return [*screens, Searcher(X, "tree", metric, p)]
 
 
 def reference_distances(queries, X, metric, p):
@@ -41,7 +44,7 @@ def reference_distances(queries, X, metric, p):
 
 
 def assert_all_agree(X, queries, metric, p, k=4):
-    direct = Searcher(X, "direct", metric, p, None)
+    direct = Searcher(X, "direct", metric, p)
     expected = nearest(direct, queries, k)
     # Each radius is a distance, so that a row lies on every boundary.
     radii = expected[0][:, -1].copy()
@@ -107,7 +110,7 @@ def test_sparse_screen_never_loses_a_neighbour(kind):
     points = awkward(kind, rng, n=200)
     points = scipy.sparse.csr_array(points * (rng.random(points.shape) < 0.7))
     for metric, p in METRICS:
-        searcher = Searcher(searchable(points), "screen", metric, p, None)
+        searcher = Searcher(searchable(points), "screen", metric, p)
         everything = nearest(searcher, points[:20], 200)
         np.testing.assert_equal(nearest(searcher, points[:20], 4), [a[:, :4] for a in everything])
 
@@ -119,7 +122,7 @@ def test_sparse_search_matches_scipy(metric, p, spacing):
     dense = rng.normal(size=(150, 30)) * (rng.random((150, 30)) < 0.15)
     X = scipy.sparse.csr_array(dense)
     X = scipy.sparse.csr_array((X.data, X.indices * spacing, X.indptr), (150, 30 * spacing))
-    distances, indices = nearest(Searcher(searchable(X), "screen", metric, p, None), X, 6, 0)
+    distances, indices = nearest(Searcher(searchable(X), "screen", metric, p), X, 6, 0)
     reference = reference_distances(dense, dense, metric, p)
     np.fill_diagonal(reference, np.inf)
     np.testing.assert_allclose(distances, np.sort(reference)[:, :6], rtol=1e-12, atol=1e-15)
@@ -130,8 +133,8 @@ def test_sparse_search_matches_scipy(metric, p, spacing):
 @pytest.mark.parametrize(("metric", "p"), [("euclidean", 2), ("minkowski", 3), ("cosine", 2)])
 def test_distances_neither_overflow_nor_underflow(metric, p, scale):
     X = np.random.default_rng(4).normal(size=(20, 3))
-    plain = nearest(Searcher(X, "direct", metric, p, None), X, 5, 0)
-    scaled = nearest(Searcher(X * scale, "direct", metric, p, None), X * scale, 5, 0)
+    plain = nearest(Searcher(X, "direct", metric, p), X, 5, 0)
+    scaled = nearest(Searcher(X * scale, "direct", metric, p), X * scale, 5, 0)
     np.testing.assert_array_equal(scaled[1], plain[1])
     np.testing.assert_allclose(scaled[0], plain[0] * (1 if metric == "cosine" else scale))
 
@@ -141,10 +144,22 @@ def test_more_candidates_than_may_wait():
     assert_all_agree(X, X[:3], "euclidean", 2)
 
 
+@pytest.mark.parametrize(
+    ("method", "basis", "step"),
+    [("tree", None, 0), ("screen", None, 0), ("screen", np.eye(3, 8, dtype=np.float32), 0.04)],
+)
+def test_few_distances_are_computed_despite_an_offset_and_an_outlier(simd, method, basis, step):
+    X = np.random.default_rng(7).normal(size=(20_000, 8)) * ([1] * 3 + [0.01] * 5) + 1e9
+    X[0] = 1e100
+    searcher = Searcher(X, method, "euclidean", 2, basis, step)
+    work = searcher.nearest(X[1:21], NO_OWN_ROWS, np.empty((20, 3)), np.empty((20, 3), np.int64))
+    assert work < 20 * 500
+
+
 def test_tree_passes_over_masses_of_duplicates():
     X = np.repeat([[0.0, 0.0], [1.0, 0.0]], 20_000, axis=0)
     distances, indices = np.empty((1, 3)), np.empty((1, 3), np.int64)
-    tree = Searcher(X, "tree", "euclidean", 2, None)
+    tree = Searcher(X, "tree", "euclidean", 2)
     assert tree.nearest(np.array([[0.75, 0.0]]), NO_OWN_ROWS, distances, indices) < 100
     assert indices.tolist() == [[20_000, 20_001, 20_002]]
 
@@ -159,10 +174,10 @@ def test_rows_spoilt_after_the_fit_still_give_valid_indices(metric, p):
 
 
 def test_bindings_refuse_wrong_shapes():
-    searcher = Searcher(np.zeros((4, 2)), "tree", "euclidean", 2, None)
+    searcher = Searcher(np.zeros((4, 2)), "tree", "euclidean", 2)
     with pytest.raises(ValueError, match="X"):
         nearest(searcher, np.zeros((1, 3)), 1)
     with pytest.raises(ValueError, match="both dense or both sparse"):
         nearest(searcher, scipy.sparse.csr_array((1, 2)), 1)
     with pytest.raises(ValueError, match="no rows"):
-        Searcher(np.zeros((0, 2)), "tree", "euclidean", 2, None)
+        Searcher(np.zeros((0, 2)), "tree", "euclidean", 2)

@@ -16,8 +16,8 @@ class Searcher:
         method: str,
         metric: str,
         p: float,
-        basis: FloatArray | None,
-        /,
+        basis: FloatArray | None = None,
+        byte_step: float = 0.0,
     ) -> None: ...
     def nearest(
         self, queries: FloatArray | Csr, own_rows: int, distances: FloatArray, indices: IntArray, /
@@ -36,6 +36,7 @@ class Searcher:
         /,
     ) -> None: ...
 
+def can_screen_bytes(depth: int, /) -> bool: ...
 def all_kernel_sums(
     rows: FloatArray,
     metric: str,

@@ -45,7 +45,7 @@ class KernelSums:
 
     def _searcher(self, rows: FloatArray, method: str) -> neighbors.Searcher:
         p = self._metric.params.get("p", 2)
-        return neighbors.Searcher(rows, method, self._metric.name, p, None)
+        return neighbors.Searcher(rows, method, self._metric.name, p)
 
     def _most_rows_count(self, kernel: str, bandwidth: float, tolerance: float) -> bool:
         if (

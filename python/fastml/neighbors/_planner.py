@@ -6,18 +6,18 @@ from fastml._base.sparse import Csr, kernel_rows
 from fastml._base.types import FloatArray, Matrix
 from fastml._core.neighbors import NO_OWN_ROWS, Searcher
 from fastml.neighbors._metric import Metric
-from fastml.neighbors._principal import screening_basis
+from fastml.neighbors._shortcuts import Shortcuts, choose_shortcuts
 
 # Preparing a search pays once the queries would have cost as much without it.
 _QUERIES_FOR_SCREEN = 6
 _QUERIES_FOR_TREE = 400
-_QUERIES_FOR_BASIS = 600
-_PAIRS_FOR_BASIS = 2e7
+_QUERIES_FOR_SHORTCUTS = 600
+_PAIRS_FOR_SHORTCUTS = 2e7
 # A call with one query must still read all rows, which costs as much as this many queries.
 _QUERIES_PER_CALL = 50
 
 _FEWEST_TREE_ROWS = 512
-# Up to the first, a tree always wins. Past the second it seldom does, and a basis starts to.
+# Up to the first, a tree always wins. Past the second it seldom does, and shortcuts start to.
 _FEW_COLUMNS = 5
 _MOST_TREE_COLUMNS = 64
 _PROBES = 64
@@ -68,23 +68,23 @@ class Planner:
         self._screen = None
         return self._final
 
-    def _build(self, method: str, basis: FloatArray | None = None) -> Searcher:
+    def _build(self, method: str, shortcuts: Shortcuts | None = None) -> Searcher:
         p = self._metric.params.get("p", 2)
-        return Searcher(searchable(self._rows), method, self._metric.name, p, basis)
+        return Searcher(searchable(self._rows), method, self._metric.name, p, *(shortcuts or ()))
 
     def _queries_for_tuning(self) -> float:
         n_rows, n_columns = self._rows.shape
         if n_columns <= _MOST_TREE_COLUMNS:
             return _QUERIES_FOR_TREE
-        return float(max(_QUERIES_FOR_BASIS, _PAIRS_FOR_BASIS / n_rows))
+        return float(max(_QUERIES_FOR_SHORTCUTS, _PAIRS_FOR_SHORTCUTS / n_rows))
 
     def _tuned(self, probes: FloatArray, k: int) -> Searcher:
         n_rows, n_columns = self._rows.shape
         if n_columns > _MOST_TREE_COLUMNS:
             if self._metric.name in ("euclidean", "sqeuclidean", "cosine"):
-                basis = screening_basis(self._rows, probes, k, self._metric.name == "cosine")
-                if basis is not None:
-                    return self._build("screen", basis)
+                shortcuts = choose_shortcuts(self._rows, probes, k, self._metric.name == "cosine")
+                if shortcuts is not None:
+                    return self._build("screen", shortcuts)
         elif self._algorithm == "auto" and n_rows >= _FEWEST_TREE_ROWS:
             tree = self._build("tree")
             if n_columns <= _FEW_COLUMNS or self._prunes_enough(tree, probes, k):
