@@ -150,3 +150,12 @@ def test_few_components_of_a_large_matrix_are_exact():
     values = np.linspace(30, 20, 40)
     model = PCA(3).fit(with_spectrum(2000, 2000, values))
     assert_allclose(model.singular_values_, values[:3], rtol=1e-12)
+
+
+@pytest.mark.parametrize("unit", [1e-25, 1, 1e15])
+@pytest.mark.parametrize("shape", [(300, 20), (25, 60)])
+@pytest.mark.parametrize("values", [[3, 2, 1], [1, 1e-2, 1e-4]])
+def test_float32_products_are_used_only_where_they_suffice(values, shape, unit):
+    X = (with_spectrum(*shape, values) * unit).astype(np.float32)
+    expected = Peer(3, svd_solver="full").fit(X.astype(float)).singular_values_
+    assert_allclose(PCA(3).fit(X).singular_values_, expected, rtol=1e-5)

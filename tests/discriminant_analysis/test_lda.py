@@ -128,3 +128,8 @@ def test_linear_scores_are_logits(n_classes):
 def test_threads_do_not_change_bits():
     X, y = blobs(8000, 60)
     assert_same_bits_on_any_threads(lambda: LDA().fit(X, y).coef_)
+
+
+def test_many_small_classes_equal_scikit_learn():
+    X, y = blobs(5000)[0], np.arange(5000) % 40
+    assert_equals_peer(X + np.sin(np.outer(y, np.arange(1, 7))), y, store_covariance=True)

@@ -188,9 +188,19 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             self._wide_spectrum(X, count) if len(X) < X.shape[1] else self._tall_spectrum(X, count)
         )
 
+    def _may_use_single(self, X: FloatArray) -> bool:
+        """Whether to try products in float32, which resolve only the large variances."""
+        wanted = self.n_components
+        keeps_few = isinstance(wanted, numbers.Real) and wanted < min(X.shape) / 4
+        return X.dtype == np.float32 and keeps_few and self.svd_solver != "full"
+
     def _wide_spectrum(self, X: FloatArray, count: int) -> Spectrum:
-        centred = Centred.of(X)
         with blas_threads_for(*X.shape):
+            if self._may_use_single(X) and (single := Centred.of(X, np.float32)).fits_single:
+                spectrum = single.by_row_products(count)
+                if self._is_resolved(spectrum, count, _LEAST_SHARE_SINGLE):
+                    return spectrum
+            centred = Centred.of(X)
             spectrum = centred.by_row_products(count)
             if self._is_resolved(spectrum, count, _LEAST_SHARE_DOUBLE):
                 return spectrum
@@ -198,10 +208,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _tall_spectrum(self, X: FloatArray, count: int) -> Spectrum:
         n_rows, n_features = X.shape
-        keeps_few = (
-            isinstance(self.n_components, numbers.Real) and self.n_components < n_features / 4
-        )
-        if X.dtype == np.float32 and keeps_few and self.svd_solver != "full":
+        if self._may_use_single(X):
             spectrum = from_moments(summarise(X, single=True), count)
             if self._is_resolved(spectrum, count, _LEAST_SHARE_SINGLE):
                 return spectrum

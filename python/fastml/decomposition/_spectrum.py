@@ -112,6 +112,11 @@ class Centred:
         # The variances leave NaN out.
         return cls(rows, mean, variances.sum() * X.shape[0] + 0 * X.data.sum())
 
+    @property
+    def fits_single(self) -> bool:
+        """Whether products of the rows are far from float32's underflow and overflow."""
+        return 1e-20 < self.total < 1e30
+
     def _spectrum(self, singular_values: FloatArray, directions: FloatArray) -> Spectrum:
         noise = np.sqrt(max(self.rows.shape)) * np.finfo(singular_values.dtype).eps
         values = np.where(singular_values > noise * singular_values[0], singular_values, 0)
@@ -131,12 +136,14 @@ class Centred:
 
     def by_row_products(self, count: int) -> Spectrum:
         """For wide dense rows: by the eigenvectors of their products with each other."""
-        products = scipy.linalg.blas.dsyrk(1, self.rows.T, trans=True, lower=True)
+        syrk = scipy.linalg.get_blas_funcs("syrk", (self.rows,))
+        products = syrk(1, self.rows.T, trans=True, lower=True)
         squares, mixtures = _leading_eigenpairs(products.T, count)
         mixtures = mixtures / np.sqrt(np.where(squares > 0, squares, 1))[:, None]
         directions = _product(self.rows.T, mixtures.T).T
         if count == len(self.rows):
             squares[-1], directions[-1] = 0, _orthogonal_to(directions[:-1])
+        squares = squares.astype(np.float64)
         return Spectrum(len(self.rows), self.mean, directions, squares, self.total)
 
     def by_lanczos(self, count: int, tol: float, generator: np.random.Generator) -> Spectrum:
@@ -157,8 +164,8 @@ class Centred:
     def by_sketch(self, width: int, rounds: int, generator: np.random.Generator) -> Spectrum:
         """Approximately, by randomised subspace iteration (Halko, Martinsson and Tropp 2011)."""
         width = min(width, *self.rows.shape)
-        basis = generator.standard_normal((self.rows.shape[0], width), dtype=self.rows.dtype)
-        for factor in [self.rows.T, self.rows] * rounds:
+        basis = generator.standard_normal((self.rows.shape[1], width), dtype=self.rows.dtype)
+        for factor in [self.rows, *[self.rows.T, self.rows] * rounds]:
             # Left alone, every column would turn towards the first direction.
             basis = scipy.linalg.lu(_product(factor, basis), permute_l=True, check_finite=False)[0]
         basis = scipy.linalg.qr(_product(self.rows.T, basis), mode="economic", check_finite=False)[

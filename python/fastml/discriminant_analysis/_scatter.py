@@ -15,7 +15,7 @@ from fastml._base.types import Array, FloatArray, IntArray
 # A class with fewer rows than this, or than there are columns, does not repay a matrix of its own.
 _MIN_CLASS_ROWS = 512
 # The rows of such classes are centred together, this many at a time.
-_BATCH_ROWS = 4096
+_BATCH_ROWS = 2048
 
 
 def rows_by_class(codes: Array, n_classes: int) -> list[IntArray]:
@@ -43,7 +43,12 @@ def _scatters(
     for start in range(0, len(others), _BATCH_ROWS):
         rows = others[start : start + _BATCH_ROWS]
         residuals, shares = X[rows] - means[codes[rows]], None if weights is None else weights[rows]
-        yield summarise(residuals, weights=shares).about_origin().scatter
+        batch = summarise(residuals, weights=shares)
+        del residuals
+        yield batch.scatter
+        # A batch that splits a class has a mean of its own.
+        if len(others) > _BATCH_ROWS:
+            yield np.outer(batch.weight * batch.mean, batch.mean)
 
 
 @dataclass(frozen=True)

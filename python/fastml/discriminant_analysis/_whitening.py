@@ -16,14 +16,21 @@ def finest_tolerance(n_features: int) -> float:
     return float(np.sqrt(16 * n_features * _EPS))
 
 
-def _cholesky(matrix: FloatArray) -> FloatArray | None:
-    factor, failed = scipy.linalg.lapack.dpotrf(matrix)
+def _cholesky(matrix: FloatArray, less: float = 0.0) -> FloatArray | None:
+    """The upper factor of ``matrix - less * I``, if that is positive definite."""
+    shifted = matrix.copy()
+    shifted[np.diag_indices_from(shifted)] -= less
+    factor, failed = scipy.linalg.lapack.dpotrf(shifted.T, overwrite_a=True)
     return None if failed else factor
 
 
 def _in_original_units(scaled: FloatArray, spread: FloatArray) -> FloatArray:
+    """Overwrites ``scaled``."""
+    scaled /= spread[spread > 0, None]
+    if spread.all():
+        return scaled
     whitener = np.zeros((len(spread), scaled.shape[1]))
-    whitener[spread > 0] = scaled / spread[spread > 0, None]
+    whitener[spread > 0] = scaled
     return whitener
 
 
@@ -31,14 +38,13 @@ def whiten_covariance(covariance: FloatArray, tol: float) -> FloatArray:
     """Keep the directions whose standard deviation exceeds ``tol``."""
     spread = np.sqrt(covariance.diagonal())
     varies = spread > 0
-    if not varies.all():
-        covariance = covariance[np.ix_(varies, varies)]
-    correlation = covariance / spread[varies] / spread[varies, None]
+    correlation = covariance.compress(varies, axis=0).compress(varies, axis=1)
+    correlation /= spread[varies]
+    correlation /= spread[varies, None]
     least = max(tol, finest_tolerance(len(correlation))) ** 2
     # If the first factor exists no direction is dropped, and eigenvectors are not needed.
-    is_full_rank = _cholesky(correlation - least * np.eye(len(correlation))) is not None
-    if is_full_rank and (factor := _cholesky(correlation)) is not None:
-        return _in_original_units(scipy.linalg.lapack.dtrtri(factor)[0], spread)
+    if _cholesky(correlation, least) is not None and (factor := _cholesky(correlation)) is not None:
+        return _in_original_units(scipy.linalg.lapack.dtrtri(factor, overwrite_c=True)[0], spread)
     variances, directions = scipy.linalg.eigh(correlation, driver="evd", check_finite=False)
     kept = variances > least
     return _in_original_units(directions[:, kept] / np.sqrt(variances[kept]), spread)
