@@ -1,0 +1,275 @@
+#include "tree/column_search.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "tree/radix_sort.hpp"
+
+namespace fastml::tree {
+namespace {
+
+// Buckets are used while they hold at most this many doubles per row: fewer if the rows are few
+// enough for the small sort, or the codes narrow enough for one pass of the radix sort.
+constexpr Index kBucketCellsPerRow = 6;
+constexpr Index kBucketCellsPerSmallRow = 3;
+// A column with more categories than this must show that its gain is not chance.
+constexpr Code kManyCategories = 32;
+// A binary search costs about as much as looking up the positions of this many stored rows.
+constexpr Index kLookupsPerSearch = 12;
+constexpr Key kLastKey = UINT64_MAX;
+
+}  // namespace
+
+Outcome ColumnSearch::search(const NodeView& node, Index index, std::uint64_t rank, Split& best) {
+  const Rules& rules = *node.rules;
+  const double bar = best.bar_for(rank, node.criterion->tolerance());
+  if (bar > node.criterion->perfect_gain()) return Outcome::searched;
+
+  const Column& column = node.sample->columns[index];
+  Contest contest{rules.min_leaf_rows, node.min_weight, node.bounds,
+                  rules.monotonic.empty() ? 0 : rules.monotonic[index], bar};
+  const bool shortcuts = rules.strategy == Strategy::automatic && !rules.random_thresholds;
+  Outcome outcome = Outcome::searched;
+  std::optional<double> threshold;
+  double merit = 0;
+  if (column.storage == Storage::flag && shortcuts) {
+    outcome = search_flag(node, column, contest);
+  } else if (column.storage == Storage::sparse && shortcuts) {
+    outcome = search_sparse(node, column, contest);
+  } else if (column.categorical) {
+    outcome = search_categories(node, column, RandomStream(node.seed, index), contest, best, merit);
+  } else {
+    const auto [codes, range] = gather(node, column);
+    if (range.low == range.high) return Outcome::constant;
+    if (rules.random_thresholds) {
+      threshold = search_at_random(node, column, range, RandomStream(node.seed, index), contest);
+    } else {
+      search_codes(node, codes, range, range.high == column.missing, contest);
+    }
+  }
+  if (contest.found) {
+    best.column = index;
+    best.rank = rank;
+    best.merit = column.categorical ? merit : contest.best.gain;
+    best.cut = contest.best;
+    best.threshold = threshold;
+  }
+  return outcome;
+}
+
+std::pair<Code*, CodeRange> ColumnSearch::gather(const NodeView& node, const Column& column) {
+  const Index count = std::ssize(node.rows);
+  codes_.ensure(count + kPadding);
+  Code* codes = codes_.data();
+  if (column.storage != Storage::sparse) return {codes, gather_codes(column, node.rows, codes)};
+
+  const Index stored = collect_stored(node, column);
+  if (stored == 0) return {codes, {column.common, column.common}};
+  std::fill_n(codes, count, column.common);
+  const Code first = stored < count ? column.common : code_of(keys_[0]);
+  CodeRange range{first, first};
+  for (Index k = 0; k < stored; ++k) {
+    const Code code = codes[position_of(keys_[k])] = code_of(keys_[k]);
+    range = {std::min(range.low, code), std::max(range.high, code)};
+  }
+  return {codes, range};
+}
+
+void ColumnSearch::search_codes(const NodeView& node, const Code* codes, CodeRange range,
+                                bool has_missing, Contest& contest) {
+  const Criterion& criterion = *node.criterion;
+  const Strategy strategy = node.rules->strategy;
+  const Index count = std::ssize(node.rows);
+  const Index cells = (Index{range.high} - range.low + 1) * criterion.bucket_width();
+  const bool sorts_quickly = count <= routines_.small_sort_limit || range.high - range.low < 256;
+  const bool few_cells =
+      cells <= count * (sorts_quickly ? kBucketCellsPerSmallRow : kBucketCellsPerRow);
+  if (cells > 0 && (strategy == Strategy::automatic ? few_cells : strategy == Strategy::buckets)) {
+    return criterion.sweep_buckets(codes, range, has_missing, contest, scratch_);
+  }
+  const std::span<const Key> sorted(sort_codes(codes, count, range, strategy), count);
+  Index present = count;
+  while (has_missing && code_of(sorted[present - 1]) == range.high) --present;
+  criterion.sweep_rows({}, sorted.first(present), {}, contest, scratch_);
+  if (has_missing) {
+    criterion.sweep_rows(sorted.subspan(present), sorted.first(present), {.missing_left = true},
+                         contest, scratch_);
+  }
+}
+
+Key* ColumnSearch::sort_codes(const Code* codes, Index count, CodeRange range, Strategy strategy) {
+  keys_.ensure(count + 1);
+  Key* keys = keys_.data();
+  if (count <= routines_.small_sort_limit && range.high - range.low < kSmallSortCodes &&
+      strategy != Strategy::radix_sort) {
+    routines_.sort_small(codes, count, range.low, keys);
+    return keys;
+  }
+  spare_keys_.ensure(count + 1);
+  for (Index i = 0; i < count; ++i) keys[i] = make_key(codes[i], i);
+  return radix_sort(keys, spare_keys_.data(), count, 0, std::bit_width(range.high - range.low),
+                    [low = range.low](Key key) { return code_of(key) - low; });
+}
+
+Outcome ColumnSearch::search_flag(const NodeView& node, const Column& column, Contest& contest) {
+  FlagWords& cached = flag_words_[column.flag / 64 % flag_words_.size()];
+  if (cached.stamp != node.stamp || cached.source != column.codes) {
+    const Index count = std::ssize(node.rows);
+    cached.words.ensure(count + kPadding);
+    const auto* source = static_cast<const std::uint64_t*>(column.codes);
+    std::uint64_t* words = cached.words.data();
+    std::uint64_t any = 0, all = UINT64_MAX;
+    for (Index i = 0; i < count; ++i) {
+      const std::uint64_t word = words[i] = source[node.rows[i]];
+      any |= word;
+      all &= word;
+    }
+    std::fill_n(words + count, kPadding / 2, 0);
+    cached.stamp = node.stamp;
+    cached.source = column.codes;
+    cached.varying = any & ~all;
+  }
+  const int bit = column.flag % 64;
+  if (!(cached.varying >> bit & 1)) return Outcome::constant;
+  node.criterion->sweep_flag(cached.words.data(), bit, {.mirror = column.common ^ 1}, contest,
+                             scratch_);
+  return Outcome::searched;
+}
+
+// Writes to keys_ those of the node's rows that a sparse column stores, and returns their number.
+Index ColumnSearch::collect_stored(const NodeView& node, const Column& column) {
+  const Index count = std::ssize(node.rows);
+  const auto* codes = static_cast<const Code*>(column.codes);
+  const Row* stored = column.stored_rows;
+  keys_.ensure(count + 2);
+  Key* keys = keys_.data();
+  Index found = 0;
+  if (column.stored <= count * kLookupsPerSearch) {
+    for (Index k = 0; k < column.stored; ++k) {
+      const Index position = std::min<Index>(node.positions[stored[k]], count - 1);
+      keys[found] = make_key(codes[k], position);
+      found += node.rows[position] == stored[k];
+    }
+    return found;
+  }
+  for (Index i = 0; i < count; ++i) {
+    const Row* at = stored;
+    for (Index size = column.stored; size > 1; size -= size / 2) {
+      at += at[size / 2] <= node.rows[i] ? size / 2 : 0;
+    }
+    keys[found] = make_key(codes[at - stored], i);
+    found += *at == node.rows[i];
+  }
+  return found;
+}
+
+// The zeros are never touched: the negative values are swept from below, the positive from above.
+Outcome ColumnSearch::search_sparse(const NodeView& node, const Column& column, Contest& contest) {
+  const Index stored = collect_stored(node, column);
+  if (stored == 0) return Outcome::constant;
+  Key* keys = keys_.data();
+  if (stored <= routines_.small_sort_limit) {
+    std::sort(keys, keys + stored);
+  } else {
+    spare_keys_.ensure(keys_.size());
+    keys = radix_sort(keys, spare_keys_.data(), stored, 32, std::bit_width(column.missing),
+                      [](Key key) { return key; });
+  }
+  if (stored == std::ssize(node.rows) && code_of(keys[0]) == code_of(keys[stored - 1])) {
+    return Outcome::constant;
+  }
+  Key* const end = keys + stored;
+  Key* const positive = std::lower_bound(keys, end, make_key(column.common, 0));
+  *end = kLastKey;
+  if (keys < positive) node.criterion->sweep_rows({}, {keys, positive}, {}, contest, scratch_);
+  if (positive < end) {
+    const Code mirror = column.missing;
+    std::reverse(positive, end);
+    for (Key* key = positive; key < end; ++key) {
+      *key = make_key(mirror - code_of(*key), position_of(*key));
+    }
+    node.criterion->sweep_rows({}, {positive, end}, {.mirror = mirror}, contest, scratch_);
+  }
+  return Outcome::searched;
+}
+
+// Tries one threshold, uniform between the node's extremes, and returns it. Missing values go to a
+// random side. The node's codes must be in codes_.
+double ColumnSearch::search_at_random(const NodeView& node, const Column& column, CodeRange range,
+                                      RandomStream random, Contest& contest) {
+  const Index count = std::ssize(node.rows);
+  Code* codes = codes_.data();
+  // A sparse column's zeros need no look-up.
+  const auto value = [&](Index i) {
+    const bool zero = column.storage == Storage::sparse && codes[i] == column.common;
+    return zero ? 0.0 : node.sample->value(node.rows[i], column);
+  };
+  Index lowest = 0, highest = -1;
+  for (Index i = 0; i < count; ++i) {
+    if (codes[i] == range.low) lowest = i;
+    if (codes[i] != column.missing && (highest < 0 || codes[i] > codes[highest])) highest = i;
+  }
+  const double low = value(lowest), high = value(highest), share = random.uniform();
+  double threshold = low * (1 - share) + high * share;
+  if (!(low <= threshold && threshold < high)) threshold = low;
+  const bool missing_left = low < high && range.high == column.missing && random.bits() & 1;
+
+  // Each look-up settles all codes on one side of it, so few are needed.
+  Code last_left = range.low, first_right = codes[highest];
+  for (Index i = 0; i < count; ++i) {
+    if (last_left < codes[i] && codes[i] < first_right) {
+      (value(i) <= threshold ? last_left : first_right) = codes[i];
+    }
+  }
+  for (Index i = 0; i < count; ++i) {
+    codes[i] = codes[i] == column.missing ? !missing_left : codes[i] > last_left;
+  }
+  search_codes(node, codes, {0, 1}, false, contest);
+  contest.best.code = last_left;
+  contest.best.missing_left = missing_left;
+  return low < high ? threshold : kInfinity;
+}
+
+// Sets best.left_codes and `merit` along with contest.best.
+Outcome ColumnSearch::search_categories(const NodeView& node, const Column& column,
+                                        RandomStream random, Contest& contest, Split& best,
+                                        double& merit) {
+  const auto [codes, range] = gather(node, column);
+  if (range.low == range.high) return Outcome::constant;
+  const Index count = std::ssize(node.rows);
+  const Code last = static_cast<Code>(groups_.load(column, {codes, node.rows.size()}) - 1);
+  ranks_.ensure(count + kPadding);
+
+  Outcome outcome = Outcome::noise;
+  for (const Index slot : node.order_slots) {
+    groups_.order_by(slot, *node.sample, node.rows);
+    const double credibility = column.missing > kManyCategories ? groups_.credibility() : 1;
+    if (credibility == 0) continue;
+    outcome = Outcome::searched;
+
+    Contest trial = contest;
+    trial.found = false;
+    trial.bar = contest.bar / credibility;
+    if (node.rules->random_thresholds) {
+      groups_.shuffle(random);
+      groups_.write_ranks(ranks_.data());
+      const Code cut = static_cast<Code>(random.below(last));
+      for (Index i = 0; i < count; ++i) ranks_[i] = ranks_[i] > cut;
+      search_codes(node, ranks_.data(), {0, 1}, false, trial);
+      trial.best.code = cut;
+    } else {
+      groups_.write_ranks(ranks_.data());
+      search_codes(node, ranks_.data(), {0, last}, false, trial);
+    }
+    if (trial.found) {
+      merit = trial.best.gain * credibility;
+      contest = trial;
+      contest.bar = merit + node.criterion->tolerance();
+      groups_.list_codes(trial.best.code, best.left_codes);
+    }
+    if (node.rules->random_thresholds || last == 1) break;
+  }
+  return outcome;
+}
+
+}  // namespace fastml::tree

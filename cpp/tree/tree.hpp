@@ -1,0 +1,47 @@
+// The stored form of a tree; fastml.tree._tree.Tree documents the arrays.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/index.hpp"
+
+namespace fastml::tree {
+
+template <template <class> class Array>
+struct BasicTree {
+  Index width = 0;
+
+  Array<std::int32_t> features;
+  Array<double> thresholds;
+  // Two per split: a later split, or ~leaf.
+  Array<std::int32_t> children;
+  Array<std::uint8_t> missing_left;
+  // Empty if no split is categorical.
+  Array<Index> category_starts;
+  Array<std::int32_t> categories;
+
+  Array<double> leaf_values;
+  Array<double> leaf_weights;
+  Array<std::int32_t> leaf_counts;
+
+  // Each is empty if it follows from the above, or is not wanted.
+  Array<double> leaf_impurities;
+  Array<double> split_values;
+  Array<double> split_impurities;
+  Array<Index> target_starts;
+  Array<double> targets;
+
+  Index splits() const { return std::ssize(features); }
+};
+
+template <class T>
+using Owned = std::vector<T>;
+template <class T>
+using Borrowed = std::span<const T>;
+
+using Tree = BasicTree<Owned>;
+using TreeView = BasicTree<Borrowed>;
+
+}  // namespace fastml::tree

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/index.hpp"
+
+namespace fastml::tree {
+
+// Rows are moved and gathered at every node, so their numbers are kept narrow.
+using Row = std::uint32_t;
+inline constexpr Index kMaxRows = INT32_MAX;
+
+// The rank of a value among the distinct values of its column.
+using Code = std::uint32_t;
+
+// A code in the high half and a position among a node's rows in the low half.
+using Key = std::uint64_t;
+
+static constexpr Key make_key(Code code, Index position) {
+  return Key{code} << 32 | static_cast<Key>(position);
+}
+static constexpr Code code_of(Key key) { return static_cast<Code>(key >> 32); }
+static constexpr Index position_of(Key key) { return static_cast<std::uint32_t>(key); }
+
+// The lowest and the highest code among some rows.
+struct CodeRange {
+  Code low;
+  Code high;
+};
+
+}  // namespace fastml::tree

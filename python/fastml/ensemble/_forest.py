@@ -1,0 +1,392 @@
+"""What the two kinds of random forest share (Breiman 2001)."""
+
+import numbers
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse
+from sklearn.exceptions import DataConversionWarning
+
+from fastml._base import params
+from fastml._base.estimator import fit_method
+from fastml._base.progress import progress
+from fastml._base.random import draw_seed, make_generator
+from fastml._base.runtime import thread_limit
+from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix, RandomState
+from fastml._base.weights import check_sample_weight
+from fastml._core import runtime
+from fastml._core import tree as kernels
+from fastml.ensemble._forest_views import Members, PermutationImportances
+from fastml.tree._growth import TrainingSet
+from fastml.tree._learner import TreeLearner
+from fastml.tree._single import DecisionTree
+from fastml.tree._targets import Targets
+from fastml.tree._tree import Grove, Tree
+
+# Under a progress bar, trees are grown in batches of this many for each thread.
+_TREES_PER_STEP = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Bag:
+    """With a tree's seed, all it takes to draw its rows again. ``draws`` is None for all rows."""
+
+    n_rows: int
+    draws: int | None
+    weights: FloatArray | None = None
+
+    def bootstrap(self) -> kernels.Bootstrap | None:
+        """The kernel that draws rows, if any are drawn."""
+        if self.draws is None:
+            return None
+        return kernels.Bootstrap(self.n_rows, self.draws, self.weights)
+
+
+class RandomForest(TreeLearner):
+    """A ``TreeLearner`` whose trees each see a sample of rows, and whose nodes one of columns."""
+
+    _rules: ClassVar[params.Rules] = {
+        **TreeLearner._rules,
+        "n_estimators": params.integer(1),
+        "bootstrap": params.BOOLEAN,
+        "oob_score": params.BOOLEAN | params.CALLABLE,
+        "n_jobs": params.N_JOBS,
+        "verbose": params.VERBOSE,
+        "warm_start": params.BOOLEAN,
+        "max_samples": params.integer(1) | params.POSITIVE | params.NONE,
+    }
+    _tree_class: ClassVar[type[DecisionTree]]
+
+    _seeds: IntArray
+    # None if the trees were not all grown by this model on the same rows.
+    _bag: Bag | None
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        if not self.bootstrap and self.max_samples is not None:
+            raise ValueError(
+                "`max_sample` cannot be set if `bootstrap=False`. Either switch to "
+                "`bootstrap=True` or set `max_sample=None`."
+            )
+        if not self.bootstrap and self.oob_score:
+            raise ValueError("Out of bag estimation only available if bootstrap=True")
+
+    @fit_method
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Grow the trees.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n_samples, n_features)
+            A frame may have text, categories, booleans and dates. Dense input may have gaps.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : array-like of shape (n_samples,), optional
+            With ``bootstrap``, rows are drawn in proportion to these.
+
+        Returns
+        -------
+        self
+        """
+        if scipy.sparse.issparse(y):
+            raise ValueError("sparse multilabel-indicator for y is not supported.")
+        resume = bool(self.warm_start) and "_grove" in self.__dict__
+        X = self._check_rows(X) if resume else self._check_training_rows(X)
+        targets = self._check_targets(y, X.shape[0], fitted=resume)
+        if targets.y.shape[1] == 1 and np.asarray(y).ndim == 2:
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected. Please change the "
+                "shape of y to (n_samples,), for example using ravel().",
+                DataConversionWarning,
+                stacklevel=3,
+            )
+        self._fit_checked(X, targets, check_sample_weight(sample_weight, X.shape[0]), resume)
+        return self
+
+    def _fit_checked(
+        self, X: Matrix, targets: Targets, weights: FloatArray | None, resume: bool = False
+    ) -> None:
+        """The rest of ``fit``, once ``_columns`` and ``n_features_in_`` are set."""
+        kept = self._grove.trees if resume else ()
+        if self.n_estimators < len(kept):
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be larger or equal to "
+                f"len(estimators_)={len(kept)} when warm_start==True"
+            )
+        self._record_targets(targets)
+        weights, balance_each_tree = self._weigh(targets, weights)
+        if self.n_estimators == len(kept):
+            warnings.warn(
+                "Warm-start fitting without increasing n_estimators does not fit new trees.",
+                stacklevel=4,
+            )
+        else:
+            bag = self._make_bag(X.shape[0], weights)
+            data = TrainingSet(X, targets, self._columns)
+            trees, seeds = self._grow(data, bag, weights, balance_each_tree, len(kept))
+            self._grove = Grove((*kept, *trees), self.n_features_in_)
+            self._seeds = np.concatenate([self._seeds, seeds]) if resume else seeds
+            self._bag = bag
+        self._forget_out_of_bag()
+        if self.oob_score:
+            self._record_out_of_bag(targets, self._out_of_bag_values(X))
+
+    def _weigh(
+        self, targets: Targets, weights: FloatArray | None
+    ) -> tuple[FloatArray | None, bool]:
+        """The rows' weights, and whether each tree balances the classes of its own sample."""
+        return weights, False
+
+    def _make_bag(self, n_rows: int, weights: FloatArray | None) -> Bag:
+        if not self.bootstrap:
+            return Bag(n_rows, None)
+        if self.max_samples is None or isinstance(self.max_samples, numbers.Integral):
+            draws = int(self.max_samples or n_rows)
+        else:
+            total = n_rows if weights is None else weights.sum()
+            draws = max(1, int(self.max_samples * total))
+            if draws < max(10, n_rows ** (1 / 3)):
+                source = "number of samples" if weights is None else "total sum of sample weights"
+                warnings.warn(
+                    f"Using the fractional value max_samples={self.max_samples} when the {source} "
+                    f"is {total} results in a low number ({draws}) of bootstrap samples. Give "
+                    "max_samples as an integer.",
+                    stacklevel=5,
+                )
+        if draws >= 2**31:
+            raise ValueError(f"max_samples asks for {draws} rows a tree; the limit is 2^31 - 1.")
+        return Bag(n_rows, draws, None if weights is None else weights.copy())
+
+    def _grow(
+        self,
+        data: TrainingSet,
+        bag: Bag,
+        weights: FloatArray | None,
+        balance_each_tree: bool,
+        n_kept: int,
+    ) -> tuple[list[Tree], IntArray]:
+        rules = replace(data.rules(self), keep_targets=data.targets.classes is None)
+        data.require_room(rules, self.n_estimators)
+        # A warm start draws the seeds of the trees that it keeps too, and so ends as one fit would.
+        seeds = make_generator(self.random_state).integers(2**32, size=self.n_estimators)[n_kept:]
+        bootstrap = bag.bootstrap()
+        step = _TREES_PER_STEP * runtime.max_threads() if self.verbose else len(seeds)
+        trees = (
+            tree
+            for first in range(0, len(seeds), step)
+            for tree in data.grow(
+                rules,
+                seeds[first : first + step],
+                weights=weights if bootstrap is None else None,
+                bootstrap=bootstrap,
+                balance_classes=balance_each_tree,
+            )
+        )
+        return list(progress(trees, "Growing trees", self.verbose, len(seeds))), seeds
+
+    def _in_bag(self, n_rows: int) -> IntArray:
+        """The rows that each tree drew, as packed bits."""
+        if self._bag is None or (bootstrap := self._bag.bootstrap()) is None:
+            raise ValueError(
+                "Out-of-bag estimates need trees that this forest grew itself with bootstrap=True."
+            )
+        if n_rows != self._bag.n_rows:
+            raise ValueError(
+                f"X has {n_rows} rows, and the forest was fitted on {self._bag.n_rows}. "
+                "Out-of-bag estimates need the training rows, in their order."
+            )
+        bits = np.empty((len(self._seeds), -(-n_rows // 8)), np.uint8)
+        for own, seed in zip(bits, self._seeds.tolist(), strict=True):
+            drawn = np.zeros(n_rows, bool)
+            drawn[bootstrap.draw(seed)] = True
+            own[:] = np.packbits(drawn, bitorder="little")
+        return bits
+
+    def _out_of_bag_values(self, X: Matrix) -> FloatArray:
+        """Each row's mean value over the trees that did not draw it; 0 if all did."""
+        in_bag = self._in_bag(X.shape[0])
+        voters = np.zeros(X.shape[0], np.int64)
+        for bits in in_bag:
+            voters += np.unpackbits(~bits, count=X.shape[0], bitorder="little")
+        if not voters.all():
+            warnings.warn(
+                "Some inputs do not have OOB scores, because every tree drew them. Use more trees.",
+                stacklevel=5,
+            )
+        return self._grove.sums(X, in_bag) / np.maximum(voters, 1)[:, None]
+
+    def _record_out_of_bag(self, targets: Targets, values: FloatArray) -> None:
+        raise NotImplementedError
+
+    def _score_out_of_bag(self, default: Callable[..., float], y: Array, predicted: Array) -> None:
+        metric = self.oob_score if callable(self.oob_score) else default
+        self.oob_score_ = metric(y[:, 0] if y.shape[1] == 1 else y, predicted)
+
+    def _forget_out_of_bag(self) -> None:
+        for name in ("oob_score_", "oob_prediction_", "oob_decision_function_"):
+            self.__dict__.pop(name, None)
+
+    def oob_permutation_importances(
+        self, X: Data, y: Data, *, random_state: RandomState = None
+    ) -> PermutationImportances:
+        """How much each tree errs more, on the rows it did not draw, when a column is shuffled.
+
+        The error is the share of wrong classes, or the mean squared error, with all rows weighted
+        alike. Unlike ``feature_importances_``, it gives nothing to a column that only fits noise.
+
+        Parameters
+        ----------
+        X, y
+            The training data, in the order given to ``fit``. The forest keeps no copy.
+        random_state : int, RandomState or Generator, optional
+            Seeds the shuffles.
+
+        Returns
+        -------
+        PermutationImportances
+            ``importances`` of shape (n_features, n_trees), and their ``importances_mean`` and
+            ``importances_std`` over the trees.
+        """
+        params.check_arguments(
+            "oob_permutation_importances", random_state=(random_state, params.RANDOM_STATE)
+        )
+        X = self._check_rows(X)
+        targets = self._check_targets(y, X.shape[0], fitted=True)
+        with thread_limit(self.n_jobs):
+            losses = self._grove.permutation_losses(
+                X, targets.y, targets.starts, self._in_bag(X.shape[0]), draw_seed(random_state)
+            )
+        return PermutationImportances(losses.T, losses.mean(axis=0), losses.std(axis=0))
+
+    @property
+    def estimator_(self) -> DecisionTree:
+        """An unfitted tree with the forest's parameters."""
+        self._check_fitted()
+        shared = {name: getattr(self, name) for name in TreeLearner._rules}
+        return self._tree_class(criterion=self.criterion, **shared)
+
+    def _members(self) -> list[DecisionTree]:
+        template, description = self.estimator_, self._description()
+        if self._columns is None or self._columns.is_numeric:
+            # As in scikit-learn, the trees take plain arrays.
+            description.pop("feature_names_in_", None)
+            description["_columns"] = None
+        return [
+            template._holding(tree, seed, description)
+            for tree, seed in zip(self._grove.trees, self._seeds.tolist(), strict=True)
+        ]
+
+    @property
+    def estimators_(self) -> list[DecisionTree]:
+        """The trees, as fitted estimators. Assign to it, or edit it, to drop or add trees."""
+        self._check_fitted()
+        return Members(self, self._grove.derived("members", self._members))
+
+    @estimators_.setter
+    def estimators_(self, members: Iterable[DecisionTree]) -> None:
+        self._check_fitted()
+        members = list(members)
+        if not members or not all(map(self._can_hold, members)):
+            raise ValueError(
+                f"estimators_ must be one or more fitted fastml {self._tree_class.__name__} with "
+                "the forest's columns, categories, outputs and classes."
+            )
+        own_seeds = dict(zip(self._grove.trees, self._seeds.tolist(), strict=True))
+        trees = tuple(member._grove.trees[0] for member in members)
+        if not all(tree in own_seeds for tree in trees):
+            self._bag = None
+        self._grove = Grove(trees, self.n_features_in_)
+        self._seeds = np.array([own_seeds.get(tree, 0) for tree in trees], np.int64)
+
+    def _can_hold(self, member: Any) -> bool:
+        def meaning(model: Any) -> tuple[Any, ...]:
+            levels = () if model._columns is None else model._columns.categories
+            classes = model._classes() if hasattr(model, "classes_") else ()
+            return (
+                model.n_features_in_,
+                model.n_outputs_,
+                [own.tolist() for own in classes],
+                {at: own.tolist() for at, own in enumerate(levels) if len(own)},
+            )
+
+        if not isinstance(member, self._tree_class) or not hasattr(member, "_grove"):
+            return False
+        return member._grove.trees[0] in self._grove.trees or meaning(member) == meaning(self)
+
+    @property
+    def estimators_samples_(self) -> list[IntArray]:
+        """The rows that each tree drew, with repeats."""
+        self._check_fitted()
+        if self._bag is None:
+            raise AttributeError("estimators_samples_ is unknown for trees grown by another model.")
+        if (bootstrap := self._bag.bootstrap()) is None:
+            return [np.arange(self._bag.n_rows, dtype=np.int32) for _ in self._seeds]
+        return [bootstrap.draw(seed) for seed in self._seeds.tolist()]
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Any:
+        return iter(self.estimators_)
+
+    def _nodes(self) -> Iterable[Any]:
+        """Each tree's ``tree_``, kept no longer than it is needed."""
+        members = self._members()
+        while members:
+            yield members.pop(0).tree_
+
+    @property
+    def feature_importances_(self) -> FloatArray:
+        """Each column's share of the impurity that a tree's splits remove, averaged over trees."""
+        self._check_fitted()
+
+        def build() -> FloatArray:
+            totals = np.zeros(self.n_features_in_)
+            for nodes in self._nodes():
+                totals += nodes.compute_feature_importances()
+            return totals / totals.sum() if totals.any() else totals
+
+        return self._grove.derived("importances", build).copy()
+
+    def apply(self, X: Data) -> IntArray:
+        """The leaf that each row reaches in each tree, as an index into that tree's ``tree_``.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_estimators)
+        """
+        X = self._check_rows(X)
+        with thread_limit(self.n_jobs):
+            leaves = self._grove.leaves(X)
+        leaf_nodes = self._grove.derived(
+            "leaf_nodes", lambda: [kernels.numbering(tree)[1] for tree in self._grove.trees]
+        )
+        return np.array([nodes[own] for nodes, own in zip(leaf_nodes, leaves.T, strict=True)]).T
+
+    def decision_path(self, X: Data) -> tuple[Any, IntArray]:
+        """The nodes that each row passes through in all trees.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        indicator : CSR matrix of shape (n_samples, n_nodes)
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            Where each tree's columns start.
+        """
+        X = self._check_rows(X)
+        with thread_limit(self.n_jobs):
+            paths = [nodes.decision_path(X) for nodes in self._nodes()]
+        starts = np.cumsum([0, *(path.shape[1] for path in paths)])
+        return scipy.sparse.hstack(paths, format="csr"), starts
