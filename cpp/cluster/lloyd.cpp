@@ -1,0 +1,122 @@
+#include "cluster/lloyd.hpp"
+
+#include <optional>
+
+#include "cluster/running_sums.hpp"
+
+namespace fastml::cluster {
+namespace {
+
+template <class Rows>
+class LloydOn final : public Lloyd {
+ public:
+  LloydOn(const Rows& rows, Weights weights, MatrixView<const double> centres, BoundKind kind)
+      : rows_(rows), weights_(weights), assignment_(rows, centres, kind) {
+    assignment_.update(centres);
+  }
+
+  void assign(MatrixView<const double> centres) override { assignment_.update(centres); }
+
+  void sum_clusters(std::span<const double> origin, const ClusterSums& out) override {
+    if (!sums_) sums_.emplace(rows_, weights_, assignment_.centre_count(), origin);
+    sums_->update(assignment_);
+    sums_->write(out);
+  }
+
+  void labels(std::span<std::int32_t> out) const override {
+    for_each_row(1, [&](Index i) { out[i] = assignment_.label(i); });
+  }
+
+  void squared_distances(std::span<double> out) const override {
+    for_each_row(row_length(rows_), [&](Index i) { out[i] = assignment_.squared_distance(i); });
+  }
+
+ private:
+  template <class Body>
+  void for_each_row(double cost, const Body& body) const {
+    parallel_blocks(rows_.rows, 1024, threads_for(cost * rows_.rows), [&](Range range, int) {
+      for (Index i = range.begin; i < range.end; ++i) body(i);
+    });
+  }
+
+  Rows rows_;
+  Weights weights_;
+  Assignment<Rows> assignment_;
+  std::optional<RunningSums<Rows>> sums_;
+};
+
+// Returns false if the cluster has no centre.
+bool write_centre(const double* sum, double weight, const CentreRule& rule, double* centre) {
+  if (!(weight > 0)) return false;
+  const Index d = std::ssize(rule.origin);
+  for (Index k = 0; k < d; ++k) centre[k] = rule.origin[k] + sum[k] / weight;
+  if (rule.unit_length) {
+    const double length =
+        std::sqrt(simd::routines<simd::RowMathTable, double>().dot(centre, centre, d));
+    if (length == 0) return false;
+    for (Index k = 0; k < d; ++k) centre[k] /= length;
+  }
+  if (rule.single_precision) {
+    for (Index k = 0; k < d; ++k) centre[k] = static_cast<float>(centre[k]);
+  }
+  return true;
+}
+
+}  // namespace
+
+std::unique_ptr<Lloyd> start_lloyd(const AnyRows& rows, Weights weights,
+                                   MatrixView<const double> centres, BoundKind kind) {
+  return make_for<Lloyd, LloydOn>(rows, weights, centres, kind);
+}
+
+double move_centres(MatrixView<const double> centres, MatrixView<const double> sums,
+                    std::span<const double> weights, const CentreRule& rule,
+                    MatrixView<double> moved) {
+  const auto& math = simd::routines<simd::RowMathTable, double>();
+  const Index d = centres.cols;
+  return parallel_sum(
+      centres.rows, ceil_div(1 << 13, d), threads_for(4.0 * centres.rows * d),
+      [&](Range range, int) {
+        double steps = 0;
+        for (Index c = range.begin; c < range.end; ++c) {
+          if (!write_centre(sums.row(c), weights[c], rule, moved.row(c))) {
+            std::copy_n(centres.row(c), d, moved.row(c));
+          }
+          steps += math.squared_distance(centres.row(c), moved.row(c), d);
+        }
+        return steps;
+      },
+      [](double& left, double right) { left += right; });
+}
+
+template <class Rows>
+void distances_to_centres(const Rows& rows, MatrixView<const double> positions,
+                          MatrixView<typename Rows::Value> out) {
+  Centres<Rows> centres(rows, positions.rows);
+  centres.move_to(positions);
+  const int threads = threads_for(rows.rows * positions.rows * (row_length(rows) / 16 + 4));
+  PerWorker<typename Centres<Rows>::Screened> scratch(threads, centres);
+  parallel_blocks(rows.rows, kScreenRows, threads, [&](Range range, int worker) {
+    Index which[kScreenRows];
+    std::iota(which, which + range.size(), range.begin);
+    auto& screened = scratch[worker];
+    centres.screen(std::span(which, range.size()), screened);
+    for (Index i = 0; i < range.size(); ++i) {
+      for (Index c = 0; c < positions.rows; ++c) {
+        out(which[i], c) =
+            std::sqrt(centres.trusted(which[i], c, screened.row(i)[c], screened.rounding[i]));
+      }
+    }
+  });
+}
+
+template void distances_to_centres(const MatrixView<const float>&, MatrixView<const double>,
+                                   MatrixView<float>);
+template void distances_to_centres(const MatrixView<const double>&, MatrixView<const double>,
+                                   MatrixView<double>);
+template void distances_to_centres(const CsrView<float>&, MatrixView<const double>,
+                                   MatrixView<float>);
+template void distances_to_centres(const CsrView<double>&, MatrixView<const double>,
+                                   MatrixView<double>);
+
+}  // namespace fastml::cluster

@@ -1,0 +1,58 @@
+// Lloyd's k-means round as summarise (Lloyd::sum_clusters) and solve (move_centres). Summaries of
+// different rows merge by addition.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "cluster/any_rows.hpp"
+
+namespace fastml::cluster {
+
+// How many lower bounds a row keeps. It changes the time taken, and never the result.
+enum class BoundKind { automatic, one, per_group, per_centre };
+
+// Per cluster, over its rows of positive weight.
+struct ClusterSums {
+  MatrixView<double> sums;  // of weight * (row - origin)
+  std::span<double> weights;
+  std::span<Index> counts;
+};
+
+// One run over some rows. Centres hold values that the rows' type can represent.
+class Lloyd {
+ public:
+  virtual ~Lloyd() = default;
+
+  // Finds each row's nearest centre: the faster, the closer they are to the last call's.
+  virtual void assign(MatrixView<const double> centres) = 0;
+
+  // These describe the last assignment. The origin never changes, and is 0 for sparse rows.
+  virtual void sum_clusters(std::span<const double> origin, const ClusterSums& out) = 0;
+  virtual void labels(std::span<std::int32_t> out) const = 0;
+  virtual void squared_distances(std::span<double> out) const = 0;
+};
+
+// The run starts with the rows assigned to `centres`.
+std::unique_ptr<Lloyd> start_lloyd(const AnyRows& rows, Weights weights,
+                                   MatrixView<const double> centres, BoundKind kind);
+
+struct CentreRule {
+  std::span<const double> origin;
+  bool unit_length;
+  bool single_precision;
+};
+
+// Writes each cluster's mean to `moved`, or its old centre if it has none. Returns the sum of the
+// squared steps.
+double move_centres(MatrixView<const double> centres, MatrixView<const double> sums,
+                    std::span<const double> weights, const CentreRule& rule,
+                    MatrixView<double> moved);
+
+// The Euclidean distance from every row to every centre.
+template <class Rows>
+void distances_to_centres(const Rows& rows, MatrixView<const double> centres,
+                          MatrixView<typename Rows::Value> out);
+
+}  // namespace fastml::cluster
