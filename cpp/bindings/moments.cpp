@@ -27,7 +27,20 @@ py::tuple sum_products(py::handle x, py::handle y, py::handle weights, py::handl
   });
 }
 
-void bind_moments(py::module_& module) { module.def("sum_products", sum_products); }
+Array<double> estimate_mean(py::handle x, py::handle weights) {
+  return with_rows(x, "X", [&]<class Rows>(Rows view) {
+    const moments::WeightedRows<Rows> rows{
+        view, {}, optional_vector_view<const double>(weights, "weights", view.rows), std::nullopt};
+    std::vector<double> mean(view.cols);
+    run_kernel([&] { moments::estimate_mean(rows, mean); });
+    return to_array(std::move(mean));
+  });
+}
+
+void bind_moments(py::module_& module) {
+  module.def("sum_products", sum_products);
+  module.def("estimate_mean", estimate_mean);
+}
 
 const Submodule moments_module("moments", bind_moments);
 

@@ -1,0 +1,32 @@
+// The L2-penalised linear SVM by coordinate descent on its dual (Hsieh et al. 2008):
+//
+//   minimise |w|^2 / 2 + sum of cost[i] * max(0, 1 - sign[i] * w . (x[i], bias))^p,  p = 1 or 2.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "base/index.hpp"
+
+namespace fastml::linear {
+
+struct DualProblem {
+  std::span<const std::int32_t> labels;  // 1 for the positive class, else 0
+  std::span<const double> costs;
+  double bias;  // the value of an extra, constant column
+  bool squared;
+  double tolerance;  // on the projected gradient
+  Index max_epochs;
+  std::uint64_t seed;
+};
+
+struct DualResult {
+  Index epochs = 0;
+  bool converged = false;
+};
+
+// Fills `w`, whose last entry belongs to the constant column.
+template <class Rows>
+DualResult descend_dual(Rows x, const DualProblem& problem, std::span<double> w);
+
+}  // namespace fastml::linear

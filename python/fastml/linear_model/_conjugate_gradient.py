@@ -1,0 +1,37 @@
+"""Positive definite systems that are known only through their products."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastml._base.types import FloatArray
+
+Operator = Callable[[FloatArray], FloatArray]
+
+
+def inner(left: FloatArray, right: FloatArray) -> float:
+    """A dot product that wakes no BLAS threads, which would spin against those of the kernels."""
+    return float(np.einsum("i,i", left.ravel(), right.ravel()))
+
+
+def conjugate_gradient(
+    multiply: Operator, precondition: Operator, target: FloatArray, factor: float, max_steps: int
+) -> tuple[FloatArray, int, bool]:
+    """Shrink the preconditioned residual by ``factor``: the solution, its steps, and success."""
+    solution, residual = np.zeros_like(target), target.copy()
+    direction = precondition(residual)
+    size = inner(residual, direction)
+    goal = factor**2 * size
+    for step in range(max_steps):
+        if size <= goal:
+            return solution, step, True
+        product = multiply(direction)
+        curvature = inner(direction, product)
+        if not curvature > 0:
+            return (solution if step else direction), step + 1, False
+        solution += size / curvature * direction
+        residual -= size / curvature * product
+        preconditioned = precondition(residual)
+        previous, size = size, inner(residual, preconditioned)
+        direction = preconditioned + size / previous * direction
+    return solution, max_steps, size <= goal

@@ -1,0 +1,153 @@
+"""A classifier's loss on its training rows, as the solver sees it."""
+
+import enum
+import itertools
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from fastml._base.sparse import kernel_rows
+from fastml._base.types import FloatArray, IntArray, Matrix
+from fastml._core import linear, moments
+from fastml.linear_model._descent import ColumnHessian, transposed
+
+# Float32 products are trusted for sums of squares in this range.
+_SINGLE_RANGE = (1e-20, 1e30)
+
+
+class Loss(enum.IntEnum):
+    """The losses of cpp/linear/losses.hpp."""
+
+    LOGISTIC = 0
+    SQUARED_HINGE = 1
+    SOFTMAX = 2
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The size of a problem, from which the solver chooses its way."""
+
+    n_rows: int
+    n_stored: int
+    weight: float
+    n_scores: int
+    width: int  # the columns of X, and one more for an intercept
+
+
+class DataFit(Protocol):
+    """A weighted sum of losses. Coefficients have a row per score, with the intercept last.
+
+    Every result is a sum over rows, so chunks held elsewhere can stand behind this too.
+    Second derivatives are those at the coefficients last evaluated.
+    """
+
+    extent: Extent
+
+    def evaluate(self, coef: FloatArray) -> tuple[float, FloatArray]:
+        """The loss and its gradient."""
+
+    def hessian(self, rough: bool) -> FloatArray:
+        """The Hessian of the flattened coefficients; to about six digits if ``rough``."""
+
+    def hessian_times(self, vector: FloatArray) -> FloatArray:
+        """The Hessian's product with an array shaped like the coefficients."""
+
+    def hessian_diagonal(self) -> FloatArray:
+        """Its diagonal, shaped like the coefficients."""
+
+    def hessian_block(self, score: int) -> FloatArray:
+        """An estimate of its diagonal block for one score."""
+
+    def hessian_by_columns(self) -> FloatArray | ColumnHessian:
+        """The Hessian in any form that coordinate descent takes, when it is too large to form."""
+
+
+class RowFit:
+    """The ``DataFit`` of rows in memory. Scores are ``(X - centre) @ w + b``; sparse X has no centre.
+
+    With one score, labels are 1 for the positive class and 0 for the other.
+    """
+
+    def __init__(
+        self,
+        X: Matrix,
+        labels: IntArray,
+        weights: FloatArray,
+        loss: Loss,
+        *,
+        n_scores: int = 1,
+        fit_intercept: bool = True,
+        centre: FloatArray | None = None,
+    ) -> None:
+        self.extent = Extent(
+            X.shape[0], X.size, float(weights.sum()), n_scores, X.shape[1] + bool(fit_intercept)
+        )
+        self._X, self._rows, self._loss = X, kernel_rows(X), loss
+        self._labels, self._weights = labels.astype(np.int32, copy=False), weights
+        self._centre = np.zeros(X.shape[1]) if centre is None else centre
+        self._curvature = np.empty((X.shape[0], n_scores))
+        self._columns: Matrix = None
+
+    def evaluate(self, coef: FloatArray) -> tuple[float, FloatArray]:
+        """See ``DataFit``."""
+        return linear.loss_and_gradient(
+            self._rows, self._centre, coef, self._loss, self._labels, self._weights, self._curvature
+        )
+
+    def hessian_times(self, vector: FloatArray) -> FloatArray:
+        """See ``DataFit``."""
+        return linear.apply_hessian(
+            self._rows, self._centre, vector, self._weights, self._curvature, False
+        )
+
+    def hessian_diagonal(self) -> FloatArray:
+        """See ``DataFit``."""
+        zeros = np.zeros((self.extent.n_scores, self.extent.width))
+        return linear.apply_hessian(
+            self._rows, self._centre, zeros, self._weights, self._curvature, True
+        )
+
+    def hessian(self, rough: bool) -> FloatArray:
+        """See ``DataFit``."""
+        n_scores, width = self.extent.n_scores, self.extent.width
+        weighted = self._curvature.T * self._weights
+        if n_scores == 1:
+            return self._products(weighted[0], rough)
+        # diag(p) - pp' is the sum over pairs of classes of p[k] p[l] (e[k] - e[l]) (e[k] - e[l])'.
+        hessian = np.zeros((n_scores, width, n_scores, width))
+        for first, second in itertools.combinations(range(n_scores), 2):
+            block = self._products(weighted[first] * self._curvature[:, second], rough)
+            hessian[first, :, first] += block
+            hessian[second, :, second] += block
+            hessian[first, :, second] = hessian[second, :, first] = -block
+        return hessian.reshape(n_scores * width, -1)
+
+    def hessian_block(self, score: int) -> FloatArray:
+        """See ``DataFit``."""
+        curvature = self._curvature[:, score]
+        weights = self._weights * curvature * (1 - curvature if self._loss is Loss.SOFTMAX else 1)
+        # Light rows are thinned: every so often, one stands in for those before it.
+        light = weights < (unit := weights.mean())
+        weights[light] = unit * np.diff(np.floor(np.cumsum(weights[light]) / unit), prepend=0)
+        return self._products(weights, rough=True)
+
+    def hessian_by_columns(self) -> ColumnHessian:
+        """See ``DataFit``."""
+        if self._columns is None:
+            ones = self.extent.width > self._X.shape[1]
+            self._columns = kernel_rows(transposed(self._X, self._centre, ones=ones))
+        means = np.zeros(self.extent.width)
+        if self._loss is Loss.SOFTMAX:
+            return ColumnHessian(self._columns, self._weights, means, self._curvature.T.copy())
+        return ColumnHessian(self._columns, self._weights * self._curvature[:, 0], means)
+
+    def _products(self, weights: FloatArray, rough: bool) -> FloatArray:
+        no_targets, width = np.empty((len(weights), 0)), self.extent.width
+        weights = np.ascontiguousarray(weights)
+        _, sums = moments.sum_products(self._rows, no_targets, weights, None, self._centre, rough)
+        if rough:
+            diagonal = sums.diagonal()[sums.any(axis=0)]
+            if not ((diagonal > _SINGLE_RANGE[0]) & (diagonal < _SINGLE_RANGE[1])).all():
+                return self._products(weights, rough=False)
+        return np.ascontiguousarray(sums[:width, :width])

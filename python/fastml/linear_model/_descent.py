@@ -1,0 +1,137 @@
+"""Penalised least squares by coordinate descent, from a summary or from the columns of X."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from fastml._base.moments import Moments
+from fastml._base.sparse import Csr, kernel_rows
+from fastml._base.types import FloatArray, IntArray, Matrix
+from fastml._core import linear
+from fastml.linear_model._penalty import Penalty
+from fastml.linear_model._regression import Regression
+
+# One descent reads the columns some tens of times, each entry at the cost of many products in X'X.
+_PRODUCTS_PER_ENTRY = 1500
+# Rows transposed at a time, so that what is read stays in cache.
+_TRANSPOSE_ROWS = 256
+
+
+@dataclass(frozen=True)
+class ColumnHessian:
+    """``(X - means)' diag(weights) (X - means)`` or, given ``chances``, that of the softmax."""
+
+    columns: FloatArray | Csr  # X transposed, in float64
+    weights: FloatArray
+    means: FloatArray
+    chances: FloatArray | None = None  # a row per class
+
+
+def transposed(X: Matrix, centre: FloatArray, *, ones: bool = False) -> Matrix:
+    """The columns of X as rows, less ``centre`` if dense, and then a row of ones if asked."""
+    n_rows, width = X.shape
+    if scipy.sparse.issparse(X):
+        columns = scipy.sparse.csr_array(X.T, dtype=np.float64)
+        if not ones:
+            return columns
+        return scipy.sparse.vstack([columns, scipy.sparse.csr_array(np.ones((1, n_rows)))], "csr")
+    columns = np.empty((width + ones, n_rows))
+    columns[width:] = 1
+    for first in range(0, n_rows, _TRANSPOSE_ROWS):
+        rows = slice(first, first + _TRANSPOSE_ROWS)
+        np.subtract(X[rows].T, centre[:, None], out=columns[:width, rows])
+    return columns
+
+
+@dataclass(frozen=True)
+class Path:
+    """Solutions along a path of penalties. Each array is indexed by target, and then by level."""
+
+    coefs: FloatArray
+    gaps: FloatArray
+    rounds: IntArray
+
+
+@dataclass(frozen=True)
+class SquaredLoss:
+    """Half the weighted sum of squared residuals, with the intercept solved for."""
+
+    hessian: FloatArray | ColumnHessian
+    xy: FloatArray  # (features, targets)
+    yy: FloatArray  # (targets,)
+    weight: float
+    means: tuple[FloatArray, FloatArray]
+
+    @classmethod
+    def of_moments(cls, summary: Moments) -> "SquaredLoss":
+        """From a summary."""
+        hessian, means = np.ascontiguousarray(summary.xx), (summary.x_mean, summary.y_mean)
+        return cls(hessian, summary.xy, summary.yy.diagonal(), summary.weight, means)
+
+    @classmethod
+    def of_rows(cls, problem: Regression, n_levels: int = 1) -> "SquaredLoss":
+        """From rows, in the form that is faster for a path of this length."""
+        if problem.suits_summary(_PRODUCTS_PER_ENTRY * np.sqrt(n_levels)):
+            return cls.of_moments(problem.moments())
+        x_mean, y_mean = problem.means()
+        weights, y = problem.row_weights(), problem.y - y_mean
+        columns = transposed(problem.X, x_mean)
+        weighted = y * weights[:, None]
+        left = x_mean if problem.is_sparse else np.zeros_like(x_mean)
+        if problem.is_sparse:
+            xy = columns @ weighted - np.outer(left, weighted.sum(axis=0))
+        else:
+            xy = np.einsum("ji,it->jt", columns, weighted)
+        hessian = ColumnHessian(kernel_rows(columns), weights, left)
+        return cls(hessian, xy, (y * weighted).sum(axis=0), weights.sum(), (x_mean, y_mean))
+
+    def descend(
+        self,
+        penalty: Penalty,
+        levels: FloatArray | None = None,
+        *,
+        start: FloatArray | None = None,
+        positive: bool = False,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+    ) -> Path:
+        """Minimise loss plus ``level * penalty`` for each level, each starting from the last.
+
+        Warns unless every duality gap is at most ``tol`` times the target's sum of squares.
+        """
+        levels = np.ones(1) if levels is None else np.ascontiguousarray(levels, dtype=np.float64)
+        starts = np.zeros(self.xy.T.shape) if start is None else np.array(start, float, order="C")
+        if positive:
+            starts = np.maximum(starts, 0)
+        # No gap can be told from zero below this.
+        tolerances = max(tol, 1e-13) * self.yy
+        solutions = [
+            linear.least_squares_path(
+                self.hessian,
+                -xy,
+                yy / 2,
+                first,
+                penalty.l1,
+                penalty.l2,
+                positive,
+                levels,
+                goal,
+                max_iter,
+            )
+            for xy, yy, first, goal in zip(self.xy.T, self.yy, starts, tolerances, strict=True)
+        ]
+        coefs, gaps, rounds = (np.array(part) for part in zip(*solutions, strict=True))
+        if not np.isfinite(gaps).all():
+            raise ValueError("The squares of X or y overflow float64. Scale the data down.")
+        if (gaps > tolerances[:, None]).any():
+            warnings.warn(
+                f"Objective did not converge in {max_iter} rounds: the duality gap is "
+                f"{gaps.max():.3e} and the tolerance {tolerances.max():.3e}. Raise max_iter or "
+                "the penalty, or scale the columns.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return Path(coefs.reshape(len(starts), len(levels), -1), gaps / self.weight, rounds)

@@ -1,0 +1,268 @@
+"""Logistic and softmax regression."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.special
+
+from fastml._base import params
+from fastml._base.estimator import fit_method
+from fastml._base.types import Data, FloatArray, IntArray, Matrix, RandomState
+from fastml._core import moments
+from fastml.linear_model._base import LinearClassifier, SparseCoefMixin
+from fastml.linear_model._classification import check_classification, spread_penalty
+from fastml.linear_model._data_fit import DataFit, Loss, RowFit
+from fastml.linear_model._newton import minimise, warn_unconverged
+from fastml.linear_model._penalty import Penalty
+
+_SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+
+
+class LogisticRegression(LinearClassifier, SparseCoefMixin):
+    """Logistic regression; softmax regression for more than two classes.
+
+    Minimises ``C * sum(log loss) + l1_ratio * |w|_1 + (1 - l1_ratio) * |w|^2 / 2``.
+
+    Parameters
+    ----------
+    penalty : {"l1", "l2", "elasticnet", None}, default="deprecated"
+        The older way to name the penalty. If given, it overrides ``l1_ratio``, or ``C`` if ``None``.
+    C : float, default=1.0
+        The weight of the loss against the penalty; ``numpy.inf`` for no penalty.
+    l1_ratio : float, default=0.0
+        The share of the penalty that is L1.
+    dual, random_state
+        Ignored: they cannot change the result.
+    tol : float, default=1e-4
+        The largest slope of the mean objective at which to stop. The last step must also gain
+        less than ``tol / 100`` of the objective.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept.
+    intercept_scaling : float, default=1
+        With ``solver="liblinear"``, the intercept is penalised like the coefficient of a constant
+        column of this value. Otherwise it is not penalised.
+    class_weight : dict or "balanced", default=None
+        A weight for each class; ``"balanced"`` gives all classes the same total.
+    solver : str, default="lbfgs"
+        Any of scikit-learn's. All mean Newton's method, and all take every penalty.
+        ``"liblinear"`` penalises the intercept and takes only two classes.
+    max_iter : int, default=100
+        The most Newton steps.
+    verbose : int, default=0
+        Whether to show a progress bar.
+    warm_start : bool, default=False
+        Whether to start from the last fit.
+    n_jobs : int, default=None
+        The most threads to use; ``None`` means all.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        The coefficients; one row for two classes.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+        The intercepts.
+    n_iter_ : ndarray of shape (1,)
+        The Newton steps taken.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if X was a frame.
+    """
+
+    _rules: ClassVar[params.Rules] = {
+        "penalty": params.one_of("l1", "l2", "elasticnet", "deprecated") | params.NONE,
+        "C": params.real(0.0, ends="(]"),
+        "l1_ratio": params.real(0.0, 1.0, "[]") | params.NONE,
+        "dual": params.BOOLEAN,
+        "tol": params.NON_NEGATIVE,
+        "fit_intercept": params.BOOLEAN,
+        "intercept_scaling": params.POSITIVE,
+        "class_weight": params.CLASS_WEIGHT,
+        "random_state": params.RANDOM_STATE,
+        "solver": params.one_of(*_SOLVERS),
+        "max_iter": params.integer(0),
+        "verbose": params.VERBOSE,
+        "warm_start": params.BOOLEAN,
+        "n_jobs": params.N_JOBS,
+    }
+
+    def __init__(
+        self,
+        penalty: str | None = "deprecated",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        random_state: RandomState = None,
+        solver: str = "lbfgs",
+        max_iter: int = 100,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
+        if self.l1_ratio and self.penalty is not None and self.l1_ratio != self._l1_share():
+            warnings.warn(
+                f"Inconsistent values: penalty={self.penalty} overrides l1_ratio={self.l1_ratio}.",
+                stacklevel=3,
+            )
+
+    @fit_method
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            The labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        rows = check_classification(self, X, y, sample_weight)
+        weights, centre = rows.weights(), None
+        if self._has_free_intercept() and isinstance(rows.X, np.ndarray):
+            centre = moments.estimate_mean(rows.X, weights)
+        self._minimise(self._data_fit(rows.X, rows.codes, weights, centre), centre, rows.X.dtype)
+        return self
+
+    def predict_proba(self, X: Data) -> FloatArray:
+        """Estimate the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of ``classes_``.
+        """
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return np.asarray(scipy.special.expit(np.column_stack([-scores, scores])))
+        return np.asarray(scipy.special.softmax(scores, axis=1))
+
+    def predict_log_proba(self, X: Data) -> FloatArray:
+        """Estimate the log probability of each class, without underflow.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The log probabilities, in the order of ``classes_``.
+        """
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return np.asarray(scipy.special.log_expit(np.column_stack([-scores, scores])))
+        return np.asarray(scipy.special.log_softmax(scores, axis=1))
+
+    def _l1_share(self) -> float:
+        return {"l1": 1.0, "l2": 0.0}.get(str(self.penalty), self.l1_ratio or 0.0)
+
+    def _penalty(self) -> Penalty:
+        """What is added to the weighted sum of log losses."""
+        strength = 0.0 if self.penalty is None else 1 / self.C
+        return Penalty(strength * self._l1_share(), strength * (1 - self._l1_share()))
+
+    def _has_free_intercept(self) -> bool:
+        """Whether there is an unpenalised intercept, which allows the rows to be centred."""
+        return self.fit_intercept and self.solver != "liblinear"
+
+    def _data_fit(
+        self, X: Matrix, codes: IntArray, weights: FloatArray, centre: FloatArray | None
+    ) -> RowFit:
+        """The loss on some rows. ``classes_`` is set, and the weights include those of classes."""
+        n_classes = len(self.classes_)
+        if n_classes > 2 and self.solver == "liblinear":
+            raise ValueError(
+                "The 'liblinear' solver does not support multiclass classification. Only binary "
+                "classification is supported by it: use another solver, or OneVsRestClassifier."
+            )
+        loss, n_scores = (Loss.LOGISTIC, 1) if n_classes == 2 else (Loss.SOFTMAX, n_classes)
+        return RowFit(
+            X,
+            codes,
+            weights,
+            loss,
+            n_scores=n_scores,
+            fit_intercept=self.fit_intercept,
+            centre=centre,
+        )
+
+    def _minimise(self, fit: DataFit, centre: FloatArray | None, dtype: Any = np.float64) -> None:
+        """Set the fitted attributes from the loss on all rows."""
+        shape = (fit.extent.n_scores, fit.extent.width)
+        n_features = shape[1] - bool(self.fit_intercept)
+        centre = np.zeros(n_features) if centre is None else centre
+        scaling = np.inf if self._has_free_intercept() else self.intercept_scaling
+        penalty = spread_penalty(self._penalty(), shape, scaling if self.fit_intercept else None)
+        start = self._start(shape, centre)
+        if shape[0] > 1 and not penalty.l1.any():
+            # The optimum sums to zero over the classes, and steps keep that sum.
+            start -= start.mean(axis=0)
+        solution = minimise(
+            fit, penalty, start, tol=self.tol, max_iter=self.max_iter, verbose=self.verbose
+        )
+        if not solution.converged:
+            warn_unconverged(self, solution.n_iter)
+
+        coef = solution.coef
+        if shape[0] > 1 and not penalty.l1.any():
+            coef = coef - coef.mean(axis=0)
+        self.coef_ = np.ascontiguousarray(coef[:, :n_features], dtype=dtype)
+        intercept = coef[:, -1] - self.coef_ @ centre if self.fit_intercept else np.zeros(shape[0])
+        self.intercept_ = (intercept - intercept.mean() * (shape[0] > 1)).astype(dtype)
+        self.n_iter_ = np.array([solution.n_iter], dtype=np.int32)
+
+    def _start(self, shape: tuple[int, int], centre: FloatArray) -> FloatArray:
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return np.zeros(shape)
+        coef = self._dense_coef().astype(np.float64)
+        if coef.shape != (shape[0], len(centre)):
+            raise ValueError(
+                "warm_start needs the same numbers of classes and columns: coef_ has shape "
+                f"{coef.shape}, and the data needs {(shape[0], len(centre))}."
+            )
+        return np.column_stack([coef, self.intercept_ + coef @ centre])[:, : shape[1]]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = self.solver != "liblinear"
+        return tags

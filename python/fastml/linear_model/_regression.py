@@ -1,0 +1,109 @@
+"""What the least-squares estimators share: their input, their summary and their intercept."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from fastml._base.estimator import Estimator
+from fastml._base.moments import Moments, summarise
+from fastml._base.targets import check_values
+from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix
+from fastml._base.validation import check_fit_features, require_finite
+from fastml._base.weights import check_sample_weight
+from fastml._core import moments
+from fastml.linear_model._base import LinearModel
+
+# A summary this narrow costs nothing, whatever the rows are like.
+_ALWAYS_SUMMARISED = 64
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The rows of a least-squares problem. X is not yet known to be finite."""
+
+    X: Matrix
+    y: FloatArray  # a column per target
+    weights: FloatArray | None
+    fit_intercept: bool
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether X is CSR."""
+        return not isinstance(self.X, np.ndarray)
+
+    def row_weights(self) -> FloatArray:
+        """The weights, with ones for none."""
+        return np.ones(len(self.y)) if self.weights is None else self.weights
+
+    def take(self, rows: IntArray) -> "Regression":
+        """A copy of some rows."""
+        weights = None if self.weights is None else self.weights[rows]
+        return Regression(self.X[rows], self.y[rows], weights, self.fit_intercept)
+
+    def suits_summary(self, products_per_entry: float) -> bool:
+        """Whether X'X is small, and takes at most so many products per stored entry of X."""
+        n_rows, width = self.X.shape
+        affordable = n_rows * width**2 <= products_per_entry * self.X.size
+        return bool(width <= _ALWAYS_SUMMARISED or (width**2 <= self.X.size and affordable))
+
+    def moments(self) -> Moments:
+        """The summary, taken about the origin if there is no intercept."""
+        return for_intercept(summarise(self.X, self.y, self.weights), self.fit_intercept)
+
+    def means(self) -> tuple[FloatArray, FloatArray]:
+        """Those of X and of y, or zeros if there is no intercept. Checks that X is finite."""
+        require_finite(self.X)
+        if not self.fit_intercept:
+            return np.zeros(self.X.shape[1]), np.zeros(self.y.shape[1])
+        shares = self.row_weights() / self.row_weights().sum()
+        return _mean(self.X, shares), _mean(self.y, shares)
+
+
+def _mean(X: Matrix, shares: FloatArray) -> FloatArray:
+    if scipy.sparse.issparse(X):
+        return np.asarray(X.T @ shares)
+    mean: FloatArray = np.einsum("i,ij->j", shares, X)
+    # A constant column must centre to exact zeros. Only the guess is exact for one.
+    guess, row = moments.estimate_mean(X, shares), X[shares.argmax()]
+    return np.where((guess == row) & (np.abs(mean - guess) <= 1e-13 * np.abs(guess)), guess, mean)
+
+
+def for_intercept(summary: Moments, fit_intercept: bool) -> Moments:
+    """The merged summary, as a fit with or without an intercept needs it."""
+    return summary if fit_intercept else summary.about_origin()
+
+
+def check_regression(
+    estimator: Estimator, X: Data, y: Data, sample_weight: Data, *, multi_output: bool = True
+) -> tuple[Regression, bool]:
+    """The checked problem, and whether y came as a vector."""
+    X = check_fit_features(estimator, X, sparse=True, check_finite=False)
+    y = check_values(y, X.shape[0], multi_output=multi_output)
+    weights = check_sample_weight(sample_weight, len(y))
+    return Regression(X, y.reshape(len(y), -1), weights, estimator.fit_intercept), y.ndim == 1
+
+
+def set_line(
+    model: LinearModel,
+    coef: FloatArray,
+    means: tuple[FloatArray, FloatArray],
+    *,
+    vector_target: bool,
+    dtype: Any = np.float64,
+    flatten_column: bool = True,
+) -> None:
+    """Set ``coef_`` from a row per target, and ``intercept_`` to pass through the means.
+
+    As in scikit-learn, most models flatten ``coef_`` also for a y of one column.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        rounded: Array = np.ascontiguousarray(coef, dtype=dtype)
+        intercept = (means[1] - rounded @ means[0]).astype(dtype)
+    if not np.isfinite(intercept).all():
+        raise ValueError(f"The coefficients overflow {rounded.dtype}. Scale X and y nearer to 1.")
+    model.coef_ = rounded[0] if len(coef) == 1 and (vector_target or flatten_column) else rounded
+    model.intercept_ = intercept[0] if vector_target else intercept
+    if not model.fit_intercept:
+        model.intercept_ = 0.0

@@ -1,0 +1,328 @@
+"""Ridge regression, and the least-squares classifier."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import MultiOutputMixin
+
+from fastml._base import params
+from fastml._base.estimator import fit_method
+from fastml._base.moments import Moments, summarise
+from fastml._base.targets import check_labels, encode_labels
+from fastml._base.types import Array, Data, FloatArray, Matrix, RandomState
+from fastml._base.validation import check_fit_features
+from fastml._base.weights import check_sample_weight, class_weights
+from fastml.linear_model._base import LinearClassifier, LinearModel, LinearRegressor
+from fastml.linear_model._descent import SquaredLoss
+from fastml.linear_model._penalty import Penalty
+from fastml.linear_model._regression import Regression, check_regression, for_intercept, set_line
+from fastml.linear_model._ridge_solvers import positive_ridge, ridge_from_moments, solve_ridge
+
+_SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
+
+
+class _BaseRidge(LinearModel):
+    _rules: ClassVar[params.Rules] = {
+        "alpha": params.NON_NEGATIVE | params.ARRAY_LIKE,
+        "fit_intercept": params.BOOLEAN,
+        "copy_X": params.BOOLEAN,
+        "max_iter": params.integer(1) | params.NONE,
+        "tol": params.NON_NEGATIVE,
+        "solver": params.one_of(*_SOLVERS),
+        "positive": params.BOOLEAN,
+        "random_state": params.RANDOM_STATE,
+    }
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: RandomState = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.copy_X = copy_X
+        self.max_iter = max_iter
+        self.tol = tol
+        self.solver = solver
+        self.positive = positive
+        self.random_state = random_state
+
+    def _alphas(self, n_targets: int) -> FloatArray:
+        alphas = np.asarray(self.alpha, dtype=np.float64).ravel()
+        if len(alphas) not in (1, n_targets):
+            raise ValueError(
+                "Number of targets and number of penalties do not correspond: alpha has "
+                f"{len(alphas)} values for {n_targets} targets."
+            )
+        if not (alphas.min() >= 0 and alphas.max() < np.inf):
+            raise ValueError(f"alpha must be finite and not negative. Got {self.alpha!r}.")
+        return alphas + np.zeros(n_targets)
+
+    def _record_solver(self, n_targets: int, steps: int, is_sparse: bool) -> None:
+        counts_steps = self.solver in ("lsqr", "sag", "saga")
+        self.n_iter_ = np.full(n_targets, steps, np.int32) if counts_steps else None
+        automatic = "lbfgs" if self.positive else "sparse_cg" if is_sparse else "cholesky"
+        self.solver_ = automatic if self.solver == "auto" else self.solver
+
+    def _fit_rows(self, problem: Regression, vector_target: bool) -> None:
+        alphas, steps = self._alphas(problem.y.shape[1]), 1
+        if self.positive:
+            loss = SquaredLoss.of_rows(problem)
+            coef, means = positive_ridge(loss, alphas, self.tol, self.max_iter), loss.means
+        else:
+            coef, means, steps = solve_ridge(problem, alphas, self.tol, self.max_iter)
+        set_line(self, coef, means, vector_target=vector_target, dtype=problem.X.dtype)
+        self._record_solver(len(alphas), steps, problem.is_sparse)
+
+    def _fit_moments(self, summary: Moments, vector_target: bool) -> None:
+        summary = for_intercept(summary, self.fit_intercept)
+        alphas = self._alphas(len(summary.y_mean))
+        if self.positive:
+            coef = positive_ridge(SquaredLoss.of_moments(summary), alphas, self.tol, self.max_iter)
+        else:
+            coef = ridge_from_moments(summary, alphas)
+        set_line(self, coef, (summary.x_mean, summary.y_mean), vector_target=vector_target)
+        self._record_solver(len(alphas), 1, is_sparse=False)
+
+
+class Ridge(MultiOutputMixin, LinearRegressor, _BaseRidge):
+    """Least squares with an L2 penalty: minimises ``|y - Xw|^2 + alpha * |w|^2``.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_targets,), default=1.0
+        The strength of the penalty.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept, which is not penalised.
+    max_iter : int, default=None
+        The most steps, for wide sparse X and for ``positive``. Other fits are direct.
+    tol : float, default=1e-4
+        The relative residual at which those stop.
+    positive : bool, default=False
+        Whether to keep the coefficients non-negative.
+    copy_X, solver, random_state
+        Ignored: X is never changed, and the solver follows its shape and conditioning.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The coefficients.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The intercept.
+    n_iter_ : ndarray of shape (n_targets,) or None
+        The steps taken, if ``solver`` is ``"lsqr"``, ``"sag"`` or ``"saga"``.
+    solver_ : str
+        ``solver``, or what scikit-learn takes ``"auto"`` to mean.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if X was a frame.
+    """
+
+    @fit_method
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The target.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        self._fit_rows(*check_regression(self, X, y, sample_weight))
+        return self
+
+    def _penalty(self, total_weight: float) -> Penalty:
+        """What is added to half the weighted sum of squared residuals, for one target."""
+        return Penalty(0.0, float(self._alphas(1)[0]))
+
+    def _summarise(self, X: Matrix, y: Array | None, sample_weight: FloatArray | None) -> Moments:
+        return summarise(X, y, sample_weight)
+
+    def _solve(self, summary: Moments) -> None:
+        self._fit_moments(summary, vector_target=len(summary.y_mean) == 1)
+
+
+@dataclass(frozen=True)
+class _ClassMoments:
+    """A summary for each class, because balanced weights are known only after the last merge."""
+
+    classes: tuple[Moments, ...]
+
+    def merge(self, other: "_ClassMoments") -> "_ClassMoments":
+        return _ClassMoments(tuple(map(Moments.merge, self.classes, other.classes)))
+
+
+def _signs(codes: Array, n_classes: int) -> FloatArray:
+    return np.where(codes[:, None] == np.arange(int(n_classes == 2), n_classes), 1.0, -1.0)
+
+
+class RidgeClassifier(LinearClassifier, _BaseRidge):
+    """The least-squares classifier: ridge regression on targets of 1 and -1 for each class.
+
+    Parameters
+    ----------
+    alpha : float or array-like of shape (n_targets,), default=1.0
+        The strength of the penalty.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept, which is not penalised.
+    max_iter : int, default=None
+        The most steps, for wide sparse X and for ``positive``. Other fits are direct.
+    tol : float, default=1e-4
+        The relative residual at which those stop.
+    positive : bool, default=False
+        Whether to keep the coefficients non-negative.
+    copy_X, solver, random_state
+        Ignored: X is never changed, and the solver follows its shape and conditioning.
+    class_weight : dict or "balanced", default=None
+        A weight for each class; ``"balanced"`` gives all classes the same total.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_classes, n_features)
+        The coefficients; a vector for two classes.
+    intercept_ : float or ndarray of shape (1,) or (n_classes,)
+        The intercepts.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    n_iter_ : ndarray of shape (n_targets,) or None
+        The steps taken, if ``solver`` is ``"lsqr"``, ``"sag"`` or ``"saga"``.
+    solver_ : str
+        ``solver``, or what scikit-learn takes ``"auto"`` to mean.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if X was a frame.
+    """
+
+    _rules: ClassVar[params.Rules] = {**_BaseRidge._rules, "class_weight": params.CLASS_WEIGHT}
+    _is_multilabel = False
+
+    def __init__(
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        max_iter: int | None = None,
+        tol: float = 1e-4,
+        class_weight: Any = None,
+        solver: str = "auto",
+        positive: bool = False,
+        random_state: RandomState = None,
+    ) -> None:
+        super().__init__(
+            alpha,
+            fit_intercept=fit_intercept,
+            copy_X=copy_X,
+            max_iter=max_iter,
+            tol=tol,
+            solver=solver,
+            positive=positive,
+            random_state=random_state,
+        )
+        self.class_weight = class_weight
+
+    @fit_method
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,)
+            The labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        X = check_fit_features(self, X, sparse=True, check_finite=False)
+        y = y.toarray() if scipy.sparse.issparse(y) else y
+        self._is_multilabel = y is not None and np.asarray(y).shape[1:] not in ((), (1,))
+        labels = check_labels(y, X.shape[0], multi_output=self._is_multilabel)
+        weights = check_sample_weight(sample_weight, len(labels))
+        if self._is_multilabel:
+            if not np.isin(labels, (0, 1)).all() or self.class_weight is not None:
+                raise ValueError(
+                    "A y of several columns must hold only 0 and 1, and class_weight must be None."
+                )
+            self.classes_, signs = np.arange(labels.shape[1]), 2.0 * labels - 1
+        else:
+            self.classes_, codes = encode_labels(labels, min_classes=1)
+            signs = _signs(codes, len(self.classes_))
+            if len(self.classes_) == 1:
+                signs = -signs
+            if self.class_weight is not None:
+                by_class = class_weights(self.class_weight, self.classes_, codes, weights)
+                weights = by_class[codes] * (1 if weights is None else weights)
+                weights = check_sample_weight(weights, len(codes))
+        self._fit_rows(Regression(X, signs, weights, self.fit_intercept), vector_target=False)
+        return self
+
+    def predict(self, X: Data) -> Array:
+        """Predict the class with the highest score or, after a multilabel fit, each label.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_labels)
+            The labels.
+        """
+        if self._is_multilabel:
+            return (self.decision_function(X) > 0).astype(np.int64)
+        return super().predict(X)
+
+    def _summarise(
+        self, X: Matrix, y: Array | None, sample_weight: FloatArray | None
+    ) -> _ClassMoments:
+        codes, n_classes = np.asarray(y), len(self.classes_)
+        signs = _signs(codes, n_classes)
+        members = (np.flatnonzero(codes == code) for code in range(n_classes))
+        return _ClassMoments(
+            tuple(summarise(X, signs, sample_weight, rows=rows) for rows in members)
+        )
+
+    def _solve(self, summary: _ClassMoments) -> None:
+        totals = np.array([part.weight for part in summary.classes])
+        factors = class_weights(self.class_weight, self.classes_, np.arange(len(totals)), totals)
+        merged, *others = (
+            Moments(
+                part.n_rows, factor * part.weight, part.mean, factor * part.scatter, part.n_features
+            )
+            for part, factor in zip(summary.classes, factors, strict=True)
+        )
+        for part in others:
+            merged = merged.merge(part)
+        self._is_multilabel = False
+        self._fit_moments(merged, vector_target=False)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

@@ -1,0 +1,178 @@
+"""Ridge regression that chooses its own penalty."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GridSearchCV
+
+from fastml._base import params
+from fastml._base.estimator import fit_method
+from fastml._base.types import Data, FloatArray
+from fastml.linear_model._base import LinearRegressor
+from fastml.linear_model._paths import check_alphas
+from fastml.linear_model._regression import Regression, check_regression, set_line
+from fastml.linear_model._ridge import Ridge
+from fastml.linear_model._spectrum import decompose
+
+FOLDS = (
+    params.integer(2)
+    | params.has_methods("split", "get_n_splits")
+    | params.Rule(
+        "an iterable of splits", lambda value: np.iterable(value) and not isinstance(value, str)
+    )
+    | params.NONE
+)
+
+
+class _Echo(RegressorMixin, BaseEstimator):
+    """Predicts its input, so that a scorer can judge predictions that are already made."""
+
+    def predict(self, X: FloatArray) -> FloatArray:
+        return X
+
+
+class RidgeCV(MultiOutputMixin, LinearRegressor):
+    """Ridge regression with ``alpha`` chosen by cross-validation.
+
+    Leave-one-out, the default, is computed in closed form from one decomposition.
+
+    Parameters
+    ----------
+    alphas : array-like of shape (n_alphas,), default=(0.1, 1.0, 10.0)
+        The penalties to try. They must be positive for leave-one-out.
+    fit_intercept : bool, default=True
+        Whether to fit an intercept, which is not penalised.
+    scoring : str or callable, default=None
+        A scorer. ``None`` means the negative mean squared error for leave-one-out, and else R².
+    cv : int, splitter or iterable, default=None
+        The folds; ``None`` means leave-one-out.
+    gcv_mode : {"auto", "svd", "eigen"}, default=None
+        Ignored: the decomposition follows the shape and the conditioning of X.
+    store_cv_results : bool, default=False
+        Whether to keep ``cv_results_``. Only for leave-one-out.
+    alpha_per_target : bool, default=False
+        Whether each target gets its own alpha. Only for leave-one-out.
+
+    Attributes
+    ----------
+    alpha_ : float or ndarray of shape (n_targets,)
+        The chosen penalty.
+    best_score_ : float or ndarray of shape (n_targets,)
+        Its score.
+    cv_results_ : ndarray of shape (n_samples, n_alphas) or (n_samples, n_targets, n_alphas)
+        Each left-out row's weighted squared error or, with ``scoring``, its prediction.
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The coefficients.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The intercept.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if X was a frame.
+    """
+
+    _rules: ClassVar[params.Rules] = {
+        "alphas": params.ARRAY_LIKE | params.POSITIVE,
+        "fit_intercept": params.BOOLEAN,
+        "scoring": params.instance_of(str) | params.CALLABLE | params.NONE,
+        "cv": FOLDS,
+        "gcv_mode": params.one_of("auto", "svd", "eigen") | params.NONE,
+        "store_cv_results": params.BOOLEAN,
+        "alpha_per_target": params.BOOLEAN,
+    }
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        fit_intercept: bool = True,
+        scoring: Any = None,
+        cv: Any = None,
+        gcv_mode: str | None = None,
+        store_cv_results: bool = False,
+        alpha_per_target: bool = False,
+    ) -> None:
+        self.alphas = alphas
+        self.fit_intercept = fit_intercept
+        self.scoring = scoring
+        self.cv = cv
+        self.gcv_mode = gcv_mode
+        self.store_cv_results = store_cv_results
+        self.alpha_per_target = alpha_per_target
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        for name in ("store_cv_results", "alpha_per_target"):
+            if self.cv is not None and getattr(self, name):
+                raise ValueError(f"cv!=None and {name}=True are incompatible. Leave cv at None.")
+
+    @fit_method
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows.
+        y : array-like of shape (n_samples,) or (n_samples, n_targets)
+            The target.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        alphas = check_alphas(self.alphas, allow_zero=self.cv is not None)
+        problem, vector_target = check_regression(self, X, y, sample_weight)
+        self.__dict__.pop("cv_results_", None)
+        if self.cv is None:
+            self._leave_one_out(problem, alphas, vector_target)
+            return self
+        ridge = Ridge(fit_intercept=self.fit_intercept)
+        search = GridSearchCV(
+            ridge, {"alpha": alphas}, cv=self.cv, scoring=self.scoring, error_score="raise"
+        )
+        weights = {} if problem.weights is None else {"sample_weight": problem.weights}
+        best = search.fit(
+            problem.X, problem.y[:, 0] if vector_target else problem.y, **weights
+        ).best_estimator_
+        self.alpha_, self.best_score_ = best.alpha, search.best_score_
+        self.coef_, self.intercept_ = best.coef_, best.intercept_
+        return self
+
+    def _leave_one_out(self, problem: Regression, alphas: FloatArray, vector_target: bool) -> None:
+        spectrum = decompose(problem, alphas.min())
+        # A lone row has no others to be predicted from.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            residuals = spectrum.left_out_residuals(alphas)
+        n_targets = problem.y.shape[1]
+        separately = self.alpha_per_target and n_targets > 1
+        if self.scoring is None:
+            results = residuals**2 * problem.row_weights()[:, None, None]
+            scores = -results.mean(axis=0) if separately else -results.mean(axis=(0, 1))[None]
+        else:
+            results, scorer = problem.y[:, :, None] - residuals, get_scorer(self.scoring)
+            weights = {} if problem.weights is None else {"sample_weight": problem.weights}
+            groups: Any = range(n_targets) if separately or vector_target else [slice(None)]
+            scores = np.array(
+                [
+                    [
+                        scorer(_Echo(), results[:, group, at], problem.y[:, group], **weights)
+                        for at in range(len(alphas))
+                    ]
+                    for group in groups
+                ]
+            )
+
+        best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=1)
+        best_scores = scores[np.arange(len(best)), best]
+        self.alpha_ = alphas[best] if separately else float(alphas[best[0]])
+        self.best_score_ = best_scores if separately else float(best_scores[0])
+        if self.store_cv_results:
+            self.cv_results_ = (results[:, 0] if vector_target else results).astype(problem.X.dtype)
+        coef = spectrum.coef(alphas[best])
+        set_line(self, coef, spectrum.means, vector_target=vector_target, dtype=problem.X.dtype)

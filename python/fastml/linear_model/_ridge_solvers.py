@@ -1,0 +1,195 @@
+"""Ways to minimise ``|y - Xw|^2 + alpha |w|^2``. Each takes an alpha per target."""
+
+import dataclasses
+import warnings
+
+import numpy as np
+from scipy.linalg import lapack
+from sklearn.exceptions import ConvergenceWarning
+
+from fastml._base.memory import require_memory
+from fastml._base.moments import Moments
+from fastml._base.sparse import kernel_rows
+from fastml._base.types import FloatArray
+from fastml._core import linear
+from fastml.linear_model._conjugate_gradient import conjugate_gradient, inner
+from fastml.linear_model._descent import SquaredLoss
+from fastml.linear_model._penalty import Penalty
+from fastml.linear_model._regression import Regression
+from fastml.linear_model._triangle import Triangle, factorise, solve_least_norm
+
+# Beyond this condition number of the scaled system, a solution keeps fewer than about six digits.
+_MAX_CONDITION = 1e10
+# Conjugate gradients read sparse rows some tens of times, at the cost of many products in X'X.
+_PRODUCTS_PER_ENTRY = 1000
+# The residual goes this far below the tolerance, as its norm is not the one that users measure.
+_EXTRA_ACCURACY = 0.1
+
+
+def _solve_shifted(
+    matrix: FloatArray, targets: FloatArray, alphas: FloatArray
+) -> FloatArray | None:
+    """Solve ``(matrix + alpha I) w = target`` for each column; ``None`` if that is inaccurate."""
+    solutions = np.empty(targets.shape)
+    for alpha in set(alphas.tolist()):
+        diagonal = matrix.diagonal() + alpha
+        if not diagonal.min() > 0:
+            return None
+        scales = 1 / np.sqrt(diagonal)[:, None]
+        scaled = matrix * scales
+        scaled *= scales.T
+        np.fill_diagonal(scaled, 1)
+        norm = lapack.dlange("1", scaled.T)
+        factor, failed = lapack.dpotrf(scaled.T, lower=True, clean=False, overwrite_a=True)
+        if failed or not lapack.dpocon(factor, norm, uplo="L")[0] * _MAX_CONDITION > 1:
+            return None
+        same = alphas == alpha
+        solutions[:, same] = (
+            scales * lapack.dpotrs(factor, scales * targets[:, same], lower=True)[0]
+        )
+    return solutions
+
+
+def ridge_from_moments(summary: Moments, alphas: FloatArray) -> FloatArray:
+    """A row of coefficients per target. Directions lost in the rounding of the sums get zero."""
+    if (coef := _solve_shifted(summary.xx, summary.xy, alphas)) is not None:
+        return coef.T
+    scales = np.sqrt(summary.xx.diagonal())
+    divisors = np.where(scales > 0, scales, 1)
+    values, vectors = np.linalg.eigh(summary.xx / np.outer(divisors, divisors))
+    kept = values > 8 * len(values) * np.finfo(float).eps
+    roots, basis = np.sqrt(values[kept])[:, None], vectors.T[kept]
+    return _ridge_from_root(
+        roots * basis * scales, basis @ (summary.xy / divisors[:, None]) / roots, alphas
+    )
+
+
+def _ridge_from_root(root: FloatArray, targets: FloatArray, alphas: FloatArray) -> FloatArray:
+    """Ridge regression on the linearly independent rows of ``root``."""
+    U, values, Vt = np.linalg.svd(root, full_matrices=False)
+    coef: FloatArray = (targets.T @ U / (values + alphas[:, None] / values)) @ Vt
+    return coef
+
+
+def _ridge_from_triangle(triangle: Triangle, alphas: FloatArray) -> FloatArray:
+    width = triangle.n_features
+    coef = np.empty((len(alphas), width))
+    for alpha in set(alphas.tolist()):
+        if alpha == 0:
+            solutions = solve_least_norm(triangle).coef
+        elif len(triangle.factor) < width:
+            U, values, Vt = np.linalg.svd(triangle.factor[:, :width], full_matrices=False)
+            solutions = (triangle.factor[:, width:].T @ U * values / (values**2 + alpha)) @ Vt
+        else:
+            # The penalty is a row for each column, and those rows are free of rounding.
+            extra = np.sqrt(alpha) * np.eye(width, len(triangle.mean))
+            factor = np.linalg.qr(np.vstack([triangle.factor, extra]), mode="r")
+            penalised = dataclasses.replace(triangle, factor=factor, rounding=0.0)
+            solutions = solve_least_norm(penalised).coef
+        coef[alphas == alpha] = solutions[alphas == alpha]
+    return coef
+
+
+def row_products(problem: Regression, x_mean: FloatArray) -> FloatArray:
+    """The products of all pairs of centred rows, each scaled by the root of its weight."""
+    n_rows = len(problem.y)
+    require_memory(
+        24.0 * n_rows**2, f"A matrix of {n_rows} by {n_rows} products", "Use fewer rows."
+    )
+    if problem.is_sparse:
+        X = problem.X.astype(np.float64, copy=False)
+        along_mean = X @ x_mean - x_mean @ x_mean / 2
+        products: FloatArray = (X @ X.T).toarray() - along_mean - along_mean[:, None]
+    else:
+        centred = problem.X - x_mean
+        products = centred @ centred.T
+    if problem.weights is not None:
+        products *= np.sqrt(np.outer(problem.weights, problem.weights))
+    return products
+
+
+def coef_from_dual(problem: Regression, x_mean: FloatArray, dual: FloatArray) -> FloatArray:
+    """The combinations of the rows of ``row_products`` given by each column of ``dual``."""
+    dual = dual * np.sqrt(problem.row_weights())[:, None]
+    if problem.is_sparse:
+        return np.asarray(dual.T @ problem.X - np.outer(dual.sum(axis=0), x_mean))
+    return np.asarray(dual.T @ (problem.X - x_mean))
+
+
+def _ridge_by_gradients(
+    problem: Regression,
+    means: tuple[FloatArray, FloatArray],
+    alphas: FloatArray,
+    tol: float,
+    max_iter: int | None,
+) -> tuple[FloatArray, int]:
+    rows, weights, x_mean = kernel_rows(problem.X), problem.row_weights(), means[0]
+    ones, zeros = np.ones((len(weights), 1)), np.zeros_like(x_mean)
+
+    def scatter_times(vector: FloatArray) -> FloatArray:
+        line = np.append(vector, -inner(vector, x_mean))[None]
+        sums = linear.apply_hessian(rows, zeros, line, weights, ones, False)[0]
+        return np.asarray(sums[:-1] - sums[-1] * x_mean)
+
+    squares = linear.apply_hessian(rows, zeros, zeros[None], weights, ones, True)[0]
+    variances = np.maximum(squares - weights.sum() * x_mean**2, 1e-12 * squares)
+    # Scaling mends columns of unlike size. On smaller ones it would only spread the cluster of
+    # eigenvalues at alpha, and without a penalty it would change the norm that is least.
+    floor = np.mean(variances[squares > 0]) if squares.any() else 1.0
+    weighted = (problem.y - means[1]) * weights[:, None]
+    targets = (problem.X.T @ weighted).T - np.outer(weighted.sum(axis=0), x_mean)
+    coef, most_steps = np.empty(targets.shape), 1
+    for at, alpha in enumerate(alphas):
+        diagonal = np.maximum(variances, floor) + alpha if alpha > 0 else 1.0
+        coef[at], steps, converged = conjugate_gradient(
+            lambda vector, alpha=alpha: scatter_times(vector) + alpha * vector,  # type: ignore[misc]
+            lambda residual, diagonal=diagonal: residual / diagonal,  # type: ignore[misc]
+            targets[at],
+            max(_EXTRA_ACCURACY * tol, 1e-14),
+            max_iter or 10 * len(x_mean),
+        )
+        most_steps = max(most_steps, steps)
+        if not converged:
+            warnings.warn(
+                f"Conjugate gradients did not converge in {steps} steps. Raise max_iter or alpha.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+    return coef, most_steps
+
+
+def positive_ridge(
+    loss: SquaredLoss, alphas: FloatArray, tol: float, max_iter: int | None
+) -> FloatArray:
+    """A row of non-negative coefficients per target."""
+    coef = np.empty(loss.xy.T.shape)
+    for at, alpha in enumerate(alphas):
+        one = dataclasses.replace(loss, xy=loss.xy[:, [at]], yy=loss.yy[[at]])
+        path = one.descend(
+            Penalty(0.0, alpha), positive=True, tol=tol**2, max_iter=max_iter or 15000
+        )
+        coef[at] = path.coefs[0, 0]
+    return coef
+
+
+def solve_ridge(
+    problem: Regression, alphas: FloatArray, tol: float, max_iter: int | None
+) -> tuple[FloatArray, tuple[FloatArray, FloatArray], int]:
+    """By the fastest accurate way: a row of coefficients per target, the means, and the steps."""
+    if problem.suits_summary(_PRODUCTS_PER_ENTRY if problem.is_sparse else np.inf):
+        summary = problem.moments()
+        if (coef := _solve_shifted(summary.xx, summary.xy, alphas)) is not None:
+            return coef.T, (summary.x_mean, summary.y_mean), 1
+    else:
+        means = problem.means()
+        if problem.is_sparse:
+            coef, steps = _ridge_by_gradients(problem, means, alphas, tol, max_iter)
+            return coef, means, steps
+        targets = (problem.y - means[1]) * np.sqrt(problem.row_weights())[:, None]
+        with np.errstate(all="ignore"):
+            dual = _solve_shifted(row_products(problem, means[0]), targets, alphas)
+        if dual is not None:
+            return coef_from_dual(problem, means[0], dual), means, 1
+    triangle = factorise(problem.X, problem.y, problem.weights)
+    triangle = triangle if problem.fit_intercept else triangle.about_origin()
+    return _ridge_from_triangle(triangle, alphas), triangle.means, 1

@@ -1,0 +1,163 @@
+"""A triangular factor of the centred rows: a mergeable summary that does not square their condition."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+from scipy.linalg import lapack
+
+from fastml._base.moments import Moments, summarise
+from fastml._base.types import FloatArray, Matrix
+from fastml._base.validation import require_finite
+from fastml._core import moments
+
+# Sums of products keep about ten digits up to this condition number of the scaled scatter.
+_MAX_CONDITION = 1e6
+# Squares of numbers below this may have underflowed.
+_TINY = 1e-140
+# Rows are factorised in blocks of this many values, or of this many rows per column if more.
+_BLOCK_VALUES = 1 << 19
+_BLOCK_ROWS_PER_COLUMN = 16
+_REFLECTORS_PER_STEP = 32
+
+
+@dataclass(frozen=True)
+class Triangle:
+    """``factor.T @ factor`` is the scatter of the weighted rows of ``[X, y]``."""
+
+    n_rows: int
+    weight: float
+    mean: FloatArray
+    factor: FloatArray  # upper triangular, with at most as many rows as columns
+    n_features: int
+    rounding: float  # the relative spacing of the numbers in X
+
+    def merge(self, other: "Triangle") -> "Triangle":
+        """The summary of the rows of both."""
+        if self.weight == 0 or other.weight == 0:
+            return other if self.weight == 0 else self
+        weight = self.weight + other.weight
+        share, gap = other.weight / weight, other.mean - self.mean
+        factor = _qr(np.vstack([self.factor, other.factor, np.sqrt(self.weight * share) * gap]))
+        n_rows, rounding = self.n_rows + other.n_rows, max(self.rounding, other.rounding)
+        return Triangle(n_rows, weight, self.mean + share * gap, factor, self.n_features, rounding)
+
+    def about_origin(self) -> "Triangle":
+        """Zero means and the factor of the uncentred rows. Merge before this."""
+        factor = _qr(np.vstack([np.sqrt(self.weight) * self.mean, self.factor]))
+        mean = np.zeros_like(self.mean)
+        return Triangle(self.n_rows, self.weight, mean, factor, self.n_features, self.rounding)
+
+    @property
+    def means(self) -> tuple[FloatArray, FloatArray]:
+        """Those of X and of y."""
+        return self.mean[: self.n_features], self.mean[self.n_features :]
+
+
+def factorise(X: Matrix, y: FloatArray, weights: FloatArray | None) -> Triangle:
+    """Summarise rows: from their sums of products where those are accurate, and else by QR.
+
+    Raises ``ValueError`` if a row that counts is not finite.
+    """
+    y = y[:, None] if y.ndim == 1 else y
+    (n_rows, n_features), width = X.shape, X.shape[1] + y.shape[1]
+    rounding = float(np.finfo(X.dtype).eps)
+    if n_rows > width or n_rows == 0:
+        summary = summarise(X, y, weights)
+        if (factor := _cholesky_factor(summary)) is not None:
+            return Triangle(
+                summary.n_rows, summary.weight, summary.mean, factor, n_features, rounding
+            )
+
+    weights = np.ones(n_rows) if weights is None else weights
+    kept = np.flatnonzero(weights)
+    size = max(_BLOCK_VALUES // width, _BLOCK_ROWS_PER_COLUMN * width)
+    blocks = (kept[first : first + size] for first in range(0, len(kept), size))
+    empty = Triangle(0, 0.0, np.zeros(width), np.zeros((0, width)), n_features, rounding)
+    parts = (_factorise_block(X[rows], y[rows], weights[rows], rounding) for rows in blocks)
+    return functools.reduce(Triangle.merge, parts, empty)
+
+
+def _cholesky_factor(summary: Moments) -> FloatArray | None:
+    spread = np.sqrt(np.maximum(summary.scatter.diagonal(), 0))
+    sizes = np.abs(summary.mean) + spread
+    varies = np.flatnonzero(spread)
+    if len(varies) == 0 or ((sizes > 0) & (sizes < _TINY)).any():
+        return None
+    correlation = summary.scatter[np.ix_(varies, varies)] / np.outer(spread[varies], spread[varies])
+    upper, failed = lapack.dpotrf(correlation)
+    norm = np.abs(correlation).sum(axis=0).max()
+    if failed or lapack.dpocon(upper, norm)[0] * _MAX_CONDITION < 1:
+        return None
+    factor = np.zeros_like(summary.scatter)
+    factor[np.ix_(varies, varies)] = upper * spread[varies]
+    return factor
+
+
+def _factorise_block(X: Matrix, y: FloatArray, weights: FloatArray, rounding: float) -> Triangle:
+    require_finite(X)
+    rows = np.hstack([X.toarray() if scipy.sparse.issparse(X) else X, y])
+    shift = moments.estimate_mean(rows := np.ascontiguousarray(rows), weights)
+    # Eliminating a first column of ones centres the others.
+    stacked = np.empty((len(rows), rows.shape[1] + 1), order="F")
+    stacked[:, 0] = 1
+    np.subtract(rows, shift, out=stacked[:, 1:])
+    stacked *= np.sqrt(weights)[:, None]
+    factor = _qr(stacked)
+    mean = shift + factor[0, 1:] / factor[0, 0]
+    return Triangle(len(rows), weights.sum(), mean, factor[1:, 1:], X.shape[1], rounding)
+
+
+def _qr(rows: FloatArray) -> FloatArray:
+    size = min(rows.shape)
+    packed = lapack.dgeqrt(min(size, _REFLECTORS_PER_STEP), rows, overwrite_a=True)[0]
+    return np.triu(packed[:size])
+
+
+@dataclass(frozen=True)
+class LeastNorm:
+    """The least-squares solution of least norm."""
+
+    coef: FloatArray  # (targets, features)
+    rank: int
+    # The coefficients' covariance is the residual variance times ``spread @ spread.T``.
+    spread: FloatArray
+    residual_norms: FloatArray
+
+
+def solve_least_norm(triangle: Triangle) -> LeastNorm:
+    """Solve, taking as zero what rounding the entries of X could have caused.
+
+    Columns are scaled by their uncentred norms, because that is what their rounding follows.
+    """
+    width = triangle.n_features
+    R, targets = triangle.factor[:, :width], triangle.factor[:, width:]
+    scales = np.hypot(np.hypot.reduce(R, axis=0), np.sqrt(triangle.weight) * triangle.means[0])
+    scales[scales == 0] = 1
+    arithmetic = 2 * np.finfo(float).eps * (np.sqrt(width) + np.sqrt(triangle.n_rows))
+    noise = max(triangle.rounding / 2, arithmetic)
+
+    if len(R) >= width:
+        inverse, singular = lapack.dtrtri(R[:width] / scales)
+        # The inverse's Frobenius norm bounds the smallest singular value from below.
+        if not singular and np.hypot.reduce(inverse, axis=None) * noise < 1:
+            coef = scipy.linalg.solve_triangular(R[:width], targets[:width], check_finite=False)
+            residuals = np.hypot.reduce(targets[width:], axis=0)
+            return LeastNorm(coef.T, width, inverse / scales[:, None], residuals)
+
+    U, values, Vt = np.linalg.svd(R / scales, full_matrices=False)
+    rank = int(np.count_nonzero(values > noise))
+    U, values, Vt = U[:, :rank], values[:rank], Vt[:rank]
+    # The solution lies in the row space of the unscaled matrix. QR finds a basis of that
+    # accurately if the largest rows come first. Constant columns stay out, and get exact zeros.
+    order = np.argsort(-scales, kind="stable")
+    order = order[R.any(axis=0)[order]]
+    spread = np.zeros((width, rank))
+    if rank:
+        basis, upper = np.linalg.qr((Vt * scales).T[order])
+        spread[order] = scipy.linalg.solve_triangular(upper, basis.T).T / values
+    explained = U.T @ targets
+    residuals = np.hypot.reduce(targets - U @ explained, axis=0)
+    return LeastNorm((spread @ explained).T, rank, spread, residuals)

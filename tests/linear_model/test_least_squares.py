@@ -1,0 +1,138 @@
+import numpy as np
+import pytest
+import scipy.optimize
+import scipy.sparse
+import sklearn.linear_model
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+from fastml._base.protocols import Summarisable
+from fastml.linear_model import ElasticNet, Lasso, LinearRegression, Ridge, RidgeClassifier
+
+NIST = ["norris", "pontius", "noint1", "noint2", "filip", "longley"] + [
+    f"wampler{n}" for n in range(1, 6)
+]
+
+
+@pytest.mark.parametrize("name", NIST)
+def test_certified_digits(data_dir, name):
+    data = np.load(data_dir / f"nist_{name}.npz")
+    model = LinearRegression(fit_intercept=bool(data["fit_intercept"])).fit(data["X"], data["y"])
+    first = int(not model.fit_intercept)
+    coef = np.r_[model.intercept_, model.coef_][first:]
+    assert_allclose(coef, data["certified"], rtol=1e-5 if name == "wampler5" else 1e-7)
+    errors = np.r_[model.intercept_stderr_, model.coef_stderr_][first:]
+    noiseless = data["certified_residual_sd"] == 0
+    assert_allclose(errors, data["certified_sd"], rtol=1e-6, atol=1e-8 * noiseless)
+    assert_allclose(
+        model.residual_std_, data["certified_residual_sd"], rtol=1e-6, atol=1e-8 * noiseless
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("model", [LinearRegression(), Ridge(0.0)])
+def test_dependent_columns_get_the_least_norm(model, dtype):
+    t = np.arange(5) / 10
+    model.fit(np.column_stack([t, t + 7]).astype(dtype), 2 * t)
+    assert_allclose([*model.coef_, model.intercept_], [1, 1, -7], rtol=1e3 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("shape", [(200, 6), (8, 20), (40000, 15)])
+@pytest.mark.parametrize("dependent", [False, True])
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_matches_the_pseudoinverse(shape, dependent, fit_intercept):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(2, size=shape) * rng.uniform(1, 9, shape[1]), rng.normal(size=(shape[0], 2))
+    weights = rng.integers(0, 4, len(X)) / 2
+    if dependent:
+        X[:, 0], X[:, 1] = X[:, 2] - 3 * X[:, 3], 0.1
+    model = LinearRegression(fit_intercept=fit_intercept).fit(X, y, weights)
+    means = [fit_intercept * np.average(part, axis=0, weights=weights) for part in (X, y)]
+    A, b = (
+        (part - mean) * np.sqrt(weights)[:, None] for part, mean in zip((X, y), means, strict=True)
+    )
+    inverse = np.linalg.pinv(A, rcond=1e-10)
+    assert_allclose(model.coef_.T, inverse @ b, atol=1e-10)
+    assert_allclose(model.intercept_, means[1] - means[0] @ inverse @ b, atol=1e-10)
+    assert model.rank_ == round(np.trace(inverse @ A))
+    assert_allclose(
+        model.singular_, np.linalg.svd(A, compute_uv=False)[: len(model.singular_)], atol=1e-8
+    )
+    freedom = np.count_nonzero(weights) - model.rank_ - fit_intercept
+    noise = np.linalg.norm(b - A @ inverse @ b, axis=0) / np.sqrt(freedom or np.nan)
+    assert_allclose(
+        model.coef_stderr_, np.outer(noise, np.linalg.norm(inverse, axis=1)), atol=1e-10
+    )
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 1.7e9), (1e-9, 0), (1e-200, 0), (1e100, 0)])
+def test_extreme_columns(scale, offset):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 9, (50, 2)).astype(float)
+    model = LinearRegression().fit(
+        X * [scale, 1] + [offset, 0], X @ [3, 5] + rng.normal(size=50) * 1e-9
+    )
+    assert_allclose(model.coef_ * [scale, 1], [3, 5], rtol=1e-8)
+
+
+def test_positive():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(40, 8)), rng.normal(size=40)
+    expected, _ = scipy.optimize.nnls(X - X.mean(axis=0), y - y.mean())
+    assert_allclose(LinearRegression(positive=True).fit(X, y).coef_, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("width", [10, 150])
+def test_sparse_matches_dense(width):
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.random_array((400, width), density=0.1, rng=rng)
+    y, weights = rng.normal(size=400), rng.random(400)
+    sparse, dense = (LinearRegression(tol=1e-12).fit(rows, y, weights) for rows in (X, X.toarray()))
+    assert_allclose(sparse.predict(X), dense.predict(X), atol=1e-8)
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+@pytest.mark.parametrize(
+    "model",
+    [
+        LinearRegression(),
+        Ridge(),
+        Ridge(0.0),
+        Ridge(positive=True),
+        ElasticNet(0.01),
+        RidgeClassifier(class_weight="balanced"),
+    ],
+)
+def test_merged_summaries_give_the_same_fit(model, fit_intercept):
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.normal(3, size=(90, 5)), np.sort(rng.integers(0, 3, 90)), rng.random(90)
+    X[:, 4] = 2 * X[:, 3]
+    whole = clone(model).set_params(fit_intercept=fit_intercept).fit(X, y, weights)
+    merged = clone(whole)
+    assert isinstance(merged, Summarisable)
+    merged.classes_ = np.arange(3)
+    empty, few, rest = (merged._summarise(X[s], y[s], weights[s]) for s in np.s_[:0, :2, 2:])
+    merged._solve(empty.merge(few).merge(rest))
+    assert_allclose(merged.coef_, whole.coef_, atol=1e-9)
+    assert_allclose(merged.intercept_, whole.intercept_, atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), Ridge(), Lasso(0.01)])
+@pytest.mark.parametrize("shape", [(60, 6), (10, 200)])
+def test_layout_and_constant_columns(model, shape):
+    rng = np.random.default_rng(0)
+    A, y = rng.normal(size=shape), rng.normal(size=shape[0])
+    A[:, 0] = 0.1
+    view = A[::-1, ::2]
+    view.flags.writeable = False
+    coef = model.fit(view, y).coef_
+    assert coef[0] == 0
+    assert (model.fit(view.copy(), y).coef_ == coef).all()
+    peer = getattr(sklearn.linear_model, type(model).__name__)(**model.get_params())
+    assert_allclose(
+        coef,
+        peer.set_params(tol=1e-12, **({"max_iter": 10**5} if hasattr(peer, "max_iter") else {}))
+        .fit(view, y)
+        .coef_,
+        atol=1e-4,
+    )
