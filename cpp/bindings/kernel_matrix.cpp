@@ -62,6 +62,7 @@ pairwise::KernelMatrix kernel_matrix(py::handle left, py::handle right, py::hand
       formula.attr("coef0").cast<double>(),
       formula.attr("degree").cast<Index>(),
   };
+  matrix.survey();
   return matrix;
 }
 

@@ -2,15 +2,11 @@
 #include <vector>
 
 #include "pairwise/kernel_columns.hpp"
+#include "pairwise/panel_math.hpp"
 #include "simd/row_math.hpp"
 
 namespace fastml::pairwise {
 namespace {
-
-// Up to this depth, taking differences costs no more than correcting dot products does.
-constexpr Index kMaxDirectDepth = 16;
-// Any point amid the rows keeps their norms small, so the mean of a few will do.
-constexpr Index kCentreSample = 64;
 
 // The rows hold Stored, and are folded in T.
 template <class Stored, class T>
@@ -20,56 +16,68 @@ class DenseColumns final : public KernelColumns {
       : left_(std::get<MatrixView<const Stored>>(matrix.left)),
         right_(std::get<MatrixView<const Stored>>(matrix.right)),
         link_(matrix.link),
-        from_dots_(matrix.fold == Fold::squared_distance && left_.cols > kMaxDirectDepth),
+        from_dots_(!matrix.centre.empty()),
+        skips_zeros_(matrix.skips_zeros()),
         fold_(from_dots_ ? Fold::dot : matrix.fold),
         centre_(left_.cols) {
-    if (from_dots_) find_centre();
+    std::ranges::copy(matrix.centre, centre_.begin());
   }
 
   void select(std::span<const Index> columns) override {
+    const Index count = std::ssize(columns), depth = right_.cols, lanes = tile_.lanes;
     columns_.assign(columns.begin(), columns.end());
-    const Index count = std::ssize(columns), depth = right_.cols;
-    packed_.pack(count, depth,
-                 [rows = right_, at = columns.data(), centre = centre_.data()](Index j, Index k) {
-                   return rows(at[j], k) - centre[k];
-                 });
-    if (!from_dots_) return;
     norms_.resize(count);
-    parallel_blocks(count, kReferenceBlock, threads_for(0.1 * count * depth), [&](Range part, int) {
-      Buffer<T> centred(depth);
-      for (Index j = part.begin; j < part.end; ++j) {
-        norms_[j] = centre_row(right_.row(columns[j]), centred.data());
+    packed_.resize(count, depth);
+    parallel_blocks(count, simd::kPanelMultiple, layout_threads(count), [&](Range part, int) {
+      Buffer<T> centred(lanes * depth);
+      for (Index first = part.begin; first < part.end; first += lanes) {
+        const Index rows = std::min(lanes, part.end - first);
+        for (Index i = 0; i < rows; ++i) {
+          norms_[first + i] = centre_row(right_.row(columns[first + i]), &centred[i * depth]);
+        }
+        panels_.transpose(centred.data(), rows, depth, packed_.start_of(first), tile_.panel_width);
       }
     });
   }
 
-  void fill(std::span<const Index> rows, Range range, MatrixView<double> out,
+  void prepare(std::span<const Index> indices, KernelRows& rows) const override {
+    const Index count = std::ssize(indices), depth = left_.cols;
+    KernelColumns::prepare(indices, rows);
+    rows.norms.resize(count);
+    values_of(rows).ensure(count * depth);
+    if (skips_zeros_) {
+      rows.offsets.ensure(count * depth);
+      rows.counts.resize(count);
+    }
+    parallel_blocks(count, kRowsPerItem, layout_threads(count), [&](Range part, int) {
+      for (Index i = part.begin; i < part.end; ++i) {
+        T* values = &values_of(rows)[i * depth];
+        rows.norms[i] = centre_row(left_.row(indices[i]), values);
+        if (!skips_zeros_) continue;
+        rows.counts[i] =
+            panels_.list_nonzeros(values, depth, tile_.panel_width, &rows.offsets[i * depth]);
+      }
+    });
+  }
+
+  void fill(const KernelRows& rows, Range part, Range range, MatrixView<double> out,
             TileScratch& scratch) const override {
-    const Index count = std::ssize(rows), depth = left_.cols, width = range.size();
-    Buffer<T>& gathered = rows_buffer(scratch);
-    gathered.ensure(count * depth);
-    double row_norms[kQueryBlock];
-    for (Index i = 0; i < count; ++i) {
-      row_norms[i] = centre_row(left_.row(rows[i]), &gathered[i * depth]);
-    }
-
-    const MatrixView<const T> queries{gathered.data(), count, depth};
+    const Index width = range.size();
     if constexpr (kNarrow) {
-      scratch.narrow_values.ensure(count * kReferenceBlock);
-      packed_.fold(fold_, queries, range,
-                   {scratch.narrow_values.data(), count, width, kReferenceBlock});
+      scratch.narrow_values.ensure(part.size() * kReferenceBlock);
+      fold(rows, part, range, {scratch.narrow_values.data(), part.size(), width, kReferenceBlock});
     } else {
-      packed_.fold(fold_, queries, range, out);
+      fold(rows, part, range, out);
     }
-
-    for (Index i = 0; i < count; ++i) {
+    for (Index i = 0; i < part.size(); ++i) {
       if (kNarrow) math_.widen(&scratch.narrow_values[i * kReferenceBlock], out.row(i), width);
       if (from_dots_) {
-        dots_to_distances<T>(
-            math_, std::span(out.row(i), width), row_norms[i], &norms_[range.begin], [&](Index j) {
-              return row_math_.squared_distance(left_.row(rows[i]),
-                                                right_.row(columns_[range.begin + j]), depth);
-            });
+        const auto direct = [&](Index j) {
+          return row_math_.squared_distance(left_.row(rows.indices[part.begin + i]),
+                                            right_.row(columns_[range.begin + j]), left_.cols);
+        };
+        dots_to_distances<T>(math_, std::span(out.row(i), width), rows.norms[part.begin + i],
+                             &norms_[range.begin], direct);
       }
       math_.apply_link(link_, out.row(i), width);
     }
@@ -77,12 +85,16 @@ class DenseColumns final : public KernelColumns {
 
  private:
   static constexpr bool kNarrow = std::is_same_v<T, float>;
+  static constexpr Index kRowsPerItem = 32;
 
-  static Buffer<T>& rows_buffer(TileScratch& scratch) {
+  // The rows are scattered, so each value costs several operations' time.
+  int layout_threads(Index rows) const { return threads_for(8.0 * rows * left_.cols); }
+
+  static auto& values_of(auto& rows) {
     if constexpr (kNarrow) {
-      return scratch.narrow_rows;
+      return rows.narrow;
     } else {
-      return scratch.wide_rows;
+      return rows.wide;
     }
   }
 
@@ -96,21 +108,33 @@ class DenseColumns final : public KernelColumns {
     }
   }
 
-  void find_centre() {
-    const Index count = std::min(kCentreSample, left_.rows);
-    std::vector<double> mean(left_.cols);
-    for (Index i = 0; i < count; ++i) {
-      row_math_.add_scaled(mean.data(), 1.0 / count, left_.row(i * left_.rows / count), left_.cols);
-    }
-    std::ranges::copy(mean, centre_.begin());
+  void fold(const KernelRows& rows, Range part, Range range, MatrixView<T> out) const {
+    const Index depth = left_.cols;
+    const T* values = &values_of(rows)[part.begin * depth];
+    if (!skips_zeros_) return packed_.fold(fold_, {values, part.size(), depth}, range, out);
+    panels_.dot_listed({
+        .rows = part.size(),
+        .cols = range.size(),
+        .depth = depth,
+        .values = values,
+        .offsets = &rows.offsets[part.begin * depth],
+        .counts = &rows.counts[part.begin],
+        .panels = packed_.start_of(range.begin),
+        .panel_width = tile_.panel_width,
+        .out = out.data,
+        .out_stride = out.stride,
+    });
   }
 
+  const simd::TileRoutines<T>& tile_ = simd::routines<simd::TileTable, T>();
+  const simd::PanelRoutines<T>& panels_ = simd::routines<simd::PanelTable, T>();
   const simd::KernelMath& math_ = simd::routines<simd::KernelMath>();
   const simd::RowMath<Stored>& row_math_ = simd::routines<simd::RowMathTable, Stored>();
   MatrixView<const Stored> left_;
   MatrixView<const Stored> right_;
   Link link_;
   bool from_dots_;  // whether squared distances come from the dot products of centred rows
+  bool skips_zeros_;
   Fold fold_;
   std::vector<T> centre_;
   std::vector<Index> columns_;
@@ -128,10 +152,10 @@ class PrecomputedColumns final : public KernelColumns {
     columns_.assign(columns.begin(), columns.end());
   }
 
-  void fill(std::span<const Index> rows, Range range, MatrixView<double> out,
+  void fill(const KernelRows& rows, Range part, Range range, MatrixView<double> out,
             TileScratch&) const override {
-    for (Index i = 0; i < std::ssize(rows); ++i) {
-      const Stored* row = entries_.row(rows[i]);
+    for (Index i = 0; i < part.size(); ++i) {
+      const Stored* row = entries_.row(rows.indices[part.begin + i]);
       for (Index j = 0; j < range.size(); ++j) out(i, j) = row[columns_[range.begin + j]];
     }
   }

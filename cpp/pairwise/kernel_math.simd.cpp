@@ -60,6 +60,53 @@ FASTML_INLINE V power(V base, Index exponent) {
   return result;
 }
 
+#if defined(__AVX512F__)
+
+// With a table in registers, 2^t = 2^(n/16) 2^r needs only
+// a short series. The error is of the size that rounding gamma v causes anyway.
+void decay(double* values, Index count, double gamma) {
+  static constexpr double kSixteenths[] = {
+      0x1.0000000000000p+0, 0x1.0b5586cf9890fp+0, 0x1.172b83c7d517bp+0, 0x1.2387a6e756238p+0,
+      0x1.306fe0a31b715p+0, 0x1.3dea64c123422p+0, 0x1.4bfdad5362a27p+0, 0x1.5ab07dd485429p+0,
+      0x1.6a09e667f3bcdp+0, 0x1.7a11473eb0187p+0, 0x1.8ace5422aa0dbp+0, 0x1.9c49182a3f090p+0,
+      0x1.ae89f995ad3adp+0, 0x1.c199bdd85529cp+0, 0x1.d5818dcfba487p+0, 0x1.ea4afa2a490dap+0};
+  // Adding this leaves the nearest sixteenth in the low bits of the mantissa.
+  constexpr double kRounder = 0x1.8p48;
+  // Smaller powers become 0, which spares later arithmetic the cost of denormals.
+  constexpr double kLowestPower = -1020;
+  constexpr double kLn2 = 0.6931471805599453;
+  constexpr double c1 = kLn2, c2 = c1 * kLn2 / 2, c3 = c2 * kLn2 / 3, c4 = c3 * kLn2 / 4,
+                   c5 = c4 * kLn2 / 5, c6 = c5 * kLn2 / 6;
+  const V low = load(kSixteenths), high = load(kSixteenths + kWide);
+  const double rate = max(gamma / -kLn2, -__DBL_MAX__);
+  transform(values, count, [&](V v) -> V {
+    const V t = v * rate;
+    const V shifted = t + kRounder;
+    const V rounded = shifted - kRounder;
+    const V r = t - rounded;
+    const V series = 1 + r * (c1 + r * (c2 + r * (c3 + r * (c4 + r * (c5 + r * c6)))));
+    const V fraction = _mm512_permutex2var_pd(low, (__m512i)shifted, high);
+    const __mmask8 normal = _mm512_cmp_pd_mask(t, broadcast(kLowestPower), _CMP_NLT_UQ);
+    return _mm512_maskz_scalef_pd(normal, series * fraction, rounded);
+  });
+}
+
+#else
+
+void decay(double* values, Index count, double gamma) {
+  constexpr int kInStep = kVectorRegisters / 4;
+  Index j = 0;
+  for (; j + kInStep * kWide <= count; j += kInStep * kWide) {
+    V x[kInStep];
+    for (int v = 0; v < kInStep; ++v) x[v] = load(values + j + v * kWide) * -gamma;
+    exp_each(x);
+    for (int v = 0; v < kInStep; ++v) store(values + j + v * kWide, x[v]);
+  }
+  transform(values + j, count - j, [=](V v) { return exp(v * -gamma); });
+}
+
+#endif
+
 void apply_link(const pairwise::Link& link, double* values, Index count) {
   const double gamma = link.gamma, coef0 = link.coef0;
   const Index degree = link.degree;
@@ -69,7 +116,7 @@ void apply_link(const pairwise::Link& link, double* values, Index count) {
     case pairwise::LinkKind::root:
       return transform(values, count, [](V v) { return sqrt(v); });
     case pairwise::LinkKind::decay:
-      return transform(values, count, [=](V v) { return exp(v * -gamma); });
+      return decay(values, count, gamma);
     case pairwise::LinkKind::power:
       return transform(values, count, [=](V v) { return power(v * gamma + coef0, degree); });
     case pairwise::LinkKind::tanh:

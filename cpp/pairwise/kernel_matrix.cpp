@@ -9,7 +9,13 @@ namespace {
 
 // In units of one dense multiply-add.
 constexpr double kLinkCost = 16;
-constexpr double kSparseValueCost = 4;
+constexpr double kListedValueCost = 3;
+constexpr double kSparseValueCost = 8;
+
+// Up to this depth, taking differences costs no more than correcting dot products does.
+constexpr Index kMaxDirectDepth = 16;
+// Any point amid the rows keeps their norms small, so a few rows will do.
+constexpr Index kSurveyedRows = 32;
 
 // Enough rows to repay laying out a block of columns.
 constexpr Index kRowsPerItem = 16 * kQueryBlock;
@@ -18,7 +24,51 @@ Index row_count(const AnyRows& rows) {
   return std::visit([](const auto& view) { return view.rows; }, rows);
 }
 
+// The value that most of the sampled rows have in each column, if there is one (Boyer and Moore's
+// vote), and otherwise their mean. Centring on it makes a scaled one-hot column mostly zero again.
+template <class T>
+std::vector<double> find_centre(MatrixView<const T> sample) {
+  std::vector<double> centre(sample.cols);
+  for (Index k = 0; k < sample.cols; ++k) {
+    double sum = 0;
+    T leader = 0;
+    Index lead = 0, votes = 0;
+    for (Index i = 0; i < sample.rows; ++i) {
+      sum += sample(i, k);
+      leader = lead == 0 ? sample(i, k) : leader;
+      lead += sample(i, k) == leader ? 1 : -1;
+    }
+    for (Index i = 0; i < sample.rows; ++i) votes += sample(i, k) == leader;
+    centre[k] = 2 * votes >= sample.rows ? leader : static_cast<T>(sum / sample.rows);
+  }
+  return centre;
+}
+
+template <class T>
+void survey_rows(KernelMatrix& matrix, MatrixView<const T> rows) {
+  const bool centred = matrix.fold == Fold::squared_distance;
+  if (rows.rows == 0 || rows.cols <= kMaxDirectDepth || !(centred || matrix.fold == Fold::dot))
+    return;
+  const Index count = std::min(kSurveyedRows, rows.rows);
+  const MatrixView<const T> sample{rows.data, count, rows.cols, rows.rows / count * rows.stride};
+  if (centred) matrix.centre = find_centre(sample);
+  Index nonzero = 0;
+  for (Index i = 0; i < count; ++i) {
+    for (Index k = 0; k < rows.cols; ++k)
+      nonzero += sample(i, k) != (centred ? matrix.centre[k] : 0);
+  }
+  matrix.density = 1.0 * nonzero / (count * rows.cols);
+}
+
+void survey_rows(KernelMatrix&, const CsrView<double>&) {}
+
 }  // namespace
+
+void KernelMatrix::survey() {
+  std::visit([&](const auto& view) { survey_rows(*this, view); }, left);
+}
+
+bool KernelMatrix::skips_zeros() const { return density * kListedValueCost < 1; }
 
 Index KernelMatrix::rows() const { return row_count(left); }
 
@@ -29,16 +79,29 @@ double KernelMatrix::entry_cost() const {
   if (const auto* sparse = std::get_if<CsrView<double>>(&left)) {
     return kLinkCost + kSparseValueCost * sparse->stored() / std::max<Index>(sparse->rows, 1);
   }
-  return kLinkCost + std::visit([](const auto& view) { return view.cols; }, left);
+  const Index depth = std::visit([](const auto& view) { return view.cols; }, left);
+  return kLinkCost + depth * std::min(1.0, density * kListedValueCost);
 }
 
-MatrixView<double> KernelColumns::read(std::span<const Index> rows, Range range,
+MatrixView<double> KernelColumns::read(const KernelRows& rows, Range part, Range range,
                                        TileScratch& scratch) const {
-  const Index count = std::ssize(rows), stride = round_up(range.size(), simd::kPanelMultiple);
-  scratch.values.ensure(count * stride);
-  const MatrixView<double> out{scratch.values.data(), count, range.size(), stride};
-  fill(rows, range, out, scratch);
+  const Index stride = round_up(range.size(), simd::kPanelMultiple);
+  scratch.values.ensure(part.size() * stride);
+  const MatrixView<double> out{scratch.values.data(), part.size(), range.size(), stride};
+  fill(rows, part, range, out, scratch);
   return out;
+}
+
+KernelReader::KernelReader(const KernelMatrix& matrix) : columns_(make_columns(matrix)) {}
+
+void KernelReader::select(Range columns) {
+  columns_->select(consecutive(columns));
+  width_ = columns.size();
+}
+
+MatrixView<double> KernelReader::read(Range rows) {
+  columns_->prepare(consecutive(rows), rows_);
+  return columns_->read(rows_, {0, rows.size()}, {0, width_}, scratch_);
 }
 
 std::vector<Index> consecutive(Range range) {
@@ -56,21 +119,16 @@ template <class T>
 void write_matrix(const KernelMatrix& matrix, MatrixView<T> out) {
   const Index col_blocks = ceil_div(out.cols, kReferenceBlock);
   const int threads = threads_for(matrix.entry_cost() * out.rows * out.cols / 4);
-  PerWorker<TileScratch> scratch(threads);
-  PerWorker<std::unique_ptr<KernelColumns>> columns(threads);
+  PerWorker<KernelReader> readers(threads, matrix);
   parallel_for(ceil_div(out.rows, kRowsPerItem) * col_blocks, threads, [&](Index item, int worker) {
-    const Index first_col = item % col_blocks * kReferenceBlock;
-    const Index width = std::min(kReferenceBlock, out.cols - first_col);
+    const Index col = item % col_blocks * kReferenceBlock;
     const Index first_row = item / col_blocks * kRowsPerItem;
     const Index end_row = std::min(out.rows, first_row + kRowsPerItem);
-    if (!columns[worker]) columns[worker] = make_columns(matrix);
-    columns[worker]->select(consecutive({first_col, first_col + width}));
+    readers[worker].select({col, std::min(out.cols, col + kReferenceBlock)});
     for (Index row = first_row; row < end_row; row += kQueryBlock) {
       check_cancelled();
-      const auto rows = consecutive({row, std::min(end_row, row + kQueryBlock)});
-      const MatrixView<double> tile = columns[worker]->read(rows, {0, width}, scratch[worker]);
-      for (Index i = 0; i < tile.rows; ++i)
-        std::copy_n(tile.row(i), width, &out(row + i, first_col));
+      const auto tile = readers[worker].read({row, std::min(end_row, row + kQueryBlock)});
+      for (Index i = 0; i < tile.rows; ++i) std::copy_n(tile.row(i), tile.cols, &out(row + i, col));
     }
   });
 }

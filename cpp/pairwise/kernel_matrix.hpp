@@ -28,17 +28,38 @@ struct KernelMatrix {
   // Whether `left`, dense, holds the entries themselves.
   bool precomputed = false;
 
+  // Set by survey(). Squared distances of wide dense rows come from the dot products of the rows
+  // less this point; otherwise it is empty.
+  std::vector<double> centre;
+  // Set by survey(): about what share of the dense values that enter dot products is not zero.
+  double density = 1;
+
+  // Looks at a few left rows, to choose how to compute. Call it once, before anything else.
+  void survey();
+
   Index rows() const;
   Index cols() const;
+  // Whether dot products of dense rows are faster if they skip zeros.
+  bool skips_zeros() const;
   // About how many operations an entry takes.
   double entry_cost() const;
+};
+
+// Some rows of a KernelMatrix, laid out by KernelColumns::prepare.
+struct KernelRows {
+  std::vector<Index> indices;
+  std::vector<double> norms;
+  // Dense values, in the type that they are folded in.
+  Buffer<double> wide;
+  Buffer<float> narrow;
+  // If zeros are skipped: where the other values belong in a panel, and how many each row has.
+  Buffer<Index> offsets;
+  std::vector<Index> counts;
 };
 
 // Working memory of one thread.
 struct TileScratch {
   Buffer<double> values;
-  Buffer<double> wide_rows;
-  Buffer<float> narrow_rows;
   Buffer<float> narrow_values;
 };
 
@@ -49,12 +70,17 @@ class KernelColumns {
 
   // From now on, column j is right row columns[j].
   virtual void select(std::span<const Index> columns) = 0;
+  // Lays out left rows, to be read against any columns of the same matrix.
+  virtual void prepare(std::span<const Index> indices, KernelRows& rows) const {
+    rows.indices.assign(indices.begin(), indices.end());
+  }
 
-  // The entries of at most kQueryBlock rows, in `scratch`. `range` is one of the blocks of
-  // kReferenceBlock that cover the columns. Threads may read at the same time.
-  MatrixView<double> read(std::span<const Index> rows, Range range, TileScratch& scratch) const;
+  // The entries of a part of `rows`, in `scratch`. `range` is one of the blocks of kReferenceBlock
+  // that cover the columns. Threads may read at the same time.
+  MatrixView<double> read(const KernelRows& rows, Range part, Range range,
+                          TileScratch& scratch) const;
   // The same, written to `out`.
-  virtual void fill(std::span<const Index> rows, Range range, MatrixView<double> out,
+  virtual void fill(const KernelRows& rows, Range part, Range range, MatrixView<double> out,
                     TileScratch& scratch) const = 0;
 };
 
@@ -63,6 +89,23 @@ std::vector<Index> consecutive(Range range);
 
 // `matrix` must outlive the result.
 std::unique_ptr<KernelColumns> make_columns(const KernelMatrix& matrix);
+
+// One thread's way through a KernelMatrix: down a block of consecutive columns at a time.
+class KernelReader {
+ public:
+  explicit KernelReader(const KernelMatrix& matrix);
+
+  // At most kReferenceBlock of them.
+  void select(Range columns);
+  // The result is valid until the next call.
+  MatrixView<double> read(Range rows);
+
+ private:
+  std::unique_ptr<KernelColumns> columns_;
+  Index width_ = 0;
+  KernelRows rows_;
+  TileScratch scratch_;
+};
 
 // Writes out the whole matrix.
 template <class T>

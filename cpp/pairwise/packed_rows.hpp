@@ -48,6 +48,11 @@ class PackedRows {
     }
   }
 
+  // Feature 0 of a row; its other features follow, panel_width apart. A caller that writes here
+  // pads the last rows with numbers to a whole vector.
+  T* start_of(Index row) { return values_.data() + offset_of(row); }
+  const T* start_of(Index row) const { return values_.data() + offset_of(row); }
+
   Index rows() const { return rows_; }
   Index depth() const { return depth_; }
 
@@ -77,6 +82,11 @@ class PackedRows {
   static constexpr Index kValuesPerItem = 1 << 14;
   // Transposing this many features at a time keeps what is written in the first-level cache.
   static constexpr Index kTransposeDepth = 64;
+
+  Index offset_of(Index row) const {
+    const Index lane = row % routines_->panel_width;
+    return (row - lane) * depth_ + lane;
+  }
 
   template <class Value>
   void pack_panel(Index first, Index count, const Value& value) {

@@ -143,10 +143,16 @@ class SparseColumns final : public KernelColumns {
     });
   }
 
-  void fill(std::span<const Index> rows, Range range, MatrixView<double> out,
+  void prepare(std::span<const Index> indices, KernelRows& rows) const override {
+    KernelColumns::prepare(indices, rows);
+    rows.norms.clear();
+    for (const Index i : indices) rows.norms.push_back(squared_norm(left_.row(i)));
+  }
+
+  void fill(const KernelRows& rows, Range part, Range range, MatrixView<double> out,
             TileScratch&) const override {
-    for (Index i = 0; i < std::ssize(rows); ++i) {
-      const Row row = left_.row(rows[i]);
+    for (Index i = 0; i < part.size(); ++i) {
+      const Row row = left_.row(rows.indices[part.begin + i]);
       const auto direct = [&](Index j) {
         return direct_distance(matrix_.fold, row, right_.row(columns_[range.begin + j]));
       };
@@ -156,8 +162,8 @@ class SparseColumns final : public KernelColumns {
         for (Index j = 0; j < range.size(); ++j) out(i, j) = direct(j);
       }
       if (matrix_.fold == Fold::squared_distance) {
-        dots_to_distances<double>(math_, std::span(out.row(i), range.size()), squared_norm(row),
-                                  &norms_[range.begin], direct);
+        dots_to_distances<double>(math_, std::span(out.row(i), range.size()),
+                                  rows.norms[part.begin + i], &norms_[range.begin], direct);
       }
       math_.apply_link(matrix_.link, out.row(i), range.size());
     }

@@ -42,22 +42,47 @@ FASTML_INLINE V exp_series_from(V r, double factorial = 1) {
 
 // e^x = 2^n e^r with n = round(x / ln 2), to two units in the last place. Results too small to be
 // normal numbers become 0, which also spares later arithmetic the cost of denormals.
-template <class V>
-FASTML_INLINE V exp(V x) {
+// Taking several vectors in step hides the latency of the series.
+template <class V, int count>
+FASTML_INLINE void exp_each(V (&x)[count]) {
   using T = LaneOf<V>;
   using Constants = ExpConstants<T>;
   using Bits = Vec<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>;
   // Adding this leaves the nearest integer in the low bits of the mantissa.
   constexpr T kRounder = T{1.5} * (std::uint64_t{1} << Constants::kMantissaBits);
 
-  const V clamped = min(broadcast(Constants::kHighest), max(broadcast(Constants::kLowest), x));
-  const V shifted = clamped * T(1.4426950408889634) + kRounder;
-  const V n = shifted - kRounder;
-  const V r = clamped - n * Constants::kLn2High - n * Constants::kLn2Low;
-  // 2^n itself overflows for the largest n whose result is still finite.
-  const V half_scale = (V)(((Bits)shifted << Constants::kMantissaBits) + (Bits)broadcast(T{0.5}));
-  const V result = exp_series_from<0>(r) * half_scale * T{2};
-  return x < Constants::kLowest ? V{} : result;
+  V shifted[count], r[count], series[count];
+  double factorial = 1;
+#pragma GCC unroll 16
+  for (int term = 2; term <= Constants::kDegree; ++term) factorial *= term;
+#pragma GCC unroll 16
+  for (int i = 0; i < count; ++i) {
+    const V clamped = min(broadcast(Constants::kHighest), max(broadcast(Constants::kLowest), x[i]));
+    shifted[i] = clamped * T(1.4426950408889634) + kRounder;
+    const V n = shifted[i] - kRounder;
+    r[i] = clamped - n * Constants::kLn2High - n * Constants::kLn2Low;
+    series[i] = broadcast(static_cast<T>(2 / factorial));
+  }
+#pragma GCC unroll 16
+  for (int term = Constants::kDegree; term > 0; --term) {
+    factorial /= term;
+#pragma GCC unroll 16
+    for (int i = 0; i < count; ++i) series[i] = series[i] * r[i] + static_cast<T>(2 / factorial);
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < count; ++i) {
+    // The series is of 2 e^r, since 2^n itself overflows for the largest n with a finite result.
+    const Bits exponent = (Bits)shifted[i] << Constants::kMantissaBits;
+    const V half_scale = (V)(exponent + (Bits)broadcast(T{0.5}));
+    x[i] = x[i] < Constants::kLowest ? V{} : series[i] * half_scale;
+  }
+}
+
+template <class V>
+FASTML_INLINE V exp(V x) {
+  V values[] = {x};
+  exp_each(values);
+  return values[0];
 }
 
 template <class V>

@@ -9,13 +9,16 @@ using pairwise::kQueryBlock;
 using pairwise::kReferenceBlock;
 
 // A cheaper entry is computed again in less time than it takes to store and fetch.
-constexpr double kMinCachedCost = 40;
+constexpr double kMinCachedCost = 80;
+// Bounds the memory of the rows that are laid out at a time.
+constexpr Index kMovesPerBatch = 6 * kQueryBlock;
 
 // Where one kernel row of an update comes from.
 struct RowSource {
-  Index row;
   double* cached;
-  bool compute;  // and then store at `cached`, if that is not null
+  // How many earlier rows are computed. If this one is too, it is stored at `cached`, unless null.
+  Index computed_before;
+  bool compute;
 };
 
 }  // namespace
@@ -46,8 +49,8 @@ void DualState::set_coefficient(Index variable, double value) {
                         simd::fall_offset(value, problem_.lower[variable], problem_.epsilon)};
 }
 
-void DualState::assign(std::span<const Index> variables, const double* coefficients,
-                       const double* residuals) {
+Index DualState::assign(std::span<const Index> variables, const double* coefficients,
+                        const double* residuals) {
   std::vector<Move> moves;
   for (Index at = 0; const Index variable : variables) {
     const double value = coefficients[at++];
@@ -57,13 +60,15 @@ void DualState::assign(std::span<const Index> variables, const double* coefficie
   }
   if (std::ssize(variables) == active_) {
     for (Index at = 0; at < active_; ++at) residuals_[places_[variables[at]]] = residuals[at];
-    return;
+    return std::ssize(moves);
   }
   subtract(moves, {0, active_}, true);
   // A coefficient that has reached a bound seldom moves again.
   for (const Move& move : moves) {
     if (!is_free(move.variable)) cache_.release(move.variable);
   }
+  cache_.end_round();
+  return std::ssize(moves);
 }
 
 void DualState::retire(std::span<const char> keep) {
@@ -95,7 +100,10 @@ void DualState::restore() {
     std::vector<Move>& moves = group.baseline;
     for (Move& move : moves) move.change = coefficients_[move.variable] - move.change;
     std::erase_if(moves, [](const Move& move) { return move.change == 0; });
-    subtract(moves, group.places, false);
+    for (Index first = 0, count = std::ssize(moves); first < count; first += kMovesPerBatch) {
+      subtract(std::span(moves).subspan(first, std::min(kMovesPerBatch, count - first)),
+               group.places, false);
+    }
   }
   retired_.clear();
   active_ = problem_.size();
@@ -115,42 +123,40 @@ void DualState::select_columns(Range places) {
 void DualState::subtract(std::span<const Move> moves, Range places, bool admit) {
   std::vector<RowSource> sources;
   std::vector<double> changes;
-  Index computed = 0;
+  std::vector<Index> missing;
+  const double entry_cost = kernel_.entry_cost();
   for (const auto [variable, change] : moves) {
     double* cached = cache_.find(variable, places.end);
     const bool compute = cached == nullptr;
     if (compute && admit && is_free(variable)) cached = cache_.admit(variable, places.end);
-    sources.push_back({problem_.rows[variable], cached, compute});
+    if (admit) cache_.note_use(variable, compute ? entry_cost : 0);
+    sources.push_back({cached, std::ssize(missing), compute});
     changes.push_back(change);
-    computed += compute;
+    if (compute) missing.push_back(problem_.rows[variable]);
+  }
+  const Index count = std::ssize(moves), computed = std::ssize(missing);
+
+  if (computed > 0) {
+    select_columns(places);
+    columns_->prepare(missing, rows_);
   }
 
-  if (computed > 0) select_columns(places);
-
   const auto subtract_rows = simd::routines<simd::SmoRoutines>().subtract_rows;
-  const Index count = std::ssize(moves);
-  const int threads = threads_for((computed * kernel_.entry_cost() / 4 + count) * places.size());
+  const int threads = threads_for((computed * entry_cost / 4 + count) * places.size());
   parallel_blocks(places.size(), kReferenceBlock, threads, [&](Range block, int worker) {
     const Index first_place = places.begin + block.begin;
     for (Index first = 0; first < count; first += kQueryBlock) {
       check_cancelled();
       const auto chunk = std::span(sources).subspan(first, std::min(kQueryBlock, count - first));
-      Index missing[kQueryBlock];
-      Index missing_count = 0;
-      for (const RowSource& source : chunk) {
-        if (source.compute) missing[missing_count++] = source.row;
-      }
+      const Range part{chunk.front().computed_before,
+                       chunk.back().computed_before + chunk.back().compute};
       MatrixView<double> tile;
-      if (missing_count > 0) {
-        tile = columns_->read(std::span(missing, missing_count), block, scratch_[worker]);
-      }
+      if (part.size() > 0) tile = columns_->read(rows_, part, block, scratch_[worker]);
       const double* rows[kQueryBlock];
-      for (Index i = 0, next = 0; const RowSource& source : chunk) {
-        const double* row = source.compute ? tile.row(next++) : source.cached + first_place;
-        if (source.compute && source.cached) {
-          std::copy_n(row, block.size(), source.cached + first_place);
-        }
-        rows[i++] = row;
+      for (Index i = 0; const auto [cached, computed_before, compute] : chunk) {
+        rows[i] = compute ? tile.row(computed_before - part.begin) : cached + first_place;
+        if (compute && cached) std::copy_n(rows[i], block.size(), cached + first_place);
+        ++i;
       }
       subtract_rows(&residuals_[first_place], block.size(), rows, &changes[first],
                     std::ssize(chunk));

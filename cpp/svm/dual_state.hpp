@@ -36,9 +36,10 @@ class DualState {
   bool is_free(Index variable) const;
 
   // Sets the coefficients of some active variables, and updates the active residuals. If the
-  // variables are all that are active, their new residuals are taken as given.
-  void assign(std::span<const Index> variables, const double* coefficients,
-              const double* residuals);
+  // variables are all that are active, their new residuals are taken as given. Returns how many
+  // coefficients changed.
+  Index assign(std::span<const Index> variables, const double* coefficients,
+               const double* residuals);
 
   // Retires the active places for which `keep` is 0.
   void retire(std::span<const char> keep);
@@ -73,6 +74,7 @@ class DualState {
 
   std::unique_ptr<pairwise::KernelColumns> columns_;
   Range selected_;
+  pairwise::KernelRows rows_;
   RowCache cache_;
   PerWorker<pairwise::TileScratch> scratch_;
 };

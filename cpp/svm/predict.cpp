@@ -30,36 +30,26 @@ void accumulate(MatrixView<const double> coefficients, MatrixView<const double> 
   });
 }
 
-struct Workspace {
-  std::unique_ptr<pairwise::KernelColumns> queries;
-  pairwise::TileScratch scratch;
-  std::vector<double> sums;
-};
-
 }  // namespace
 
 void add_kernel_sums(const pairwise::KernelMatrix& kernel, std::span<const Index> class_starts,
                      MatrixView<const double> coefficients, MatrixView<double> decisions) {
   const Index classes = std::ssize(class_starts) - 1;
-  const std::vector<Index> support = pairwise::consecutive({0, kernel.rows()});
   const int threads = threads_for(kernel.entry_cost() * kernel.rows() * decisions.rows / 4);
   const Index block_size =
       std::min(kReferenceBlock, round_up(decisions.rows / threads + 1, simd::kPanelMultiple));
-  PerWorker<Workspace> workspaces(threads);
+  PerWorker<pairwise::KernelReader> readers(threads, kernel);
 
   parallel_blocks(decisions.rows, block_size, threads, [&](Range block, int worker) {
-    auto& [queries, scratch, storage] = workspaces[worker];
-    if (!queries) queries = make_columns(kernel);
-    queries->select(pairwise::consecutive(block));
+    readers[worker].select(block);
+    std::vector<double> storage;
     for (Index own = 0; own < classes; ++own) {
       storage.assign((classes - 1) * block.size(), 0.0);
       const MatrixView<double> sums{storage.data(), classes - 1, block.size()};
       for (Index first = class_starts[own]; first < class_starts[own + 1]; first += kQueryBlock) {
         check_cancelled();
         const Range part{first, std::min(class_starts[own + 1], first + kQueryBlock)};
-        const auto rows = std::span(support).subspan(first, part.size());
-        accumulate(coefficients.col_range(part), queries->read(rows, {0, block.size()}, scratch),
-                   sums);
+        accumulate(coefficients.col_range(part), readers[worker].read(part), sums);
       }
       for (Index rival = 0; rival < classes - 1; ++rival) {
         const Index pair =

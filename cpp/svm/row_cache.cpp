@@ -9,13 +9,17 @@ namespace {
 
 constexpr Index kAlignment = kCacheLine / sizeof(double);
 constexpr Index kRowsPerItem = 64;
+constexpr double kCostToStay = 200;
+constexpr Index kIdleRounds = 2;
 
 }  // namespace
 
 RowCache::RowCache(Index rows, double bytes)
     : capacity_(static_cast<Index>(
           std::min(bytes / sizeof(double), 1.0 * rows * round_up(rows, kAlignment)))),
-      held_(rows) {}
+      held_(rows),
+      last_round_(rows),
+      spent_(rows) {}
 
 double* RowCache::admit(Index row, Index length) {
   if (!released_.empty()) {
@@ -34,6 +38,21 @@ double* RowCache::admit(Index row, Index length) {
 
 void RowCache::release(Index row) {
   if (!held_[row].empty()) released_.push_back(std::exchange(held_[row], {}));
+}
+
+void RowCache::note_use(Index row, double cost) {
+  spent_[row] += cost;
+  last_round_[row] = round_;
+  if (!held_[row].empty() && spent_[row] < kCostToStay) recent_uses_.push_back({row, round_});
+}
+
+void RowCache::end_round() {
+  while (!recent_uses_.empty() && recent_uses_.front().round + kIdleRounds <= round_) {
+    const Use use = recent_uses_.front();
+    if (last_round_[use.row] == use.round) release(use.row);
+    recent_uses_.pop_front();
+  }
+  ++round_;
 }
 
 void RowCache::reorder(std::span<const Index> sources) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <span>
 #include <vector>
 
@@ -21,12 +22,22 @@ class RowCache {
   double* admit(Index row, Index length);
   void release(Index row);
 
+  // Most rows are used for a few rounds and never again, and fresh memory is slow to touch. So a
+  // row makes way soon after its last use, until computing it has cost enough operations an entry.
+  void note_use(Index row, double cost);
+  void end_round();
+
   // Moves entry sources[j] of each row to place j. Later rows are no longer than `sources`.
   void reorder(std::span<const Index> sources);
   // Keeps only whole rows, since later rows are whole again.
   void drop_partial_rows();
 
  private:
+  struct Use {
+    Index row;
+    Index round;
+  };
+
   void clear();
 
   Index capacity_;
@@ -35,6 +46,10 @@ class RowCache {
   bool overflowed_ = false;
   std::vector<std::span<double>> held_;
   std::vector<std::span<double>> released_;
+  Index round_ = 0;
+  std::deque<Use> recent_uses_;
+  std::vector<Index> last_round_;
+  std::vector<double> spent_;
 };
 
 }  // namespace fastml::svm

@@ -10,7 +10,7 @@ namespace {
 
 constexpr Index kPlacesPerItem = 4096;
 // A round ends once it has cut the gap to this share: the variables outside it must move too.
-constexpr double kRoundReduction = 0.1;
+constexpr double kRoundReduction = 0.05;
 // Retiring fewer variables than this share does not repay laying out the columns again.
 constexpr double kMinRetiredShare = 0.2;
 // A long solve looks at the retired variables after this many steps a variable, so that it does not
@@ -48,15 +48,13 @@ Extremes find_extremes(const DualState& state) {
 // Retires the variables that form a violating pair with no other.
 void shrink(DualState& state, Extremes extremes) {
   const Index active = state.active();
-  const double cut = 0.0 * extremes.gap();
   std::vector<char> keep(active);
   const Index kept = parallel_sum(
       active, kPlacesPerItem, threads_for(4.0 * active),
       [&](Range places, int) {
         Index count = 0;
         for (Index at = places.begin; at < places.end; ++at) {
-          count += keep[at] =
-              (state.gain(at) >= extremes.loss + cut) | (state.loss(at) <= extremes.gain - cut);
+          count += keep[at] = (state.gain(at) >= extremes.loss) | (state.loss(at) <= extremes.gain);
         }
         return count;
       },
@@ -112,7 +110,7 @@ DualSolution solve(const pairwise::KernelMatrix& kernel, const DualProblem& prob
       working_set.choose(state);
       const double goal = working_set.holds_all_active(state)
                               ? tolerance
-                              : std::max(tolerance * 1.0, kRoundReduction * extremes.gap());
+                              : std::max(tolerance, kRoundReduction * extremes.gap());
       const Index taken = working_set.optimise(state, goal, options.max_steps - steps);
       stalled = taken == 0;
       steps += taken;

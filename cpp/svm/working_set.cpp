@@ -10,13 +10,22 @@ namespace {
 using pairwise::kQueryBlock;
 using pairwise::kReferenceBlock;
 
-constexpr Index kPlacesPerItem = 4096;
-// Solving a working set further than this is wasted, because the other variables will move too.
-constexpr Index kStepsPerVariable = 20;
+constexpr Index kPlacesPerItem = 1024;
+// A longer round would keep Ctrl-C and shrinking waiting.
+constexpr Index kMaxRoundSteps = 10'000;
+// Up to this size, one kernel matrix of all variables costs less than several rounds do.
+constexpr Index kMaxWholeProblem = 384;
+constexpr Index kMinCapacity = 128;
+constexpr Index kMaxCapacity = 1024;
+constexpr Index kCapacityPerMove = 2;
+constexpr Index kVariablesPerCapacity = 12;
 
-Index working_set_capacity(Index variables) {
-  if (variables <= 384) return variables;
-  return std::clamp<Index>(round_up(variables / 12, simd::kPanelMultiple), 128, 512);
+// A larger set makes better moves, but its kernel matrix is wasted on the variables that stay put,
+// and must remain cheap beside the update of all residuals.
+Index next_capacity(Index variables, Index moved) {
+  if (variables <= kMaxWholeProblem) return variables;
+  const Index wanted = std::min(kCapacityPerMove * moved, variables / kVariablesPerCapacity);
+  return std::clamp<Index>(round_up(wanted, simd::kPanelMultiple), kMinCapacity, kMaxCapacity);
 }
 
 struct Candidate {
@@ -69,8 +78,10 @@ struct Violators {
 };
 
 Violators find_violators(const DualState& state, const std::vector<char>& skip, Index count) {
+  // The lists do not depend on how the places are cut, and each part has to warm up its own.
+  const int threads = threads_for(20.0 * state.active());
   return parallel_sum(
-      state.active(), kPlacesPerItem, threads_for(20.0 * state.active()),
+      state.active(), kPlacesPerItem, threads,
       [&](Range places, int) {
         Violators found{Shortlist(count), Shortlist(count)};
         for (Index place = places.begin; place < places.end; ++place) {
@@ -84,7 +95,8 @@ Violators find_violators(const DualState& state, const std::vector<char>& skip, 
       [](Violators& left, const Violators& right) {
         left.risers.merge(right.risers);
         left.fallers.merge(right.fallers);
-      });
+      },
+      threads);
 }
 
 }  // namespace
@@ -92,7 +104,7 @@ Violators find_violators(const DualState& state, const std::vector<char>& skip, 
 WorkingSet::WorkingSet(const pairwise::KernelMatrix& kernel, const DualProblem& problem)
     : kernel_(kernel),
       problem_(problem),
-      capacity_(working_set_capacity(problem.size())),
+      capacity_(next_capacity(problem.size(), kMinCapacity)),
       is_chosen_(problem.size()),
       columns_(make_columns(kernel)),
       scratch_(max_threads()) {}
@@ -115,7 +127,7 @@ std::vector<Index> WorkingSet::next_variables(const DualState& state) {
   };
 
   // Without these, the rounds would undo each other's work (Zanni, Serafini and Zanghirati 2006).
-  for (Index at = size() - 1; at >= 0 && std::ssize(next) < capacity_ * 0.5; --at) {
+  for (Index at = size() - 1; at >= 0 && std::ssize(next) < capacity_ / 2; --at) {
     const Index variable = variables_[at];
     if (state.is_free(variable) && state.place_of(variable) < state.active()) take(variable);
   }
@@ -144,13 +156,14 @@ void WorkingSet::compute_kernel() {
     std::fill(values_.row(i) + count, values_.row(i) + padded, 0.0);
   }
   columns_->select(rows);
+  columns_->prepare(rows, rows_);
 
   const int threads = threads_for(kernel_.entry_cost() * count * count / 16);
   parallel_blocks(count, kQueryBlock / 4, threads, [&](Range part, int worker) {
     for (Index first = 0; first < count; first += kReferenceBlock) {
       const Range block{first, std::min(count, first + kReferenceBlock)};
-      columns_->fill(std::span(rows).subspan(part.begin, part.size()), block,
-                     values_.row_range(part).col_range(block), scratch_[worker]);
+      columns_->fill(rows_, part, block, values_.row_range(part).col_range(block),
+                     scratch_[worker]);
     }
   });
 }
@@ -188,14 +201,14 @@ Index WorkingSet::optimise(DualState& state, double tolerance, Index max_steps) 
       .fall_offsets = v.row(kFall),
   };
   const Index steps = simd::routines<simd::SmoRoutines>().optimise(
-      subproblem, tolerance,
-      std::min(max_steps, kStepsPerVariable * std::max(capacity_, Index{64})));
+      subproblem, tolerance, std::min(max_steps, kMaxRoundSteps));
 
   largest_term_ = 0;
   for (Index i = 0; i < size(); ++i) {
     largest_term_ = std::max(largest_term_, std::abs(v(kCoefficient, i) * v(kDiagonal, i)));
   }
-  state.assign(variables_, v.row(kCoefficient), v.row(kResidual));
+  const Index moved = state.assign(variables_, v.row(kCoefficient), v.row(kResidual));
+  capacity_ = next_capacity(problem_.size(), moved);
   return steps;
 }
 

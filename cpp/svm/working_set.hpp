@@ -35,6 +35,7 @@ class WorkingSet {
   double largest_term_ = 0;
 
   std::unique_ptr<pairwise::KernelColumns> columns_;
+  pairwise::KernelRows rows_;
   PerWorker<pairwise::TileScratch> scratch_;
   Buffer<double> storage_;
   MatrixView<double> values_;

@@ -219,7 +219,7 @@ def test_a_damaged_model_raises(name, damage):
     X, y = blobs(60, 3, 3)
     model = SVC().fit(X, y)
     setattr(model, name, damage(getattr(model, name)))
-    with pytest.raises(ValueError, match="must|match"):
+    with pytest.raises(ValueError, match=r"must|match"):
         model.predict(X)
 
 

@@ -53,7 +53,7 @@ def test_float32_rows_reach_the_tolerance(simd, tol):
 @pytest.mark.parametrize("sparse", [False, True])
 @pytest.mark.parametrize("kernel", ["rbf", "poly"])
 def test_the_cache_changes_no_bit(simd, sparse, kernel):
-    X, y = blobs(1300, 30)
+    X, y = blobs(1300, 70)
     X = scipy.sparse.csr_array(X * (np.abs(X) > 1)) if sparse else X
     none, tight, ample = (
         fitted_arrays(SVC(C=3, kernel=kernel, cache_size=size).fit(X, y), X)
@@ -122,6 +122,15 @@ def test_clusters_far_from_each_other(simd, dtype):
     X[::2] += 1e6
     X = X.astype(dtype)
     assert_optimal_classifier(SVC(gamma=0.03).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_scaled_one_hot_columns(simd, dtype):
+    X, y = blobs(777, 4)
+    levels = np.digitize(X, np.linspace(-2, 2, 17))
+    X = np.hstack([X, np.eye(18)[levels].reshape(777, -1)])
+    X = ((X - X.mean(axis=0)) / (X.std(axis=0) + 0.01)).astype(dtype)
+    assert_optimal_classifier(SVC().fit(X, y), X, y)
 
 
 def test_masses_of_duplicates():

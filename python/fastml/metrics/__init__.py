@@ -9,6 +9,8 @@ from fastml.metrics._curves import (
     roc_curve,
 )
 from fastml.metrics._log_loss import log_loss
+from fastml.metrics._pairwise_distances import pairwise_distances
+from fastml.metrics._pairwise_kernels import pairwise_kernels
 from fastml.metrics._precision_recall import f1_score, precision_score, recall_score
 from fastml.metrics._regression import mean_squared_error, r2_score
 
@@ -23,6 +25,8 @@ __all__ = [
     "matthews_corrcoef",
     "mean_squared_error",
     "operating_point",
+    "pairwise_distances",
+    "pairwise_kernels",
     "precision_recall_curve",
     "precision_score",
     "r2_score",

@@ -17,10 +17,10 @@ _ALWAYS_FITS = 1 << 24
 
 @dataclass(frozen=True)
 class Formula:
-    """``link(fold(x, y))``. For a folded value v, the links are:
+    """The function ``link(fold(x, y))``.
 
-    ``identity`` v, ``root`` sqrt(v), ``decay`` exp(-gamma v), ``power``
-    (gamma v + coef0) ** degree, and ``tanh`` tanh(gamma v + coef0).
+    For a folded value v, the links are ``identity`` v, ``root`` sqrt(v), ``decay`` exp(-gamma v),
+    ``power`` (gamma v + coef0) ** degree, and ``tanh`` tanh(gamma v + coef0).
     """
 
     fold: Literal["dot", "squared_distance", "manhattan", "chebyshev"]

@@ -1,0 +1,70 @@
+"""scikit-learn's fitted kernel SVMs, as ours."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import sklearn.svm
+
+from fastml._base.estimator import Estimator
+from fastml.svm import SVC, SVR
+from fastml.svm._kernel import Kernel
+from fastml.svm._machine import KernelMachine
+
+_Machine = TypeVar("_Machine", bound=KernelMachine)
+
+_SHARED_ATTRIBUTES = (
+    "class_weight_",
+    "classes_",
+    "coef_",
+    "dual_coef_",
+    "feature_names_in_",
+    "fit_status_",
+    "intercept_",
+    "n_features_in_",
+    "n_iter_",
+    "n_support_",
+    "shape_fit_",
+    "support_",
+    "support_vectors_",
+)
+
+
+def _copy_fit(source: Any, model: _Machine) -> _Machine:
+    if callable(source.kernel):
+        raise ValueError(
+            f"A {type(source).__name__} with a callable kernel keeps its training rows private. "
+            f"Fit fastml.svm.{type(model).__name__} on them instead."
+        )
+    model._kernel = model._coef = model._training_rows = None
+    for name in _SHARED_ATTRIBUTES:
+        if hasattr(source, name):
+            setattr(
+                model, "_coef" if name == "coef_" else name, copy.deepcopy(getattr(source, name))
+            )
+    if source.kernel != "precomputed":
+        # No public attribute holds the number that gamma="scale" stood for.
+        gamma = source._gamma if isinstance(source.gamma, str) else source.gamma
+        model._kernel = Kernel(source.kernel, float(gamma), int(source.degree), float(source.coef0))
+    return model
+
+
+def _convert_svc(source: Any) -> SVC:
+    """Platt's probabilities, which can contradict ``predict``, are left behind."""
+    model = _copy_fit(source, SVC(**source.get_params(deep=False) | {"probability": False}))
+    if len(model.n_support_) != len(model.classes_):
+        raise ValueError(
+            "This SVC has no machines for a class whose weight was 0. Fit fastml.svm.SVC instead."
+        )
+    model._temperature = None
+    return model
+
+
+def _convert_svr(source: Any) -> SVR:
+    return _copy_fit(source, SVR(**source.get_params(deep=False)))
+
+
+CONVERTERS: dict[type, Callable[[Any], Estimator]] = {
+    sklearn.svm.SVC: _convert_svc,
+    sklearn.svm.SVR: _convert_svr,
+}

@@ -1,0 +1,220 @@
+"""Distances between all pairs of rows."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastml._base import params
+from fastml._base.runtime import thread_limit
+from fastml._base.types import Data, FloatArray, Matrix
+from fastml.metrics._formula import Formula, allocate_matrix
+from fastml.metrics._pairwise_input import (
+    call_on_pairs,
+    check_pair,
+    check_precomputed,
+    require_dense,
+    result_dtype,
+)
+from fastml.metrics._pairwise_kernels import cosines
+
+# Values beyond this power of two from 1 have squares near the ends of float64's range.
+_SAFE_EXPONENT = 400
+_MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
+_SCIPY_BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+_SCIPY_NUMERIC = (
+    "braycurtis",
+    "canberra",
+    "correlation",
+    "hamming",
+    "mahalanobis",
+    "minkowski",
+    "seuclidean",
+)
+
+
+def _folded(formula: Formula, X: Matrix, Y: Matrix) -> FloatArray:
+    return formula.matrix(X, Y, result_dtype(X, Y))
+
+
+def _largest_magnitude(X: Matrix) -> float:
+    values = X if isinstance(X, np.ndarray) else X.data
+    return float(max(values.max(initial=0), -values.min(initial=0)))
+
+
+def _euclidean(
+    X: Matrix,
+    Y: Matrix,
+    squared: bool = False,
+    X_norm_squared: object = None,
+    Y_norm_squared: object = None,
+) -> FloatArray:
+    """The norms are hints that cannot change the result."""
+    if squared:
+        return _folded(Formula("squared_distance"), X, Y)
+    formula = Formula("squared_distance", "root")
+    exponent = int(np.frexp(max(_largest_magnitude(X), _largest_magnitude(Y)))[1])
+    if abs(exponent) < _SAFE_EXPONENT:
+        return _folded(formula, X, Y)
+    # Scaling by a power of two is exact.
+    scale = np.ldexp(np.float64(1), int(np.clip(_SAFE_EXPONENT - exponent, -1000, 1000)))
+    distances = formula.matrix(X * scale, Y * scale)
+    distances /= scale
+    return distances
+
+
+def _cosine(X: Matrix, Y: Matrix) -> FloatArray:
+    values: FloatArray = cosines(X, Y)
+    np.subtract(1, values, out=values).clip(0, 2, out=values)
+    if Y is X:
+        np.fill_diagonal(values, 0)
+    return values
+
+
+def _haversine(X: Matrix, Y: Matrix) -> FloatArray:
+    require_dense(X, Y, "haversine")
+    if X.shape[1] != 2:
+        raise ValueError("Haversine distance only valid in 2 dimensions: latitude and longitude.")
+
+    def on_sphere(angles: FloatArray) -> FloatArray:
+        latitude, longitude = angles.T.astype(np.float64)
+        ring = np.cos(latitude)
+        return np.column_stack(
+            [ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)]
+        )
+
+    chords = _euclidean(on_sphere(X), on_sphere(Y))
+    return (2 * np.arcsin(np.minimum(chords / 2, 1))).astype(result_dtype(X, Y))
+
+
+def _nan_euclidean(
+    X: Matrix, Y: Matrix, squared: bool = False, missing_values: float = np.nan, copy: bool = True
+) -> FloatArray:
+    """Over the columns that both rows have, scaled up to all. The input is never changed."""
+    require_dense(X, Y, "nan_euclidean")
+    out = allocate_matrix(len(X), len(Y), result_dtype(X, Y))
+    X, Y = (np.where(rows == missing_values, np.nan, rows.astype(np.float64)) for rows in (X, Y))
+    for i, row in enumerate(X):
+        squares = (Y - row) ** 2
+        shared = (~np.isnan(squares)).mean(axis=1)
+        out[i] = np.nansum(squares, axis=1) / np.where(shared > 0, shared, np.nan)
+    return out if squared else np.sqrt(out, out=out)
+
+
+def _from_scipy(metric: str, X: Matrix, Y: Matrix, **kwds: Any) -> FloatArray:
+    from scipy.spatial.distance import cdist, pdist, squareform
+
+    require_dense(X, Y, metric)
+    needed = {"seuclidean": "V", "mahalanobis": "VI"}.get(metric)
+    if Y is not X and needed and needed not in kwds:
+        raise ValueError(
+            f"The {needed!r} parameter is required for the {metric} metric when Y is passed."
+        )
+    out = allocate_matrix(len(X), len(Y), np.float64)
+    dtype = bool if metric in _SCIPY_BOOLEAN else np.float64
+    if Y is X:
+        out = squareform(pdist(X.astype(dtype), metric, **kwds))
+    else:
+        cdist(X.astype(dtype), Y.astype(dtype), metric, out=out, **kwds)
+    return out
+
+
+_manhattan = functools.partial(_folded, Formula("manhattan"))
+_DISTANCES: dict[str, Callable[..., FloatArray]] = {
+    "chebyshev": functools.partial(_folded, Formula("chebyshev")),
+    "cityblock": _manhattan,
+    "cosine": _cosine,
+    "euclidean": _euclidean,
+    "haversine": _haversine,
+    "l1": _manhattan,
+    "l2": _euclidean,
+    "manhattan": _manhattan,
+    "nan_euclidean": _nan_euclidean,
+    "sqeuclidean": functools.partial(_euclidean, squared=True),
+    **{name: functools.partial(_from_scipy, name) for name in _SCIPY_BOOLEAN + _SCIPY_NUMERIC},
+}
+
+
+def euclidean_distances(
+    X: Data,
+    Y: Data = None,
+    *,
+    Y_norm_squared: Data = None,
+    squared: bool = False,
+    X_norm_squared: Data = None,
+) -> FloatArray:
+    """The Euclidean distance, or its square, from each row of X to each of Y (by default X).
+
+    It is accurate far from the origin too. Given norms are not needed, and are ignored.
+    """
+    return _euclidean(*check_pair(X, Y), squared, X_norm_squared, Y_norm_squared)
+
+
+def manhattan_distances(X: Data, Y: Data = None) -> FloatArray:
+    """The sum of absolute differences from each row of X to each of Y (by default X)."""
+    return _manhattan(*check_pair(X, Y))
+
+
+def cosine_distances(X: Data, Y: Data = None) -> FloatArray:
+    """One less the cosine of the angle from each row of X to each of Y (by default X)."""
+    return _cosine(*check_pair(X, Y))
+
+
+def pairwise_distances(
+    X: Data,
+    Y: Data = None,
+    metric: str | Callable[..., float] = "euclidean",
+    *,
+    n_jobs: int | None = None,
+    ensure_all_finite: bool | str = True,
+    **kwds: Any,
+) -> Matrix:
+    """The distance between each row of X and each row of Y.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n_x, n_features)
+    Y : array-like or sparse matrix of shape (n_y, n_features), default=None
+        X, if not given.
+    metric : str or callable, default="euclidean"
+        ``"euclidean"`` (``"l2"``), ``"sqeuclidean"``, ``"manhattan"`` (``"l1"``,
+        ``"cityblock"``), ``"chebyshev"`` and ``"cosine"`` use all cores and take sparse rows.
+        Also ``"haversine"``, ``"nan_euclidean"``, the other metrics of
+        ``scipy.spatial.distance`` that scikit-learn takes, ``"precomputed"`` (X is the result),
+        or a function of two rows.
+    n_jobs : int, default=None
+        The most threads to use; all by default.
+    ensure_all_finite : bool or "allow-nan", default=True
+        Whether NaN and infinity, or infinity alone, are errors.
+    **kwds
+        The metric's parameters, such as ``p``.
+
+    Returns
+    -------
+    ndarray of shape (n_x, n_y)
+    """
+    params.check_arguments(
+        "pairwise_distances",
+        metric=(metric, params.one_of(*_DISTANCES, "precomputed") | params.CALLABLE),
+        n_jobs=(n_jobs, params.N_JOBS),
+        ensure_all_finite=(ensure_all_finite, params.BOOLEAN | params.one_of("allow-nan")),
+    )
+    options = {
+        "check_finite": bool(ensure_all_finite),
+        "allow_nan": ensure_all_finite == "allow-nan" or metric == "nan_euclidean",
+    }
+    if callable(metric):
+        return call_on_pairs(functools.partial(metric, **kwds), X, Y, **options)
+    if metric == "precomputed":
+        X = check_precomputed(X, Y, **options)
+        if X.min() < 0:
+            raise ValueError("Negative values in data passed as precomputed distances.")
+        return X
+
+    if "w" in kwds and metric in ("chebyshev", "sqeuclidean"):
+        return _from_scipy(metric, *check_pair(X, Y, **options), **kwds)
+    if metric == "minkowski" and "w" not in kwds and kwds.get("p", 2) in _MINKOWSKI_NAMES:
+        metric = _MINKOWSKI_NAMES[kwds.pop("p", 2)]
+    with thread_limit(n_jobs):
+        return _DISTANCES[metric](*check_pair(X, Y, **options), **kwds)
