@@ -28,6 +28,8 @@ class Metric {
   Kind kind() const { return kind_; }
   double p() const { return p_; }
   const simd::NeighborTable& routines() const { return *routines_; }
+  const simd::NeighborRoutines<float>& routines_for(const float*) const { return routines_->f32; }
+  const simd::NeighborRoutines<double>& routines_for(const double*) const { return routines_->f64; }
 
   // |value|^p
   double power(double value) const {
@@ -119,11 +121,6 @@ class Metric {
     });
   }
 
- public:
-  const simd::NeighborRoutines<float>& routines_for(const float*) const { return routines_->f32; }
-  const simd::NeighborRoutines<double>& routines_for(const double*) const { return routines_->f64; }
-
- private:
   Kind kind_;
   double p_;
   int whole_p_;

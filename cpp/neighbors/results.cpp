@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/parallel.hpp"
 #include "neighbors/metric.hpp"
@@ -11,6 +12,7 @@ namespace {
 
 // Up to this k, shifting a sorted list beats a heap.
 constexpr Index kLongestSortedList = 32;
+constexpr Index kFewestForRadixSort = 48;
 constexpr Index kQueriesPerCopy = 256;
 
 bool is_own(Index own_rows, Index query, Index row) {
@@ -44,6 +46,24 @@ struct Shortlist {
     put(at, distance, row);
   }
 };
+
+// A radix sort, since a comparison sort would take longer than the search.
+void sort_by_row(std::vector<Neighbor>& found) {
+  if (std::ssize(found) < kFewestForRadixSort) {
+    std::ranges::sort(found, {}, &Neighbor::row);
+    return;
+  }
+  const Index last_row = std::ranges::max(found, {}, &Neighbor::row).row;
+  std::vector<Neighbor> sorted(found.size());
+  for (int shift = 0; last_row >> shift > 0; shift += 8) {
+    const auto digit = [&](const Neighbor& neighbor) { return (neighbor.row >> shift) & 255; };
+    Index starts[257] = {};
+    for (const Neighbor& neighbor : found) ++starts[digit(neighbor) + 1];
+    std::partial_sum(std::begin(starts), std::end(starts), starts);
+    for (const Neighbor& neighbor : found) sorted[starts[digit(neighbor)]++] = neighbor;
+    found.swap(sorted);
+  }
+}
 
 }  // namespace
 
@@ -86,11 +106,15 @@ double Within::offer(Index query, Index row, double distance) {
 }
 
 void Within::close(Index query) {
-  const auto before = [&](const Neighbor& a, const Neighbor& b) {
-    return by_distance_ && a.distance != b.distance ? a.distance < b.distance : a.row < b.row;
-  };
-  if (!std::ranges::is_sorted(found_[query], before)) std::ranges::sort(found_[query], before);
-  found_[query].shrink_to_fit();
+  std::vector<Neighbor>& found = found_[query];
+  if (by_distance_) {
+    std::ranges::sort(found, [](const Neighbor& a, const Neighbor& b) {
+      return a.distance != b.distance ? a.distance < b.distance : a.row < b.row;
+    });
+  } else if (!std::ranges::is_sorted(found, {}, &Neighbor::row)) {
+    sort_by_row(found);
+  }
+  found.shrink_to_fit();
 }
 
 std::vector<Index> Within::starts() const {

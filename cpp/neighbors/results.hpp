@@ -16,7 +16,8 @@ class Results {
   virtual double open(Index query) = 0;
   virtual double offer(Index query, Index row, double distance) = 0;
   virtual void close(Index query) = 0;
-  // Of rows at one distance, only this many of the lowest indices can matter.
+  // Of rows at one distance, only this many of the lowest indices can matter; kNoRow if all
+  // do. If it is limited, the radius falls to a distance only when enough rows are that near.
   virtual Index most_tied() const;
 };
 
@@ -43,6 +44,11 @@ class Nearest final : public Results {
   Index own_rows_;
 };
 
+struct Neighbor {
+  double distance;
+  Index row;
+};
+
 // All rows within each query's radius, by index or by (distance, index).
 class Within final : public Results {
  public:
@@ -58,11 +64,6 @@ class Within final : public Results {
   void move_to(std::span<const Index> starts, double* distances, Index* indices);
 
  private:
-  struct Neighbor {
-    double distance;
-    Index row;
-  };
-
   std::span<const double> radii_;
   bool by_distance_;
   Index own_rows_;

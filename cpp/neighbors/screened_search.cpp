@@ -109,6 +109,8 @@ class ScreenedSearch final : public Search<DenseRows> {
       const auto select = search_.metric_.routines().select;
       std::int32_t selected[pairwise::kReferenceBlock];
       for (Index i = 0; i < tile.values.rows; ++i) {
+        // Among masses of duplicates: k earlier rows at distance 0 cannot be beaten.
+        if (queries_[i].radius == 0 && results_.most_tied() != kNoRow) continue;
         const float* values = tile.values.row(i);
         const Index count = select(values, offsets, tile.values.cols, queries_[i].limit, selected);
         for (const Index j : std::span(selected, count)) {

@@ -108,14 +108,14 @@ class InvertedSearch final : public Search<SparseRows> {
   }
 
   // Offers each row unless bound(row) > limit_for(radius), and counts the distances.
-  template <class Bound, class Limit>
-  Index scan(Row query, Index index, Results& results, const Bound& bound,
-             const Limit& limit_for) const {
+  template <class Bound, class Limit, class Distance>
+  Index scan(Index index, Results& results, const Bound& bound, const Limit& limit_for,
+             const Distance& distance_to) const {
     Index checked = 0;
     double radius = results.open(index), limit = limit_for(radius);
     for (Index i = 0; i < rows_.rows; ++i) {
       if (bound(i) > limit) continue;
-      const double distance = merged_distance(metric_, query, rows_.row(i));
+      const double distance = distance_to(i);
       ++checked;
       if (distance > radius) continue;
       radius = results.offer(index, i, distance);
@@ -129,15 +129,19 @@ class InvertedSearch final : public Search<SparseRows> {
     const double p = metric_.p(), own = norm(query);
     const double error = (query.size + longest_row_ + 8.0) * (1 + p) * 0x1p-49;
     const double* norms = norms_.data();
+    const auto merged = [&](Index i) { return merged_distance(metric_, query, rows_.row(i)); };
     const auto with_margin = [&](double radius) { return radius * (1 + error) + error; };
     if (metric_.kind() == Kind::chebyshev) {
       const auto gap = [&](Index i) { return std::abs(own - norms[i]); };
-      return scan(query, index, results, gap, [](double radius) { return radius; });
+      return scan(index, results, gap, [](double radius) { return radius; }, merged);
     }
     if (metric_.kind() == Kind::cosine) {
       sum_shared(query, shared, [](double a, double b) { return a * b; });
       const auto cosine = [&](Index i) { return 1 - shared[i] * own * norms[i]; };
-      return scan(query, index, results, cosine, with_margin);
+      // Most rows share no column, and tie at 1. A merge would add the same products in the same
+      // order, so it is spared unless a norm is out of range.
+      return scan(index, results, cosine, with_margin,
+                  [&](Index i) { return shared[i] == 0 && cosine(i) == 1 ? 1 : merged(i); });
     }
     if (p == 2) {
       sum_shared(query, shared, [](double a, double b) { return -2 * a * b; });
@@ -145,17 +149,18 @@ class InvertedSearch final : public Search<SparseRows> {
       sum_shared(query, shared,
                  [](double a, double b) { return std::abs(a - b) - std::abs(a) - std::abs(b); });
     } else {
-      // A power that overflows stands for a sum that the limit below cannot reach either.
+      // If a power overflows, the row is beyond any finite limit anyway.
       sum_shared(query, shared, [&](double a, double b) {
         return metric_.power(a - b) - metric_.power(a) - metric_.power(b);
       });
     }
     const bool squared = metric_.kind() == Kind::sqeuclidean;
     return scan(
-        query, index, results, [&](Index i) { return (own + norms[i]) * (1 - error) + shared[i]; },
+        index, results, [&](Index i) { return (own + norms[i]) * (1 - error) + shared[i]; },
         [&](double radius) {
           return (squared ? radius : metric_.power(radius)) * (1 + error) + kUnderflow;
-        });
+        },
+        merged);
   }
 
   SparseRows rows_;

@@ -10,6 +10,7 @@ import scipy.sparse
 import sklearn.neighbors
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics.pairwise import haversine_distances
 
 from fastml.neighbors import NearestNeighbors, _index, _planner
 from tests.support import (
@@ -62,6 +63,8 @@ def test_a_row_is_not_its_own_neighbour_but_its_copies_are(algorithm):
         *({"metric": name} for name in ("l1", "cosine", "sqeuclidean", "infinity", "canberra")),
         {"metric_params": {"w": np.arange(1.0, 5)}},
         {"metric": "seuclidean", "metric_params": {"V": np.arange(1.0, 5)}},
+        {"p": 3, "metric_params": {"w": np.arange(4.0)}},
+        {"metric": "mahalanobis", "metric_params": {"V": np.eye(4) + 1}},
         {"metric": "mahalanobis", "metric_params": {"VI": np.eye(4) + 1}},
         {"metric": lambda a, b, scale: scale * abs(a - b).sum(), "metric_params": {"scale": 0.5}},
     ],
@@ -78,6 +81,30 @@ def test_matches_scikit_learn(options, queries):
             graph, expected = (getattr(m, method)(queries, mode=mode) for m in (ours, theirs))
             assert type(graph) is type(expected)
             np.testing.assert_allclose(graph.toarray(), expected.toarray(), atol=1e-12)
+
+
+def test_haversine():
+    rows, queries = ((A[:, :2] - 0.5) * [np.pi, 2 * np.pi] for A in (X, QUERIES))
+    reference = haversine_distances(queries, rows)
+    model = NearestNeighbors(metric="haversine").fit(rows)
+    distances, indices = model.kneighbors(queries)
+    np.testing.assert_array_equal(indices, reference.argsort()[:, :5])
+    np.testing.assert_allclose(distances, np.sort(reference)[:, :5], rtol=1e-12)
+    for radii, count in [(distances[:, 4], 5), (np.nextafter(distances[:, 4], 0), 4), (4, 100)]:
+        assert {len(found) for found in model.radius_neighbors(queries, radii, False)} == {count}
+
+
+def test_weighted_metric_far_from_the_origin():
+    model = NearestNeighbors(metric="seuclidean", metric_params={"V": [9]})
+    distances, _ = model.fit(1e15 + np.array([[0], [1], [5]])).kneighbors([[1e15 + 2]], 3)
+    np.testing.assert_allclose(distances, [[1 / 3, 2 / 3, 1]], rtol=1e-14)
+
+
+def test_many_neighbours_within_a_radius_come_in_order():
+    rows = np.random.default_rng(2).random((70_000, 1))
+    found = NearestNeighbors(algorithm="kd_tree").fit(rows).radius_neighbors([[0.0]], 0.1)
+    np.testing.assert_array_equal(found[1][0], np.flatnonzero(rows <= 0.1))
+    np.testing.assert_array_equal(found[0][0], rows[rows <= 0.1])
 
 
 @pytest.mark.parametrize("sort_results", [False, True])
@@ -155,7 +182,7 @@ def built(monkeypatch):
 def test_auto_follows_the_data(built, d, rank, plan):
     rows = low_rank(5000, d, rank)
     model = NearestNeighbors().fit(rows)
-    assert built[model._index()._planner.searcher(rows, 5)] == plan
+    assert built[model._index()._planner.searcher(rows, 5, len(rows))] == plan
     distances, indices = model.kneighbors(rows[:30] + 0.01)
     np.testing.assert_array_equal(indices, cdist(rows[:30] + 0.01, rows).argsort()[:, :5])
     assert (np.diff(distances) >= 0).all()
@@ -224,6 +251,9 @@ def test_ctrl_c(algorithm):
         (lambda m: m.kneighbors_graph(mode="other"), ValueError, "Unsupported mode"),
         (lambda m: m.radius_neighbors(X, np.nan), ValueError, "radius"),
         (lambda m: m.radius_neighbors(X, [1, 2]), ValueError, "radius"),
+        (lambda m: m.set_params(metric="haversine").fit(X), ValueError, "latitude"),
+        (lambda m: m.set_params(metric="seuclidean").fit(X), ValueError, "'V'"),
+        (lambda m: m.set_params(metric_params={"w": -X[0]}).fit(X), ValueError, "negative"),
         (lambda m: m.set_params(metric="other").fit(X), ValueError, "'metric'"),
         (lambda m: m.set_params(metric="dice", algorithm="kd_tree").fit(X), ValueError, "kd_tree"),
         (lambda m: m.set_params(metric="precomputed").fit(X), ValueError, "square"),

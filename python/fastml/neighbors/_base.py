@@ -15,6 +15,7 @@ from fastml._base.params import N_JOBS, NONE, Rules, instance_of, integer, one_o
 from fastml._base.runtime import thread_limit
 from fastml._base.types import Data, FloatArray, IntArray, Matrix
 from fastml._base.validation import check_features, check_fit_features
+from fastml.neighbors._embedding import make_index
 from fastml.neighbors._index import NeighborIndex
 from fastml.neighbors._metric import METRIC, POWER, Metric, effective_metric
 
@@ -47,6 +48,7 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
     metric: Any
     metric_params: dict[str, Any] | None
     n_jobs: int | None
+    _fit_X: Matrix
 
     def kneighbors(
         self, X: Data = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -128,14 +130,14 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
         self._check_metric_suits(rows)
         self._fit_X = rows
         self.n_samples_fit_: int = rows.shape[0]
-        self._cached_index = NeighborIndex(rows, self._metric(), self.algorithm)
+        self._cached_index = make_index(rows, self._metric(), self.algorithm)
 
     def _metric(self) -> Metric:
         return Metric.of(self.effective_metric_, self.effective_metric_params_)
 
     def _index(self) -> NeighborIndex:
         if "_cached_index" not in self.__dict__:
-            self._cached_index = NeighborIndex(self._fit_X, self._metric(), self.algorithm)
+            self._cached_index = make_index(self._fit_X, self._metric(), self.algorithm)
         return self._cached_index
 
     def _check_metric_suits(self, rows: Matrix) -> None:

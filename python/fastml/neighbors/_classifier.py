@@ -31,9 +31,10 @@ class KNeighborsClassifier(ClassifierMixin, VotingEstimator):
     p : float, default=2
         The power of the Minkowski metric: 1 is Manhattan, 2 Euclidean and infinity Chebyshev.
     metric : str or callable, default="minkowski"
-        ``"euclidean"``, ``"sqeuclidean"``, ``"manhattan"``, ``"chebyshev"``, ``"minkowski"`` and
-        ``"cosine"`` are fast. Other names known to scikit-learn, and functions of two rows, are
-        evaluated for all pairs. With ``"precomputed"``, X holds distances to the training rows.
+        ``"euclidean"``, ``"sqeuclidean"``, ``"manhattan"``, ``"chebyshev"``, ``"minkowski"``,
+        ``"cosine"``, ``"haversine"``, ``"seuclidean"`` and ``"mahalanobis"`` are fast. Other names
+        known to scikit-learn, and functions of two rows, are evaluated for all pairs. With
+        ``"precomputed"``, X holds distances to the training rows.
     metric_params : dict, default=None
         Further arguments of the metric.
     n_jobs : int, default=None

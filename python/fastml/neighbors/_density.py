@@ -206,12 +206,12 @@ default="gaussian"
     def _choose_bandwidth(self) -> float:
         if not isinstance(self.bandwidth, str):
             return self.bandwidth
-        size, d = self._fit_X.shape
-        spread = 1.0
+        d = self._fit_X.shape[1]
+        size, spread = float(len(self._fit_X)), 1.0
         if self.bandwidth.startswith("scaled_"):
             shares = self._shares()
             # Kish's effective sample size.
-            size = 1 / (shares @ shares)
+            size = 1 / float(np.square(shares).sum())
             spread = _pooled_deviation(self._fit_X, shares, size)
             if not 0 < spread < math.inf:
                 raise ValueError(

@@ -19,8 +19,11 @@ _VALUES_PER_CHUNK = 1 << 18
 _FEWEST_QUERIES_PER_CHUNK = 256
 # Distances that a metric computes outside the compiled core come in blocks of this many.
 _DISTANCES_PER_CHUNK = 1 << 22
-# Stands in for the unknown size of a radius query's answer.
+# These stand in for the unknown size of a radius query's answer.
 _TYPICAL_NEIGHBORS = 16
+_TYPICAL_SHARE = 0.005
+# The first answers foretell the size of all, but only so far: the rows may be sorted.
+_FARTHEST_FORECAST = 8
 _BYTES_PER_NEIGHBOR = 16
 
 
@@ -83,7 +86,8 @@ class NeighborIndex:
         """Distances and indices of the rows within each radius, and where each query's start."""
         distances, indices, counts = [], [], [np.zeros(1, np.int64)]
         total = 0
-        for chunk in self._chunks(queries, _TYPICAL_NEIGHBORS, _VALUES_PER_CHUNK // 2048):
+        expected = int(self._rows.shape[0] * _TYPICAL_SHARE) + _TYPICAL_NEIGHBORS
+        for chunk in self._chunks(queries, _TYPICAL_NEIGHBORS, expected):
             limits = plain_array(radii[chunk.span])
             found = chunk.searcher.within(chunk.queries, chunk.own_rows, limits, by_distance)
             distances.append(found[0])
@@ -91,7 +95,7 @@ class NeighborIndex:
             counts.append(np.diff(found[2]))
             total += len(found[1])
             require_memory(
-                total * len(radii) / chunk.span.stop * _BYTES_PER_NEIGHBOR,
+                total * min(len(radii) / chunk.span.stop, _FARTHEST_FORECAST) * _BYTES_PER_NEIGHBOR,
                 "At the rate of the first queries, listing the neighbours",
                 "Use a smaller radius, or send the queries in batches.",
             )
@@ -102,26 +106,29 @@ class NeighborIndex:
         n_queries, (n_rows, n_columns) = points.shape[0], self._rows.shape
         size = max(_FEWEST_QUERIES_PER_CHUNK, _VALUES_PER_CHUNK // values_per_query)
         if self._metric.is_compiled:
-            searcher = self._planner.searcher(points, k)
             if isinstance(points, np.ndarray) != isinstance(self._rows, np.ndarray):
                 size = min(size, max(1, _DISTANCES_PER_CHUNK // n_columns))
-        else:
-            searcher = Searcher(n_rows)
-            if self._metric.name != "precomputed":
-                size = min(size, max(1, _DISTANCES_PER_CHUNK // n_rows))
+        elif self._metric.name != "precomputed":
+            size = min(size, max(1, _DISTANCES_PER_CHUNK // n_rows))
         for start in range(0, n_queries, size):
             span = slice(start, min(n_queries, start + size))
-            chunk = self._prepared(points if size >= n_queries else points[span])
-            yield _Chunk(span, searcher, chunk, start if queries is None else NO_OWN_ROWS)
+            chunk = points if size >= n_queries else points[span]
+            if queries is not None and self._metric.name != "precomputed":
+                chunk = self._prepared(chunk)
+            if self._metric.is_compiled:
+                searcher = self._planner.searcher(chunk, k, n_queries - start)
+            else:
+                searcher = Searcher(n_rows)
+                if self._metric.name != "precomputed":
+                    chunk = plain_array(self._metric.between(chunk, self._rows), np.float64)
+            yield _Chunk(
+                span, searcher, searchable(chunk), start if queries is None else NO_OWN_ROWS
+            )
 
-    def _prepared(self, queries: Matrix) -> FloatArray | Csr:
-        """Queries in the format of the rows, or their distances if the metric is not compiled."""
-        if self._metric.name == "precomputed":
-            return searchable(queries)
-        if not isinstance(self._rows, np.ndarray):
-            queries = scipy.sparse.csr_matrix(queries)
-        elif not isinstance(queries, np.ndarray):
-            queries = queries.toarray()
-        if self._metric.is_compiled:
-            return searchable(queries)
-        return plain_array(self._metric.between(queries, self._rows), np.float64)
+    def _prepared(self, queries: Matrix) -> Matrix:
+        """Queries in the form of the rows."""
+        if isinstance(self._rows, np.ndarray) == isinstance(queries, np.ndarray):
+            return queries
+        if isinstance(queries, np.ndarray):
+            return scipy.sparse.csr_matrix(queries)
+        return queries.toarray()

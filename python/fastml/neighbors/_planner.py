@@ -46,11 +46,11 @@ class Planner:
         self._screen: Searcher | None = None
         self._final: Searcher | None = None
 
-    def searcher(self, queries: Matrix, k: int) -> Searcher:
-        """The search to use for these queries, each of which wants about k rows."""
+    def searcher(self, queries: Matrix, k: int, n_queries: int) -> Searcher:
+        """The search for the first of ``n_queries`` queries, each of which wants about k rows."""
         if self._final is not None:
             return self._final
-        demand = self._queries_seen + queries.shape[0]
+        demand = self._queries_seen + n_queries
         self._queries_seen += max(queries.shape[0], _QUERIES_PER_CALL)
         if not isinstance(self._rows, np.ndarray):
             self._final = self._build("screen")
@@ -59,12 +59,12 @@ class Planner:
         elif demand < _QUERIES_FOR_SCREEN:
             return self._build("direct")
         elif demand >= self._queries_for_tuning():
-            if queries.shape[0] < _PROBES or not isinstance(queries, np.ndarray):
+            if queries.shape[0] < _PROBES:
                 queries, k = self._rows, k + 1
             self._final = self._tuned(evenly_spaced(queries, _PROBES), min(k, len(self._rows)))
         else:
-            self._screen = self._screen or self._build("screen")
-            return self._screen
+            self._screen = screen = self._screen or self._build("screen")
+            return screen
         self._screen = None
         return self._final
 

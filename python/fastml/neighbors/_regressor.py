@@ -29,9 +29,10 @@ class KNeighborsRegressor(RegressorMixin, VotingEstimator):
     p : float, default=2
         The power of the Minkowski metric: 1 is Manhattan, 2 Euclidean and infinity Chebyshev.
     metric : str or callable, default="minkowski"
-        ``"euclidean"``, ``"sqeuclidean"``, ``"manhattan"``, ``"chebyshev"``, ``"minkowski"`` and
-        ``"cosine"`` are fast. Other names known to scikit-learn, and functions of two rows, are
-        evaluated for all pairs. With ``"precomputed"``, X holds distances to the training rows.
+        ``"euclidean"``, ``"sqeuclidean"``, ``"manhattan"``, ``"chebyshev"``, ``"minkowski"``,
+        ``"cosine"``, ``"haversine"``, ``"seuclidean"`` and ``"mahalanobis"`` are fast. Other names
+        known to scikit-learn, and functions of two rows, are evaluated for all pairs. With
+        ``"precomputed"``, X holds distances to the training rows.
     metric_params : dict, default=None
         Further arguments of the metric.
     n_jobs : int, default=None
@@ -82,7 +83,8 @@ class KNeighborsRegressor(RegressorMixin, VotingEstimator):
         -------
         ndarray of shape (n_queries,) or (n_queries, n_outputs)
         """
-        return self._poll(X, self._vote)
+        predictions: FloatArray = self._poll(X, self._vote)
+        return predictions
 
     def _vote(self, distances: FloatArray, targets: FloatArray) -> FloatArray:
         weights = self._weights_of(distances)

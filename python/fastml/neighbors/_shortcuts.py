@@ -124,7 +124,7 @@ def _options(
         yield Shortcuts(None, step), n_columns * _COST_PER_BYTE_STEP, passing
     for size in (size for size in _BYTE_DIRECTIONS if size <= len(basis)):
         # Mixing the directions gives them all the same spread, so that one step suits them.
-        mixing = _cosine_transform(size) * generator.choice(np.float32([-1, 1]), size)
+        mixing = _cosine_transform(size) * generator.choice(np.array([-1, 1], np.float32), size)
         step, passing = trial.as_bytes(projected[:, :size] @ mixing.T)
         if step > 0:
             yield Shortcuts(mixing @ basis[:size], step), size * _COST_PER_BYTE_STEP, passing
