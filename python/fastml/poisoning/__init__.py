@@ -1,0 +1,20 @@
+"""Poisoning of training data: attacks that measure its harm, and models that survive it."""
+
+from fastml.poisoning._attack import Poison
+from fastml.poisoning._curve import PoisoningCurve, poisoning_curve
+from fastml.poisoning._poison_classifier import poison_classifier
+from fastml.poisoning._poison_regression import poison_regression
+from fastml.poisoning._trim_classifier import TRIMClassifier
+from fastml.poisoning._trim_regressor import TRIMRegressor
+from fastml.poisoning._trimmed_product import TrimmedProductRegressor
+
+__all__ = [
+    "Poison",
+    "PoisoningCurve",
+    "TRIMClassifier",
+    "TRIMRegressor",
+    "TrimmedProductRegressor",
+    "poison_classifier",
+    "poison_regression",
+    "poisoning_curve",
+]

@@ -1,0 +1,65 @@
+"""Projected gradient ascent on all poison rows at once."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from fastml._base.types import FloatArray
+from fastml.poisoning._domain import Domain
+
+# Refits the model with these poison rows. Gives its loss, and a function for that loss's gradient
+# with respect to the rows, which is called only for the steps that are taken.
+Objective: TypeAlias = Callable[[FloatArray], tuple[float, Callable[[], FloatArray]]]
+
+# Steps are in widths of the bounds, along each row's steepest column. Steps above 1 carry the
+# gentler columns to their bounds too, where most of them belong.
+_FIRST_STEP = 0.5
+_LONGEST_STEP = 8.0
+_SHORTEST_STEP = 1e-3
+_GROWTH = 1.5
+# One poor step may only mean that the line search is between two lengths.
+_PATIENCE = 3
+
+
+def ascend(
+    objective: Objective, start: FloatArray, domain: Domain, max_iter: int, tol: float
+) -> FloatArray:
+    """Valid rows of high loss. Discrete columns first move freely, and are then rounded."""
+    rows = _climb(objective, domain.project(start), domain, domain.widths, max_iter, tol)
+    if not domain.discrete.any():
+        return rows
+    # Rounding can undo all that was gained.
+    rows = max((domain.round(rows), domain.round(start)), key=lambda rows: objective(rows)[0])
+    widths = domain.widths * ~domain.discrete
+    return domain.round(_climb(objective, rows, domain, widths, max_iter, tol))
+
+
+def _climb(
+    objective: Objective,
+    rows: FloatArray,
+    domain: Domain,
+    widths: FloatArray,
+    max_iter: int,
+    tol: float,
+) -> FloatArray:
+    loss, gradient = objective(rows)
+    step, poor_steps = _FIRST_STEP, 0
+    for _ in range(max_iter):
+        slopes = domain.feasible_part(rows, gradient()) * widths
+        steepest = np.abs(slopes).max(axis=1, keepdims=True)
+        if not (steepest.any() and np.isfinite(steepest).all()):
+            break
+        direction = slopes / np.where(steepest > 0, steepest, 1.0) * widths
+        while True:
+            moved = domain.project(rows + step * direction)
+            moved_loss, gradient = objective(moved)
+            if moved_loss > loss:
+                break
+            if (step := step / 2) < _SHORTEST_STEP:
+                return rows
+        poor_steps = poor_steps + 1 if moved_loss - loss <= tol * loss else 0
+        rows, loss, step = moved, moved_loss, min(step * _GROWTH, _LONGEST_STEP)
+        if poor_steps == _PATIENCE:
+            break
+    return rows

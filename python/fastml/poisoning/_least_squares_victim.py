@@ -1,0 +1,82 @@
+"""The validation error of a penalised least-squares fit, as a function of the poison rows.
+
+With r the residuals, the optimum satisfies ``X' r = l2 w + l1 sign(w)`` on the columns whose
+weight is not zero. Differentiating that (Xiao et al. 2015; Jagielski et al. 2018) gives, with H the
+Hessian, v = H^-1 dL/dw and t = x . v,
+
+    dL/dy = t        dL/dx = r v - t w
+
+for every poison row from a single solve.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from fastml._base.moments import summarise
+from fastml._base.types import FloatArray
+from fastml._base.validation import plain_array
+from fastml.poisoning._families import family_of
+from fastml.poisoning._line import LeastSquares, Line
+
+LEAST_SQUARES = (
+    *("LinearRegression", "Ridge", "Lasso", "ElasticNet"),
+    *("RidgeCV", "LassoCV", "ElasticNetCV", "TRIMRegressor"),
+)
+
+
+def problem_of(model: Any, X: FloatArray, y: FloatArray, n_rows: int) -> LeastSquares:
+    """What a model of one of these families minimises, given ``n_rows`` rows.
+
+    One that chooses its own penalty keeps what it chose for the clean rows X and y.
+    """
+    family = family_of(model, LEAST_SQUARES)
+    if getattr(model, "positive", False):
+        raise ValueError("The gradient attack does not cover positive=True. Use another method.")
+    if family == "LinearRegression":
+        return LeastSquares(0.0, 0.0, model.fit_intercept)
+    if family in ("RidgeCV", "LassoCV", "ElasticNetCV"):
+        chosen = clone(model).fit(X, y)
+        alpha, l1_ratio = chosen.alpha_, getattr(chosen, "l1_ratio_", float(family == "LassoCV"))
+    else:
+        alpha, l1_ratio = model.alpha, getattr(model, "l1_ratio", float(family == "Lasso"))
+    strength = float(np.squeeze(alpha))
+    if family not in ("Ridge", "RidgeCV", "TRIMRegressor"):
+        strength *= n_rows
+    return LeastSquares(strength * l1_ratio, strength * (1 - l1_ratio), model.fit_intercept)
+
+
+class LeastSquaresVictim:
+    """Refits from summaries, so a step's cost does not depend on the number of clean rows."""
+
+    def __init__(
+        self,
+        problem: LeastSquares,
+        train: tuple[FloatArray, FloatArray],
+        validation: tuple[FloatArray, FloatArray],
+    ) -> None:
+        self.problem = problem
+        self._clean, self._validation = summarise(*train), summarise(*validation)
+        self._last: Line | None = None
+
+    def evaluate(
+        self, X: FloatArray, y: FloatArray
+    ) -> tuple[float, Callable[[], tuple[FloatArray, FloatArray]]]:
+        """The mean squared error after adding these rows, and its gradients for X and y."""
+        X, y, held_out = plain_array(X), plain_array(y), self._validation
+        moments = self._clean.merge(summarise(X, y))
+        line = self._last = self.problem.solve(moments, self._last)
+        shift = held_out.x_mean - line.centre
+        bias = line.offset + shift @ line.coef - held_out.y_mean[0]
+        slopes = (held_out.xx @ line.coef - held_out.xy[:, 0]) / held_out.weight
+        unexplained = (held_out.yy[0, 0] - line.coef @ held_out.xy[:, 0]) / held_out.weight
+
+        def gradients() -> tuple[FloatArray, FloatArray]:
+            response = line.curvature.solve(2 * (slopes + bias * shift))
+            for_y = (X - line.centre) @ response
+            for_y += 2 * bias * self.problem.fit_intercept / moments.weight
+            return np.outer(line.residuals(X, y), response) - np.outer(for_y, line.coef), for_y
+
+        return float(bias**2 + line.coef @ slopes + unexplained), gradients

@@ -1,0 +1,170 @@
+"""From the trimmed core to every row that there is no reason to distrust.
+
+The core lacks a fixed share of the rows, poisoned or not, and the honest ones among those are the
+most informative: the tails, and the rare categories. They come back by three rules.
+
+1. A row's leave-one-out residual is within a few robust standard deviations.
+2. A typical row may also overshoot its prediction, away from the centre of the targets, by as much
+   as the prediction is from that centre. Lines fitted to the middle of curved, skewed or
+   heteroscedastic data understate the tails, and each row admitted draws the line towards the next.
+3. A typical row with a level that no trusted row has cannot be predicted. It is trusted if others
+   of that level agree with it, or if the effect that it implies is like those of other columns.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastml._base.moments import Moments
+from fastml._core import trim
+from fastml.poisoning._line import LeastSquares, Line
+from fastml.poisoning._profile import Profile
+from fastml.poisoning._rows import PerRow, Rows
+
+# Cuts, in robust standard deviations. The second applies unless the band between them holds more
+# rows than an honest tail would: each row from a crowd there draws the line towards the next.
+_NARROW_CUT = 3.0
+_CUT = 4.0
+_CROWDED_BAND = 0.05
+# Honest data has heavier tails than the normal law. So few suspects are taken to be such a tail,
+# and within the wide cut they could not shift the fit by more than a fifth of a deviation.
+_FEW_SUSPECTS = 0.03
+_WIDE_CUT = 6.0
+_MAX_GROWTH_ROUNDS = 10
+# A round that admits a smaller share of the rows no longer moves the line.
+_NEGLIGIBLE_SHARE = 1e-3
+# A row with more levels than this that nobody else has is not just from a rare category.
+_MAX_NEW_LEVELS = 2
+# The effect of a new level may be this many times the span of the known columns' effects.
+_PLAUSIBLE_EFFECT = 2.0
+
+_MEDIAN_TO_DEVIATION = 1.4826
+# Residuals below this share of the targets' spread are rounding error.
+_ROUNDING = 1e-9
+# Any residual whose square is finite can be divided by this.
+_SMALLEST_SCALE = 1e-150
+# A row that alone decides a direction has leverage 1 and residual 0, up to rounding.
+_MAX_LEVERAGE = 1 - 1e-5
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The line through the trusted rows, and each row's residual in units of ``scale``."""
+
+    line: Line
+    mask: PerRow
+    scores: PerRow
+    scale: float
+
+
+@dataclass(frozen=True)
+class _Fit:
+    mask: PerRow
+    moments: Moments
+    line: Line
+    residuals: PerRow
+
+
+def judge_as_given(rows: Rows, line: Line, mask: PerRow) -> Verdict:
+    """The verdict that trusts just the rows of ``mask``, to which ``line`` was fitted."""
+    residuals = rows.per_row(line.residuals)
+    scale = _robust_deviation(rows, residuals)
+    return Verdict(line, mask, abs(residuals) / scale, scale)
+
+
+class Readmission:
+    """Applies the rules above, given the profile of the core."""
+
+    def __init__(self, rows: Rows, problem: LeastSquares, profile: Profile) -> None:
+        self._rows, self._problem, self._profile = rows, problem, profile
+        self._n_rows = rows.shape[0]
+        self._typical = rows.per_row(profile.oddness) <= 1
+        self._offsets = rows.per_row(lambda _, y: y - profile.centre)
+
+    def judge(self, line: Line, core: PerRow, min_kept: int) -> Verdict:
+        """Grow ``core``, to which ``line`` was fitted, to at least ``min_kept`` rows."""
+        # Poison far from all other rows can bend the line to itself and stay in the core.
+        fit = self._fit_typical(core, line)
+        residuals = self._left_out(fit)
+        fit = self._fit_typical(abs(residuals) <= _NARROW_CUT * self._scale(fit, residuals), line)
+        residuals = self._left_out(fit)
+        scale = self._scale(fit, residuals, fit.mask)
+        cut = _NARROW_CUT * scale
+        fit = self._grow(self._fit_typical(self._excess(residuals) <= cut, fit.line), cut)
+
+        wider = self._grow(fit, _CUT * scale)
+        if wider.moments.n_rows - fit.moments.n_rows <= _CROWDED_BAND * self._n_rows:
+            fit, cut = wider, _CUT * scale
+        if (with_rare := self._admit_rare(fit, cut)) is not fit:
+            fit = self._grow(with_rare, cut)
+        # The rows that are not typical come last, so that they draw no others in.
+        fit = self._extend(fit, abs(fit.residuals) <= cut)
+        if self._n_rows - fit.moments.n_rows < _FEW_SUSPECTS * self._n_rows:
+            in_tail = self._excess(fit.residuals) <= _WIDE_CUT * scale
+            fit = self._extend(fit, in_tail & self._typical)
+        if (missing := min_kept - fit.moments.n_rows) > 0:
+            sizes = np.where(fit.mask, np.nan, abs(fit.residuals))
+            fit = self._extend(fit, self._rows.smallest(sizes, missing)[0])
+        return Verdict(fit.line, fit.mask, abs(self._left_out(fit)) / scale, scale)
+
+    def _fit(self, mask: PerRow, moments: Moments, start: Line) -> _Fit:
+        line = self._problem.solve(moments, start)
+        return _Fit(mask, moments, line, self._rows.per_row(line.residuals))
+
+    def _fit_typical(self, mask: PerRow, start: Line) -> _Fit:
+        if 2 * int((mask & self._typical).sum()) > int(mask.sum()):
+            mask = mask & self._typical
+        return self._fit(mask, self._rows.summarise(mask), start)
+
+    def _extend(self, fit: _Fit, mask: PerRow) -> _Fit:
+        added = mask & ~fit.mask
+        if not added.any():
+            return fit
+        return self._fit(fit.mask | added, fit.moments.merge(self._rows.summarise(added)), fit.line)
+
+    def _grow(self, fit: _Fit, cut: float) -> _Fit:
+        for _ in range(_MAX_GROWTH_ROUNDS):
+            before = fit.moments.n_rows
+            fit = self._extend(fit, (self._excess(fit.residuals) <= cut) & self._typical)
+            if fit.moments.n_rows - before <= _NEGLIGIBLE_SHARE * self._n_rows:
+                break
+        return fit
+
+    def _admit_rare(self, fit: _Fit, cut: float) -> _Fit:
+        constant = fit.moments.xx.diagonal() == 0
+        if not constant.any():
+            return fit
+        low = np.where(constant, fit.moments.x_mean, -np.inf)
+        high = np.where(constant, fit.moments.x_mean, np.inf)
+        n_new = self._rows.per_row(lambda X, _: trim.count_outside(X, low, high))
+        trial = self._extend(fit, (n_new > 0) & (n_new <= _MAX_NEW_LEVELS) & self._typical)
+        if trial is fit:
+            return fit
+        contrast = np.ptp(fit.line.coef * self._profile.ranges)
+        plausible = abs(fit.residuals) <= _PLAUSIBLE_EFFECT * contrast + cut
+        residuals = np.where(plausible, trial.residuals, self._left_out(trial))
+        return self._extend(fit, trial.mask & (self._excess(residuals) <= cut))
+
+    def _left_out(self, fit: _Fit) -> PerRow:
+        """Each row's residual under the line fitted without it."""
+        leverages = self._rows.per_row(self._problem.leverages(fit.moments, fit.line))
+        return fit.residuals / (1 - np.minimum(leverages, _MAX_LEVERAGE) * fit.mask)
+
+    def _excess(self, residuals: PerRow) -> PerRow:
+        """The size of each residual, less what the second rule allows."""
+        predicted = self._offsets - residuals
+        overshoots = ((residuals > 0) == (predicted > 0)) & self._typical
+        return abs(residuals) - abs(predicted) * overshoots
+
+    def _scale(self, fit: _Fit, residuals: PerRow, among: PerRow | None = None) -> float:
+        spread = float(np.sqrt(fit.moments.yy[0, 0] / fit.moments.weight))
+        rounding = _ROUNDING * spread + 8 * float(np.spacing(abs(fit.moments.y_mean[0])))
+        return max(_robust_deviation(self._rows, residuals, among), rounding)
+
+
+def _robust_deviation(rows: Rows, residuals: PerRow, among: PerRow | None = None) -> float:
+    sizes = abs(residuals) if among is None else np.where(among, abs(residuals), np.inf)
+    count = rows.shape[0] if among is None else int(among.sum())
+    lower_half, _ = rows.smallest(sizes, (count + 1) // 2)
+    median = float(np.where(lower_half, sizes, 0.0).max())
+    return max(_MEDIAN_TO_DEVIATION * median, _SMALLEST_SCALE)
