@@ -70,3 +70,30 @@ def encode_labels(labels: Array, *, min_classes: int = 2) -> tuple[Array, IntArr
             f"{classes.tolist()}. Add rows of another class."
         )
     return classes, codes.astype(np.int32, copy=False)
+
+
+def index_labels(labels: Array, classes: Array) -> IntArray:
+    """Each checked label's int32 index in ``classes``, which must hold it."""
+    present, codes = encode_labels(labels, min_classes=1)
+    index = {label: at for at, label in enumerate(classes.tolist())}
+    if unknown := [label for label in present.tolist() if label not in index]:
+        raise ValueError(
+            f"The target label(s) {unknown} in y do not exist in the initial classes "
+            f"{classes.tolist()}"
+        )
+    return np.array([index[label] for label in present.tolist()], dtype=np.int32)[codes]
+
+
+def check_batch_labels(
+    y: Data, n_rows: int, classes: Data, known: Array | None
+) -> tuple[Array, IntArray]:
+    """``encode_labels`` for ``partial_fit``: ``known`` are the classes of earlier calls, if any."""
+    if known is None:
+        if classes is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        known = np.unique(check_labels(classes, len(classes)))
+    elif classes is not None and not np.array_equal(np.unique(classes), known):
+        raise ValueError(
+            f"`classes={classes!r}` is not the same as on last call to partial_fit, was: {known!r}"
+        )
+    return known, index_labels(check_labels(y, n_rows), known)

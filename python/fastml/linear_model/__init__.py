@@ -9,6 +9,8 @@ from fastml.linear_model._paths import enet_path, lasso_path, ridge_path
 from fastml.linear_model._ransac import RANSACRegressor
 from fastml.linear_model._ridge import Ridge, RidgeClassifier
 from fastml.linear_model._ridge_cv import RidgeCV
+from fastml.linear_model._sgd_classifier import Perceptron, SGDClassifier
+from fastml.linear_model._sgd_regressor import SGDRegressor
 
 __all__ = [
     "ElasticNet",
@@ -17,10 +19,13 @@ __all__ = [
     "LassoCV",
     "LinearRegression",
     "LogisticRegression",
+    "Perceptron",
     "RANSACRegressor",
     "Ridge",
     "RidgeCV",
     "RidgeClassifier",
+    "SGDClassifier",
+    "SGDRegressor",
     "enet_path",
     "lasso_path",
     "ridge_path",

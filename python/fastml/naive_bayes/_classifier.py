@@ -8,8 +8,8 @@ from sklearn.base import ClassifierMixin
 
 from fastml._base.estimator import Estimator, fit_method
 from fastml._base.protocols import Summary
-from fastml._base.targets import check_labels, encode_labels
-from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix
+from fastml._base.targets import check_batch_labels, check_labels, encode_labels
+from fastml._base.types import Array, Data, FloatArray, Matrix
 from fastml._base.weights import check_sample_weight
 
 
@@ -123,16 +123,6 @@ class IncrementalNaiveBayes(NaiveBayes):
     def _fitted_summary(self) -> Summary:
         """The summary of the rows seen so far."""
 
-    def _codes_of(self, labels: Array) -> IntArray:
-        present, codes = encode_labels(labels, min_classes=1)
-        index = {label: at for at, label in enumerate(self.classes_.tolist())}
-        if unknown := [label for label in present.tolist() if label not in index]:
-            raise ValueError(
-                f"The target label(s) {unknown} in y do not exist in the initial classes "
-                f"{self.classes_.tolist()}"
-            )
-        return np.array([index[label] for label in present.tolist()], dtype=np.int32)[codes]
-
     @fit_method
     def partial_fit(
         self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None
@@ -155,17 +145,9 @@ class IncrementalNaiveBayes(NaiveBayes):
         self
         """
         is_first = "classes_" not in self.__dict__
-        if is_first:
-            if classes is None:
-                raise ValueError("classes must be passed on the first call to partial_fit.")
-            self.classes_ = np.unique(check_labels(classes, len(classes)))
-        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-            raise ValueError(
-                f"`classes={classes!r}` is not the same as on last call to partial_fit, was: "
-                f"{self.classes_!r}"
-            )
         X = self._check_rows(X, fitting=is_first)
-        codes = self._codes_of(check_labels(y, X.shape[0]))
+        known = None if is_first else self.classes_
+        self.classes_, codes = check_batch_labels(y, X.shape[0], classes, known)
         summary = self._summarise(X, codes, check_sample_weight(sample_weight, X.shape[0]))
         self._solve(summary if is_first else self._fitted_summary().merge(summary))
         return self

@@ -1,0 +1,14 @@
+from fastml._base.sparse import Csr
+from fastml._base.types import FloatArray, IntArray
+
+def run_pass(
+    X: FloatArray | Csr,
+    order: IntArray,
+    targets: FloatArray,
+    row_weights: FloatArray,
+    sides: FloatArray | None,
+    settings: object,
+    learners: object,
+    /,
+) -> FloatArray: ...
+def slope(loss: int, epsilon: float, score: float, target: float, /) -> float: ...
