@@ -55,8 +55,8 @@ def export_text(
         show_weights=(show_weights, params.BOOLEAN),
     )
     nodes = decision_tree.tree_
-    names = _feature_names(decision_tree, feature_names)
-    classes = _class_names(decision_tree, class_names)
+    names = feature_names_of(decision_tree, feature_names)
+    classes = class_names_of(decision_tree, class_names)
     depths = nodes.compute_node_depths()
 
     lines = []
@@ -76,12 +76,13 @@ def export_text(
             lines.append(f"{indent} truncated branch of depth {levels}")
         else:
             name = f"{indent} {names[nodes.feature[node]]}"
-            on_left, on_right = _conditions(decision_tree, node, decimals)
+            on_left, on_right = conditions(decision_tree, node, f".{decimals}f")
             pending += [(right, end), f"{name} {on_right}", (left, right), f"{name} {on_left}"]
     return "".join(f"{line}\n" for line in lines)
 
 
-def _feature_names(model: Any, given: Data) -> list[Any]:
+def feature_names_of(model: Any, given: Data) -> list[Any]:
+    """The name of each column."""
     if given is None:
         if model._columns is not None and not model._columns.is_numeric:
             return list(model._columns.names)
@@ -93,7 +94,7 @@ def _feature_names(model: Any, given: Data) -> list[Any]:
     return list(given)
 
 
-def _class_names(model: Any, given: Data) -> list[list[Any]] | None:
+def class_names_of(model: Any, given: Data) -> list[list[Any]] | None:
     """The names of each output's classes; None for a regressor."""
     if not is_classifier(model):
         return None
@@ -125,7 +126,7 @@ def _leaf(
     return ", ".join(parts)
 
 
-def _conditions(model: Any, node: int, decimals: int) -> tuple[str, str]:
+def conditions(model: Any, node: int, number_format: str) -> tuple[str, str]:
     """What holds on the left of a split, and on the right."""
     nodes, columns = model.tree_, model._columns
     column, threshold = nodes.feature[node], nodes.threshold[node]
@@ -135,7 +136,7 @@ def _conditions(model: Any, node: int, decimals: int) -> tuple[str, str]:
         return (outside, inside) if nodes.missing_go_to_left[node] else (inside, outside)
     if np.isinf(threshold):
         return "is not missing", "is missing"
-    shown = f"{threshold:.{decimals}f}"
+    shown = format(threshold, number_format)
     if columns is not None and columns.kinds[column] == "date":
         shown = str(np.datetime64(int(threshold // 1), "s"))
     return f"<= {shown}", f">  {shown}"

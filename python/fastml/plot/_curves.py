@@ -1,0 +1,113 @@
+"""Results against a setting: a penalty, a model's size, an attack's strength."""
+
+from collections.abc import Mapping
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from fastml._base.params import check_arguments, instance_of
+from fastml._base.types import Data
+from fastml.plot._canvas import MARKERS, axes_or_new, literal
+
+if TYPE_CHECKING:
+    from fastml.model_selection import BiasVariance
+    from fastml.poisoning import PoisoningCurve
+
+# As many as the default cycle has colours.
+_MAX_NAMED_PATHS = 10
+# Errors that span more than this factor get a logarithmic axis.
+_LINEAR_RANGE = 10
+
+
+def regularization_path(
+    alphas: Data, coefs: Data, *, feature_names: Data = None, ax: Axes | None = None
+) -> Axes:
+    """Draw each coefficient against the penalty, and name the ten largest.
+
+    Parameters
+    ----------
+    alphas : array-like of shape (n_alphas,)
+        Penalties, as from ``lasso_path``, ``enet_path`` or ``ridge_path``.
+    coefs : array-like of shape (n_features, n_alphas)
+        Coefficients, likewise.
+    feature_names : array-like of shape (n_features,), optional
+        Names for the legend.
+    ax : Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    Axes
+    """
+    alphas, coefs = np.asarray(alphas, float), np.asarray(coefs, float)
+    if coefs.ndim != 2 or coefs.shape[1:] != alphas.shape:
+        raise ValueError(f"coefs must have shape (n_features, {alphas.size}). Got {coefs.shape}.")
+    names = [f"x{at}" for at in range(len(coefs))] if feature_names is None else list(feature_names)
+    if len(names) != len(coefs):
+        raise ValueError(f"feature_names must hold {len(coefs)} names. Got {len(names)}.")
+    ax = axes_or_new(ax)
+    by_size = np.argsort(-np.abs(coefs).max(axis=1), kind="stable")
+    for at in by_size[:_MAX_NAMED_PATHS]:
+        ax.plot(alphas, coefs[at], label=literal(names[at], 24))
+    if len(rest := by_size[_MAX_NAMED_PATHS:]):
+        ax.plot(alphas, coefs[rest].T, color="0.75", linewidth=0.6, zorder=1)
+    ax.set(xscale="log", xlabel="Penalty (alpha)", ylabel="Coefficient")
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    return ax
+
+
+def bias_variance(results: "Mapping[Any, BiasVariance]", *, ax: Axes | None = None) -> Axes:
+    """Draw loss, bias and variance for a series of models.
+
+    Parameters
+    ----------
+    results : dict
+        Maps each model's name or setting to what ``model_selection.bias_variance`` gave for it.
+    ax : Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    Axes
+    """
+    check_arguments("bias_variance", results=(results, instance_of(Mapping)))
+    ax = axes_or_new(ax)
+    for part, marker in zip(("loss", "bias", "variance"), MARKERS, strict=False):
+        ax.plot([getattr(result, part) for result in results.values()], marker=marker, label=part)
+    ax.set_xticks(range(len(results)), [literal(name, 16) for name in results])
+    ax.set(ylabel="Test loss", ylim=(0, None))
+    ax.legend()
+    return ax
+
+
+def poisoning_curve(curve: "PoisoningCurve", *, ax: Axes | None = None) -> Axes:
+    """Draw test error against the poison rate, with a band over the repeats.
+
+    Parameters
+    ----------
+    curve : PoisoningCurve
+        From ``poisoning.poisoning_curve``.
+    ax : Axes, optional
+        Where to draw. By default a new figure.
+
+    Returns
+    -------
+    Axes
+    """
+    ax, order = axes_or_new(ax), np.argsort(curve.rates)
+    rates = curve.rates[order]
+    for name, errors, repeats, marker in zip(
+        curve.names, curve.errors[:, order], curve.all_errors[:, order], cycle(MARKERS)
+    ):
+        (line,) = ax.plot(rates, errors, marker=marker, label=literal(name))
+        band = repeats.min(axis=1), repeats.max(axis=1)
+        ax.fill_between(rates, *band, color=line.get_color(), alpha=0.15, linewidth=0)
+    if 0 < _LINEAR_RANGE * curve.errors.min() < curve.errors.max():
+        ax.set_yscale("log")
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(xlabel="Poisoned share of the training rows", ylabel=f"Test {curve.metric}")
+    ax.legend()
+    return ax
