@@ -34,6 +34,7 @@ class Metric {
   // |value|^p
   double power(double value) const {
     const double size = std::abs(value);
+    if (whole_p_ == 2) return size * size;
     if (whole_p_ == 0) return std::pow(size, p_);
     double product = size;
     for (int factors = 1; factors < whole_p_; ++factors) product *= size;

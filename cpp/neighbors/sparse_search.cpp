@@ -3,6 +3,7 @@
 // With |x| the sum of a row's p-th powers, |q - x| = |q| + |x| + a sum over the columns that both
 // rows use, and the cosine needs only such a sum too. The index yields it for all rows at once. It
 // suffers cancellation, so it only screens, with a margin; a merge of the two rows decides.
+#include <bit>
 #include <numeric>
 
 #include "base/parallel.hpp"
@@ -17,12 +18,17 @@ using Row = SparseRow<double>;
 constexpr Index kQueryBlock = 8;
 constexpr double kUnderflow = 0x1p-900;
 
+double kept_if(Index condition, double value) {
+  return std::bit_cast<double>(std::bit_cast<Index>(value) & -condition);
+}
+
 double merged_distance(const Metric& metric, Row a, Row b) {
   return metric.distance([&](const auto& visit) {
     Index i = 0, j = 0;
     while (i < a.size && j < b.size) {
-      const bool in_a = a.columns[i] <= b.columns[j], in_b = b.columns[j] <= a.columns[i];
-      visit(in_a ? a.values[i] : 0, in_b ? b.values[j] : 0);
+      // Which row comes next is unpredictable, so this must not branch.
+      const Index in_a = a.columns[i] <= b.columns[j], in_b = b.columns[j] <= a.columns[i];
+      visit(kept_if(in_a, a.values[i]), kept_if(in_b, b.values[j]));
       i += in_a;
       j += in_b;
     }

@@ -11,18 +11,24 @@ from fastml.neighbors._shortcuts import Shortcuts, choose_shortcuts
 # Preparing a search pays once the queries would have cost as much without it.
 _QUERIES_FOR_SCREEN = 6
 _QUERIES_FOR_TREE = 400
+# Past this many columns a tree is dear to build and likely to be thrown away, so it waits longer.
+_DOUBTFUL_COLUMNS = 20
+_QUERIES_PER_DOUBTFUL_COLUMN = 100
 _QUERIES_FOR_SHORTCUTS = 600
 _PAIRS_FOR_SHORTCUTS = 2e7
 # A call with one query must still read all rows, which costs as much as this many queries.
 _QUERIES_PER_CALL = 50
 
-_FEWEST_TREE_ROWS = 512
+_FEWEST_TREE_ROWS = 128
 # Up to the first, a tree always wins. Past the second it seldom does, and shortcuts start to.
 _FEW_COLUMNS = 5
 _MOST_TREE_COLUMNS = 64
 _PROBES = 64
 # A tree spends this many times longer on a row than a Euclidean scan does.
 _TREE_ROW_COST = 4.0
+# A scan meets rows in no useful order, so it checks several for each neighbour that it keeps.
+# That costs as much as scanning this many values.
+_SCAN_VALUES_PER_NEIGHBOR = 12_000
 
 
 def searchable(X: Matrix) -> FloatArray | Csr:
@@ -74,8 +80,10 @@ class Planner:
 
     def _queries_for_tuning(self) -> float:
         n_rows, n_columns = self._rows.shape
-        if n_columns <= _MOST_TREE_COLUMNS:
+        if n_columns <= _DOUBTFUL_COLUMNS:
             return _QUERIES_FOR_TREE
+        if n_columns <= _MOST_TREE_COLUMNS:
+            return float(_QUERIES_PER_DOUBTFUL_COLUMN * n_columns)
         return float(max(_QUERIES_FOR_SHORTCUTS, _PAIRS_FOR_SHORTCUTS / n_rows))
 
     def _tuned(self, probes: FloatArray, k: int) -> Searcher:
@@ -97,4 +105,6 @@ class Planner:
         measured = tree.nearest(probes, NO_OWN_ROWS, np.empty(shape), np.empty(shape, np.int64))
         # Other scans take two operations a column, as the tree does.
         row_cost = _TREE_ROW_COST / (2 if self._metric.name in ("manhattan", "chebyshev") else 1)
-        return measured * row_cost < len(probes) * len(self._rows)
+        n_rows, n_columns = self._rows.shape
+        scan_cost = n_rows + k * _SCAN_VALUES_PER_NEIGHBOR / n_columns
+        return bool(measured * row_cost < len(probes) * scan_cost)
