@@ -121,6 +121,22 @@ class Centres {
     largest_norm_ = *std::max_element(norms_.begin(), norms_.begin() + count());
   }
 
+  // The same for positions that are mostly zeros, as sparse rows are: writes only what changes.
+  void move_to_sparse(MatrixView<const double> centres) {
+    parallel_for(count(), threads_for(1.0 * count() * rows_.cols), [&](Index slot, int) {
+      const double* target = centres.row(order_[slot]);
+      T* held = by_slot_.data() + slot * slot_stride_;
+      CompensatedSum norm;
+      for (Index k = 0; k < rows_.cols; ++k) {
+        if (std::abs(target[k]) + std::abs(held[k]) == 0) continue;
+        const double value = by_feature_[k * feature_stride_ + slot] = held[k] = target[k];
+        norm.add(value * value);
+      }
+      set_norm(slot, norm);
+    });
+    largest_norm_ = *std::max_element(norms_.begin(), norms_.begin() + count());
+  }
+
   // The squared distances from up to kScreenRows ascending rows to all slots.
   void screen(std::span<const Index> which, Screened& out) const {
     const Index size = std::ssize(which);
@@ -203,6 +219,10 @@ class Centres {
       norm.add(chain.sum);
       norm.error += chain.error;
     }
+    set_norm(slot, norm);
+  }
+
+  void set_norm(Index slot, CompensatedSum norm) {
     exact_norms_[slot] = norm;
     norms_[slot] = norm.sum + norm.error;
   }

@@ -101,7 +101,7 @@ class SeedingOn final : public Seeding {
     if (!candidates_ || candidates_->count() != positions.rows) {
       candidates_.emplace(rows_, positions.rows);
     }
-    candidates_->move_to(positions);
+    kIsDense<Rows> ? candidates_->move_to(positions) : candidates_->move_to_sparse(positions);
   }
 
   template <class Update>

@@ -83,6 +83,30 @@ def test_seeding_is_greedy_kmeans_plus_plus(simd, form):
     np.testing.assert_allclose(seeded.cluster_centers_, given.cluster_centers_)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("width", [40, 400])
+def test_sparse_rows_give_the_dense_result(metric, width):
+    X = np.zeros((300, width))
+    X[:, :: width // 40] = scipy.sparse.random_array((300, 40), density=0.2, rng=0).toarray()
+    dense, sparse = (
+        KMeans(6, metric=metric, tol=0.1, random_state=0).fit(rows)
+        for rows in (X, scipy.sparse.csr_array(X))
+    )
+    np.testing.assert_allclose(sparse.cluster_centers_, dense.cluster_centers_, atol=1e-12)
+    assert sparse.n_iter_ == dense.n_iter_
+
+
+@pytest.mark.parametrize(("dtype", "features"), [("f4", 100), ("f4", 10), ("f8", 10)])
+def test_close_calls_are_decided_in_float64(simd, dtype, features):
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(40, features)).astype(dtype).astype(float)
+    pairs = rng.integers(0, 40, (2, 2000))
+    X = (centres[pairs].mean(axis=0) + 1e-9 * rng.normal(size=(2000, features))).astype(dtype)
+    chunk = Chunk(X)
+    chunk.labels(np.round(centres * 256) / 256)
+    np.testing.assert_array_equal(chunk.labels(centres), cdist(X, centres).argmin(axis=1))
+
+
 class ForgetfulChunks(LocalChunks):
     def ask_all(self, question):
         super().ask_all(Chunk.forget)

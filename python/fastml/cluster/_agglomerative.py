@@ -126,7 +126,8 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         self.__dict__.pop("distances_", None)
         if self.compute_distances or self.distance_threshold is not None:
             self.distances_ = tree[:, 2].copy()
-        self.n_clusters_ = self.n_clusters or 1 + int((tree[:, 2] >= self.distance_threshold).sum())
+        undone = 0 if self.distance_threshold is None else tree[:, 2] >= self.distance_threshold
+        self.n_clusters_ = self.n_clusters or 1 + int(np.count_nonzero(undone))
         self.labels_ = _cut(self.children_, self.n_clusters_)
         return self
 

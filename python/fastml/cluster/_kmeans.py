@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_random_state
@@ -134,9 +135,17 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         self
         """
         cosine = self.metric == "cosine"
-        X = check_fit_features(self, X, sparse=True, check_finite=cosine)
+        X = check_fit_features(self, X, sparse=True, check_finite=cosine or issparse(X))
+        width = X.shape[1]
+        used = _used_columns(X) if isinstance(self.init, str) else None
+        if used is not None:
+            X = X[:, used]
         chunk = Chunk(X, check_sample_weight(sample_weight, X.shape[0]), cosine=cosine)
-        self.labels_ = chunk.labels(self._fit_chunks(LocalChunks(chunk), X))
+        self.labels_ = chunk.labels(self._fit_chunks(LocalChunks(chunk), X, X.shape[1] / width))
+        if used is not None:
+            centres = np.zeros((self.n_clusters, width), X.dtype)
+            centres[:, used] = self.cluster_centers_
+            self.cluster_centers_ = centres
         return self
 
     def predict(self, X: Data) -> IntArray:
@@ -198,10 +207,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
-    def _fit_chunks(self, chunks: Chunks, X: Matrix = None) -> FloatArray:
+    def _fit_chunks(self, chunks: Chunks, X: Matrix = None, column_share: float = 1) -> FloatArray:
         """Set all fitted attributes but ``labels_`` and those of the input checks.
 
-        Only a callable ``init`` needs X. Returns the centres in the form that chunks take.
+        Only a callable ``init`` needs X. The chunks hold ``column_share`` of the columns, and the
+        others are zero. Returns the centres in the form that chunks take.
         """
         with np.errstate(over="ignore", invalid="ignore"):
             spread = functools.reduce(Spread.merge, chunks.ask_all(Chunk.spread))
@@ -213,7 +223,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
                 centres,
                 spread,
                 max_iter=self.max_iter,
-                tol=self.tol,
+                tol=self.tol * column_share,
                 cosine=self.metric == "cosine",
                 verbose=self.verbose,
             )
@@ -329,3 +339,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         weights = check_sample_weight(sample_weight, X.shape[0])
         chunk = Chunk(X, weights, cosine=cosine, bounds=Bounds.ONE)
         return chunk, plain_array(self.cluster_centers_, np.float64)
+
+
+def _used_columns(X: Matrix) -> IntArray | None:
+    """The columns in which sparse rows hold values, if they are few enough to repay a copy.
+
+    Centres are dense, so with hashed features most of a round would go to columns of zeros.
+    """
+    if isinstance(X, np.ndarray) or X.nnz > 8 * X.shape[1]:
+        return None
+    used = np.flatnonzero(np.bincount(X.indices))
+    return used if 0 < 2 * len(used) < X.shape[1] else None

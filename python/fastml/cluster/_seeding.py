@@ -14,7 +14,8 @@ from fastml.cluster._summaries import TopRows
 def random_rows(chunks: Chunks, count: int, generator: np.random.Generator) -> FloatArray:
     """Distinct rows, drawn by weight."""
     question = methodcaller("sample", count, int(generator.integers(2**63)))
-    return functools.reduce(TopRows.merge, chunks.ask_all(question)).rows
+    drawn: TopRows = functools.reduce(TopRows.merge, chunks.ask_all(question))
+    return drawn.rows
 
 
 def kmeans_plus_plus(
@@ -49,7 +50,8 @@ def _draw(chunks: Chunks, seeds: FloatArray, masses: FloatArray, shares: FloatAr
     """The rows at these shares of the running mass, given each chunk's total."""
     shares.sort()
     if len(masses) == 1:
-        return chunks.ask(0, methodcaller("draw", seeds, shares.tolist()))
+        rows: FloatArray = chunks.ask(0, methodcaller("draw", seeds, shares.tolist()))
+        return rows
     ends = np.cumsum(masses)
     targets = shares * ends[-1]
     owners = np.minimum(np.searchsorted(ends, targets, side="right"), np.flatnonzero(masses)[-1])
