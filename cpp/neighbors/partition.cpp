@@ -7,8 +7,9 @@ namespace fastml::neighbors {
 namespace {
 
 constexpr Index kSampleRows = 24;
-// Small cells are handed to the threads in batches of about this many rows.
-constexpr Index kRowsPerItem = 2048;
+// One thread finishes a cell of up to this many rows alone: they stay in its cache, and the
+// threads meet only a few times.
+constexpr Index kRowsPerItem = 8192;
 
 template <class T>
 class Splitter {
@@ -90,6 +91,26 @@ class Splitter {
   Buffer<double> moments_;
 };
 
+// Splits a large cell once, and a small one down to its leaves. The cell itself comes first.
+template <class T>
+std::vector<Cell> grow(Range top, Index leaf_rows, Splitter<T>& splitter, Buffer<Index>& order,
+                       Buffer<Index>& spare) {
+  std::vector<Cell> cells{{top}};
+  for (std::size_t at = 0; at < cells.size(); ++at) {
+    const Range span = cells[at].span;
+    if (span.size() <= leaf_rows) continue;
+    const Index left =
+        splitter.split(std::span(&order[span.begin], span.size()), &spare[span.begin]);
+    cells[at].repeated = left == 0;
+    if (left == 0) continue;
+    cells[at].left = std::ssize(cells);
+    cells.push_back({{span.begin, span.begin + left}});
+    cells.push_back({{span.begin + left, span.end}});
+    if (top.size() > kRowsPerItem) break;
+  }
+  return cells;
+}
+
 template <class T>
 Partition partition(MatrixView<const T> rows, const double* row_scales, Index leaf_rows) {
   Partition result{Buffer<Index>(rows.rows), {Cell{{0, rows.rows}}}};
@@ -98,26 +119,24 @@ Partition partition(MatrixView<const T> rows, const double* row_scales, Index le
   const int threads = threads_for(10.0 * rows.rows);
   PerWorker<Splitter<T>> splitters(threads, rows, row_scales);
 
+  // Each round replaces some cells by the subtrees that were grown from them.
   auto& cells = result.cells;
-  std::vector<Index> left_sizes;
-  for (Range level{0, 1}; level.size() > 0; level = {level.end, std::ssize(cells)}) {
-    left_sizes.assign(level.size(), 0);
-    const Index batch = ceil_div(level.size() * kRowsPerItem, rows.rows);
-    parallel_blocks(level.size(), batch, threads, [&](Range range, int worker) {
-      for (Index at = range.begin; at < range.end; ++at) {
-        Cell& cell = cells[level.begin + at];
-        if (cell.span.size() <= leaf_rows) continue;
-        const std::span<Index> order(&result.order[cell.span.begin], cell.span.size());
-        left_sizes[at] = splitters[worker].split(order, &spare[cell.span.begin]);
-        cell.repeated = left_sizes[at] == 0;
-      }
+  for (std::vector<Index> open{0}; !open.empty();) {
+    std::vector<std::vector<Cell>> subtrees(open.size());
+    parallel_for(std::ssize(open), threads, [&](Index item, int worker) {
+      subtrees[item] =
+          grow(cells[open[item]].span, leaf_rows, splitters[worker], result.order, spare);
     });
-    for (Index at = 0; at < level.size(); ++at) {
-      if (left_sizes[at] == 0) continue;
-      const Range span = cells[level.begin + at].span;
-      cells[level.begin + at].left = std::ssize(cells);
-      cells.push_back({{span.begin, span.begin + left_sizes[at]}});
-      cells.push_back({{span.begin + left_sizes[at], span.end}});
+    const std::vector<Index> tops = std::exchange(open, {});
+    for (std::size_t item = 0; item < tops.size(); ++item) {
+      std::vector<Cell>& subtree = subtrees[item];
+      const Index shift = std::ssize(cells) - 1;
+      for (Cell& cell : subtree) cell.left += cell.left ? shift : 0;
+      cells[tops[item]] = subtree[0];
+      cells.insert(cells.end(), subtree.begin() + 1, subtree.end());
+      if (subtree[0].left && subtree[0].span.size() > kRowsPerItem) {
+        open.insert(open.end(), {shift + 1, shift + 2});
+      }
     }
   }
   return result;
