@@ -42,8 +42,8 @@ class Builder {
     }
     if (kind == "noise") return std::make_unique<GaussianNoise<T>>(in_, place, number(0));
     if (kind == "rescale") {
-      return std::make_unique<Rescale<T>>(in_, array(0, in_.size()), *array(1, 1),
-                                          array(2, in_.size()));
+      const Index count = in_.channels;
+      return std::make_unique<Rescale<T>>(in_, array(0, count), array(1, count), array(2, count));
     }
     check(kind == "repeat" && out_.size() % in_.size() == 0);
     return std::make_unique<Repeat<T>>(in_, out_);

@@ -90,8 +90,8 @@ class Convolution final : public Layer<T> {
   }
 
  private:
-  // The patches of one band fit in the second-level cache with room to spare.
-  static constexpr Index kBandValues = 1 << 15;
+  // The patches of one band stay in the first-level cache.
+  static constexpr Index kBandValues = 6 * 1024;
 
   Index image_row() const { return in.width * in.channels; }
   Index pixel_stride() const { return kernel_.stride * in.channels; }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <functional>
 
 #include "base/random.hpp"
 #include "network/layer.hpp"
@@ -35,34 +36,44 @@ class Repeat final : public Layer<T> {
   Index copies() const { return out.size() / in.size(); }
 };
 
-// output = (input - before) * scale + after, with one offset of each kind per value.
+// output = (input - before) * scale + after, with those three given for each channel.
 template <class T>
 class Rescale final : public Layer<T> {
   using Layer<T>::in;
 
  public:
-  Rescale(Shape in, const T* before, T scale, const T* after)
-      : Layer<T>(in, in), before_(before), scale_(scale), after_(after) {}
+  Rescale(Shape in, const T* before, const T* scale, const T* after)
+      : Layer<T>(in, in),
+        before_(per_value(before)),
+        scale_(per_value(scale)),
+        after_(per_value(after)) {}
 
   void forward(const Batch<T>&, Range examples, Scratch<T>&) override {
-    const T scale = scale_;
     for (Index i = examples.begin; i < examples.end; ++i) {
       const T* input = this->input_of(i);
       T* output = this->output_of(i);
-      for (Index j = 0; j < in.size(); ++j) output[j] = (input[j] - before_[j]) * scale + after_[j];
+      for (Index j = 0; j < in.size(); ++j) {
+        output[j] = (input[j] - before_[j]) * scale_[j] + after_[j];
+      }
     }
   }
 
   void backward(const Batch<T>&, Range examples, Scratch<T>&) override {
-    const T* delta = this->delta_of(examples.begin);
-    std::transform(delta, delta + examples.size() * in.size(), this->input_delta_of(examples.begin),
-                   [scale = scale_](T value) { return value * scale; });
+    for (Index i = examples.begin; i < examples.end; ++i) {
+      std::transform(scale_.begin(), scale_.end(), this->delta_of(i), this->input_delta_of(i),
+                     std::multiplies());
+    }
   }
 
  private:
-  const T* before_;
-  T scale_;
-  const T* after_;
+  // Loops over a whole example vectorise even where it has a single channel.
+  Buffer<T> per_value(const T* per_channel) const {
+    Buffer<T> values(in.size());
+    loops<T>().copy_rows({values.data(), in.channels, per_channel, 0, in.positions(), in.channels});
+    return values;
+  }
+
+  Buffer<T> before_, scale_, after_;
 };
 
 // Changes values at random in training, and passes them on otherwise. Each example of each batch

@@ -92,7 +92,6 @@ def test_options_match_scikit_learn(task, options):
     ours.fit(X, y), theirs.fit(X, y)
     if ours.early_stopping:
         assert_allclose(ours.validation_scores_, theirs.validation_scores_)
-        theirs.t_ = ours.t_
     assert_same_model(ours, theirs)
 
 

@@ -160,10 +160,12 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LayerStack)
         self.n_encoder_layers_ = len(encoder)
         model = self._build(encoder + decoder, examples, "squared", random)
         if not private:
-            centre, spread = centre_and_spread(examples, per_column=True)
+            centre, spread = centre_and_spread(
+                examples, targets.weights, targets.width, pooled=True
+            )
             before, shrink, _ = model.weights[len(noise)]
             _, grow, after = model.weights[-1]
-            before[:], shrink[0], grow[0], after[:] = centre, 1 / spread, spread, centre
+            before[:], shrink[:], grow[:], after[:] = centre, 1 / spread, spread, centre
         return model
 
     def _train(

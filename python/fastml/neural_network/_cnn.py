@@ -102,9 +102,9 @@ class CNNClassifier(StackClassifier):
     ) -> Model:
         model = super()._new_model(examples, targets, random, private)
         if not private:
-            centre, spread = centre_and_spread(examples, per_column=False)
+            centre, spread = centre_and_spread(examples, targets.weights, 1)
             before, scale, _ = model.weights[0]
-            before.flat, scale[0] = centre, 1 / spread
+            before[:], scale[:] = centre, 1 / spread
         return model
 
     def __sklearn_tags__(self) -> Any:

@@ -99,7 +99,7 @@ class BaseNetwork(Estimator):
 
     def _keep_arguments(self, arguments: dict[str, Any]) -> None:
         """Store the ``locals()`` of a constructor as parameters."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _has_weights(self) -> bool:
         raise NotImplementedError
@@ -147,7 +147,7 @@ class BaseNetwork(Estimator):
 
     def _forget_training(self) -> None:
         for name in _TRAINING_RECORD:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
 
     @fit_method
     def _fit(
@@ -187,7 +187,7 @@ class BaseNetwork(Estimator):
         incremental: bool,
         hook: MinibatchHook | None,
     ) -> Model:
-        order = np.arange(len(examples))
+        order: IntArray = np.arange(len(examples))
         if targets.weights is not None:
             order = order[targets.weights > 0]
         if self.early_stopping and held_out is None:

@@ -17,6 +17,8 @@ class Examples:
     sizes: tuple[int, ...]
     # The real steps of each sequence, after which it holds zeros; None if all are real.
     lengths: IntArray | None = None
+    # Whether the user gave lengths, and so may have padded y further than these rows are.
+    trimmed: bool = False
 
     def __len__(self) -> int:
         return int(self.values.shape[0])

@@ -61,7 +61,7 @@ def _check_lengths(lengths: Data, n_rows: int, steps: IntArray | int) -> IntArra
     return plain_array(given, np.int64)
 
 
-def _from_steps(steps: Data, lengths: IntArray) -> Examples:
+def _from_steps(steps: Data, lengths: IntArray, trimmed: bool) -> Examples:
     """Padding is rebuilt, so neither its amount nor its contents can change a result."""
     steps = check_matrix(steps[:, np.newaxis] if steps.ndim == 1 else steps, **_OPTIONS)
     sizes = (int(lengths.max()), steps.shape[1])
@@ -71,7 +71,7 @@ def _from_steps(steps: Data, lengths: IntArray) -> Examples:
         "Cut the longest ones into pieces.",
     )
     values = _finite(pad(steps, lengths, sizes[0]).reshape(len(lengths), -1))
-    return Examples(values, sizes, None if lengths.min() == sizes[0] else lengths)
+    return Examples(values, sizes, None if lengths.min() == sizes[0] else lengths, trimmed)
 
 
 def _check_list(X: Data, lengths: Data) -> Examples:
@@ -86,11 +86,11 @@ def _check_list(X: Data, lengths: Data) -> Examples:
             )
     if items[0].ndim > 2:
         return check_arrays(np.stack(items), lengths)
-    steps = np.array([len(item) for item in items], dtype=np.int64)
+    steps: IntArray = np.array([len(item) for item in items], dtype=np.int64)
     if lengths is not None:
         steps = _check_lengths(lengths, len(items), steps)
     real = [item[:length] for item, length in zip(items, steps, strict=True)]
-    return _from_steps(np.concatenate(real), steps)
+    return _from_steps(np.concatenate(real), steps, trimmed=lengths is not None)
 
 
 def check_arrays(X: Data, lengths: Data) -> Examples:
@@ -105,6 +105,6 @@ def check_arrays(X: Data, lengths: Data) -> Examples:
         )
     if lengths is not None:
         steps = _check_lengths(lengths, len(X), X.shape[1])
-        return _from_steps(X[real_steps(steps, X.shape[1])], steps)
+        return _from_steps(X[real_steps(steps, X.shape[1])], steps, trimmed=True)
     values = _finite(check_matrix(X.reshape(len(X), -1), **_OPTIONS))
     return Examples(values, X.shape[1:] if X.ndim > 2 else (X.shape[1], 1))

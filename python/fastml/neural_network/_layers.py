@@ -179,15 +179,15 @@ ACTIVATIONS: dict[str, tuple[Layer, ...]] = {
 
 @dataclass(frozen=True)
 class Rescale(Layer):
-    """``(x - before) * scale + after``, where the three arrays are set and never trained."""
+    """``(x - before) * scale + after``, per channel. The three arrays are never trained."""
 
     _kind = "rescale"
 
     def _weight_shapes(self, shape: Shape) -> tuple[tuple[int, ...], ...]:
-        return shape.sizes, (1,), shape.sizes
+        return (shape.sizes[-1:],) * 3
 
     def _initial_weights(self, shape: Shape, random: np.random.RandomState) -> LayerWeights:
-        return np.zeros(shape.sizes), np.ones(1), np.zeros(shape.sizes)
+        return tuple(np.full(shape.sizes[-1], value) for value in (0.0, 1.0, 0.0))
 
 
 @dataclass(frozen=True)

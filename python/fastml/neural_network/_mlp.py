@@ -112,7 +112,7 @@ class MLPClassifier(ClassOutputs, BaseMLP):
     ) -> None:
         self._keep_arguments(locals())
 
-    @available_if(takes_steps)  # type: ignore[untyped-decorator]
+    @available_if(takes_steps)
     def partial_fit(
         self, X: Data, y: Data, sample_weight: Data = None, classes: Data = None
     ) -> Self:
@@ -194,7 +194,7 @@ class MLPRegressor(ValueOutputs, BaseMLP):
     ) -> None:
         self._keep_arguments(locals())
 
-    @available_if(takes_steps)  # type: ignore[untyped-decorator]
+    @available_if(takes_steps)
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Train for one epoch on these rows."""
         return self._fit(Given(X, y, sample_weight), incremental=True)

@@ -69,7 +69,8 @@ class SupervisedNetwork(BaseNetwork):
             return self._encode(y, len(examples), reset, classes)
         lengths = output_lengths(examples, steps)
         joined = join_steps(y, lengths)
-        if not self._follows_input(examples, reset) and len(_rows(y)[0]) != steps.sizes[0]:
+        may_be_longer = steps.ragged or (examples.trimmed and self._follows_input(examples, reset))
+        if not may_be_longer and len(_rows(y)[0]) != steps.sizes[0]:
             raise ValueError(
                 f"y has {len(_rows(y)[0])} steps, but the output has {steps.sizes[0]}."
             )
@@ -212,7 +213,7 @@ class ValueOutputs(RegressorMixin, SupervisedNetwork):
         return Targets(self._loss_name(reset), values, values.shape[1])
 
     def _values(self, outputs: FloatArray) -> FloatArray:
-        values = np.exp(outputs) if self._loss_name() == "poisson" else outputs
+        values: FloatArray = np.exp(outputs) if self._loss_name() == "poisson" else outputs
         return values[..., 0] if values.shape[-1] == 1 else values
 
     def _score_rows(self, outputs: FloatArray, values: Array, weights: FloatArray | None) -> float:

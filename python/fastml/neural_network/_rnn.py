@@ -2,12 +2,17 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
+
 from fastml._base import params
 from fastml._base.types import RandomState
-from fastml.neural_network._layers import SIZE, Dropout, Layer
+from fastml.neural_network._examples import Examples, Targets
+from fastml.neural_network._layers import SIZE, Dropout, Layer, Rescale
 from fastml.neural_network._mlp_base import check_layer_sizes
+from fastml.neural_network._model import Model
 from fastml.neural_network._operation import Shape
 from fastml.neural_network._sequence_layers import LSTM, Recurrent
+from fastml.neural_network._spread import centre_and_spread
 from fastml.neural_network._stack import StackClassifier, StackRegressor, SupervisedStack
 
 _CELLS = {"lstm": LSTM, "plain": Recurrent}
@@ -60,13 +65,23 @@ class _RecurrentLayers(SupervisedStack):
         sizes = check_layer_sizes(self.hidden_layer_sizes, "hidden_layer_sizes")
         if not sizes:
             raise ValueError("hidden_layer_sizes must hold the size of at least one layer.")
-        layers: list[Layer] = []
+        layers: list[Layer] = [Rescale()]
         for place, units in enumerate(sizes, 1):
             every_step = self.return_sequences or place < len(sizes)
             layers.append(_CELLS[self.cell](units, return_sequences=every_step))
             if self.dropout:
                 layers.append(Dropout(self.dropout))
         return layers
+
+    def _new_model(
+        self, examples: Examples, targets: Targets, random: np.random.RandomState, private: bool
+    ) -> Model:
+        model = super()._new_model(examples, targets, random, private)
+        if not private:
+            centre, spread = centre_and_spread(examples, targets.weights, examples.sizes[1])
+            before, scale, _ = model.weights[0]
+            before[:], scale[:] = centre, 1 / spread
+        return model
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -78,8 +93,8 @@ class RNNClassifier(_RecurrentLayers, StackClassifier):
     """A recurrent network that classifies sequences, or each of their steps.
 
     X is a list of (steps, channels) arrays, or one padded array with ``lengths``. Without the last
-    axis there is one channel. The other parameters and the attributes are those of
-    :class:`NetworkClassifier`, with the defaults shown in the signature.
+    axis there is one channel. The network standardises each channel itself. The other parameters
+    and the attributes are those of :class:`NetworkClassifier`, with the defaults of the signature.
 
     Parameters
     ----------

@@ -140,7 +140,7 @@ class SupervisedStack(SupervisedNetwork, LayerStack):
                 )
             examples = replace(examples, sizes=sizes)
         if not flat:
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
         self.input_shape_, self.n_features_in_ = examples.sizes, examples.shape.size
         if not flat and _ragged_output(self._hidden_layers(examples.shape), examples.sizes):
             self.input_shape_, self.n_features_in_ = (None, examples.sizes[1]), examples.sizes[1]
