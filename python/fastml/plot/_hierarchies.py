@@ -18,7 +18,7 @@ from fastml.tree._single import DecisionTree
 
 _BOX_CHARACTERS = 18
 # The width of a box and its gap, in units of the font size.
-_BOX_EMS = 0.66 * _BOX_CHARACTERS
+_BOX_EMS = 0.58 * _BOX_CHARACTERS
 
 
 def tree(
@@ -108,7 +108,7 @@ def _prediction(value: Any, classes: list[list[Any]] | None) -> str:
     if classes is None:
         return literal(", ".join(f"{mean:.4g}" for mean in value[:, 0]), _BOX_CHARACTERS)
     top = value[0].argmax()
-    return f"{literal(classes[0][top], _BOX_CHARACTERS - 5)} {value[0, top]:.0%}"
+    return f"{literal(classes[0][top], _BOX_CHARACTERS - 7)} ({value[0, top]:.0%})"
 
 
 def _fill(shares: Any) -> Any:
