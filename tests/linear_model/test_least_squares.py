@@ -59,7 +59,7 @@ def test_matches_the_pseudoinverse(shape, dependent, fit_intercept):
         model.singular_, np.linalg.svd(A, compute_uv=False)[: len(model.singular_)], atol=1e-8
     )
     freedom = np.count_nonzero(weights) - model.rank_ - fit_intercept
-    noise = np.linalg.norm(b - A @ inverse @ b, axis=0) / np.sqrt(freedom or np.nan)
+    noise = np.linalg.norm(b - A @ (inverse @ b), axis=0) / np.sqrt(freedom or np.nan)
     assert_allclose(
         model.coef_stderr_, np.outer(noise, np.linalg.norm(inverse, axis=1)), atol=1e-10
     )
