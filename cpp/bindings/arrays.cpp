@@ -40,15 +40,22 @@ void check_csr_structure(std::span<const Index> row_starts, std::span<const std:
   require(!row_starts.empty() && row_starts[0] == 0 && cols >= 0,
           "A sparse matrix has a malformed index pointer.");
   parallel_blocks(std::ssize(row_starts) - 1, kRowBlock, threads_for(stored), [&](Range rows, int) {
+    // Columns may fall only where a row starts. Counting falls needs no loop per row, whose end
+    // would be mispredicted.
+    const Index first = row_starts[rows.begin], last = row_starts[rows.end];
+    Index falls = 0;
+    bool in_range = true;
     for (Index i = rows.begin; i < rows.end; ++i) {
       const Index begin = row_starts[i], end = row_starts[i + 1];
       require(0 <= begin && begin <= end && end <= stored,
               "A sparse matrix has a malformed index pointer.");
-      bool ascending = true;
-      for (Index at = begin + 1; at < end; ++at) ascending &= columns[at - 1] < columns[at];
-      require(ascending && (begin == end || (columns[begin] >= 0 && columns[end - 1] < cols)),
-              "A sparse matrix has column indices that are out of range or out of order.");
+      if (begin == end) continue;
+      in_range &= (columns[begin] >= 0) & (columns[end - 1] < cols);
+      if (begin > first) falls -= columns[begin - 1] >= columns[begin];
     }
+    for (Index at = first + 1; at < last; ++at) falls += columns[at - 1] >= columns[at];
+    require(in_range && falls == 0,
+            "A sparse matrix has column indices that are out of range or out of order.");
   });
 }
 
