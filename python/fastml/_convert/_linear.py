@@ -1,0 +1,56 @@
+"""scikit-learn's linear models."""
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sklearn.linear_model
+import sklearn.svm
+
+from fastml import linear_model
+from fastml._base.estimator import Estimator
+from fastml._convert import from_sklearn
+from fastml.svm import LinearSVC
+
+
+def _with_same_state(kind: type[Estimator], model: Any) -> Estimator:
+    known = inspect.signature(kind).parameters
+    options = {name: value for name, value in model.get_params(deep=False).items() if name in known}
+    ours = kind(**copy.deepcopy(options))
+    for name, value in vars(model).items():
+        if name.endswith("_") and not name.startswith("_"):
+            setattr(ours, name, copy.deepcopy(value))
+    return ours
+
+
+def _ridge_classifier(model: Any) -> Estimator:
+    ours = _with_same_state(linear_model.RidgeClassifier, model)
+    ours.classes_ = model.classes_.copy()
+    # Nothing public records a multilabel fit but the shape of the predictions.
+    blank = copy.copy(model)
+    vars(blank).pop("feature_names_in_", None)
+    ours._is_multilabel = blank.predict(np.zeros((1, model.n_features_in_))).ndim == 2
+    return ours
+
+
+def _ransac(model: Any) -> Estimator:
+    ours = _with_same_state(linear_model.RANSACRegressor, model)
+    ours.estimator_ = from_sklearn(model.estimator_)
+    if model.estimator is not None:
+        ours.estimator = type(ours.estimator_)(**ours.estimator_.get_params(deep=False))
+    return ours
+
+
+CONVERTERS: dict[type, Callable[[Any], Estimator]] = {
+    **{
+        getattr(sklearn.linear_model, name): functools.partial(_with_same_state, kind)
+        for name in linear_model.__all__
+        if isinstance(kind := getattr(linear_model, name), type)
+    },
+    sklearn.linear_model.RidgeClassifier: _ridge_classifier,
+    sklearn.linear_model.RANSACRegressor: _ransac,
+    sklearn.svm.LinearSVC: functools.partial(_with_same_state, LinearSVC),
+}
