@@ -122,15 +122,14 @@ Array<double> minimise_model(py::handle hessian, py::handle gradient, py::handle
 }
 
 py::tuple descend_dual(py::handle x, py::handle labels, py::handle costs, double bias, bool squared,
-                       double tolerance, Index max_epochs, std::uint64_t seed) {
+                       double tolerance, Index max_epochs) {
   return with_rows(x, "X", [&](auto rows) -> py::tuple {
     const linear::DualProblem problem{vector_view<const std::int32_t>(labels, "labels", rows.rows),
                                       vector_view<const double>(costs, "costs", rows.rows),
                                       bias,
                                       squared,
                                       tolerance,
-                                      max_epochs,
-                                      seed};
+                                      max_epochs};
     std::vector<double> w(rows.cols + 1);
     const auto result = run_kernel([&] { return linear::descend_dual(rows, problem, w); });
     return py::make_tuple(to_array(std::move(w)), result.epochs, result.converged);

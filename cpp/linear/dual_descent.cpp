@@ -36,7 +36,8 @@ DualResult descend_dual(Rows x, const DualProblem& problem, std::span<double> w)
         {i, 2.0 * problem.labels[i] - 1, 0, problem.squared ? kInfinity : cost, ridge, curvature});
   }
 
-  RandomStream random(problem.seed);
+  // Any shuffled order serves, so a fixed one makes every fit the same.
+  RandomStream random(0);
   const Index size = std::ssize(rows);
   // Rows held at a bound more firmly than any row was off last time are set aside. An epoch is as
   // many visits as there are rows, however few are left.

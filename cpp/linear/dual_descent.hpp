@@ -17,7 +17,6 @@ struct DualProblem {
   bool squared;
   double tolerance;  // on the projected gradient
   Index max_epochs;
-  std::uint64_t seed;
 };
 
 struct DualResult {

@@ -52,14 +52,17 @@ double GradientRule::softmax(Range rows, MatrixView<double> scores) const {
   simd::routines<simd::RowMathTable, double>().exp(chances.data, chances.rows * chances.cols);
   for (Index i = 0; i < scores.rows; ++i) {
     const double weight = weights_[rows.begin + i];
-    double sum = 0;
-    for (Index k = 0; k < scores.cols; ++k) sum += chances(i, k);
-    total += weight * std::log(sum);
+    const Index label = labels_[rows.begin + i];
+    // Summed apart, because 1 - chance loses its digits as the chance nears 1.
+    double others = 0;
+    for (Index k = 0; k < scores.cols; ++k) others += k == label ? 0 : chances(i, k);
+    const double own = chances(i, label), sum = own + others;
+    total += weight * std::log1p(others - (1 - own));
     for (Index k = 0; k < scores.cols; ++k) {
       chances(i, k) /= sum;
       scores(i, k) = weight * chances(i, k);
     }
-    scores(i, labels_[rows.begin + i]) -= weight;
+    scores(i, label) = -weight * others / sum;
   }
   return total;
 }

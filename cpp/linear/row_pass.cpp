@@ -133,9 +133,10 @@ double run_pass(Rows x, const RowPass& pass, const RowRule& rule, MatrixView<dou
   const Transposed by_column(pass.coefficients, width - 1,
                              kSparse || n_scores == 1 ? n_scores : round_up(n_scores, kPadding));
   // Sparse entries cost several times as much as dense ones, so smaller parts pay.
-  const Index parts = stored / (width * (kSparse ? kValuesPerSum / 8 : kValuesPerSum));
+  const Index parts = stored / (width * (kSparse ? kValuesPerSum / 16 : kValuesPerSum));
   const PartSums total = parallel_sum(
-      x.rows, 8 * kBlockRows, threads_for((stored + 20.0 * x.rows) * n_scores),
+      x.rows, 8 * kBlockRows,
+      threads_for((kSparse ? 4.0 * stored : stored) * n_scores + 20.0 * x.rows),
       [&](Range part, int) { return sum_part(x, part, pass, by_column, rule); },
       [](PartSums& left, const PartSums& right) {
         left.loss += right.loss;

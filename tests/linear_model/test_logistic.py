@@ -34,7 +34,7 @@ def test_derivatives_match_finite_differences(simd, layout, dtype, loss, n_score
     above, below = fit.evaluate(coef + 1e-6 * vector), fit.evaluate(coef - 1e-6 * vector)
     _, gradient = fit.evaluate(coef)
     assert np.vdot(gradient, vector) == pytest.approx((above[0] - below[0]) / 2e-6)
-    hessian, product = fit.hessian(rough=False), fit.hessian_times(vector)
+    hessian, product = fit.hessian(), fit.hessian_times(vector)
     assert_allclose(product, (above[1] - below[1]) / 2e-6, atol=1e-5)
     assert_allclose(hessian @ vector.ravel(), product.ravel(), atol=1e-9)
     assert_allclose(hessian.diagonal(), fit.hessian_diagonal().ravel())

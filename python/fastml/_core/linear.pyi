@@ -52,6 +52,5 @@ def descend_dual(
     squared: bool,
     tolerance: float,
     max_epochs: int,
-    seed: int,
     /,
 ) -> tuple[FloatArray, int, bool]: ...

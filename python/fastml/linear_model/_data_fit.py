@@ -47,8 +47,8 @@ class DataFit(Protocol):
     def evaluate(self, coef: FloatArray) -> tuple[float, FloatArray]:
         """The loss and its gradient."""
 
-    def hessian(self, rough: bool) -> FloatArray:
-        """The Hessian of the flattened coefficients; to about six digits if ``rough``."""
+    def hessian(self) -> FloatArray:
+        """The Hessian of the flattened coefficients."""
 
     def hessian_times(self, vector: FloatArray) -> FloatArray:
         """The Hessian's product with an array shaped like the coefficients."""
@@ -56,8 +56,8 @@ class DataFit(Protocol):
     def hessian_diagonal(self) -> FloatArray:
         """Its diagonal, shaped like the coefficients."""
 
-    def hessian_block(self, score: int) -> FloatArray:
-        """An estimate of its diagonal block for one score."""
+    def hessian_block(self, scores: slice) -> FloatArray:
+        """An estimate of the mean of its diagonal blocks for these scores."""
 
     def hessian_by_columns(self) -> FloatArray | ColumnHessian:
         """The Hessian in any form that coordinate descent takes, when it is too large to form."""
@@ -108,25 +108,27 @@ class RowFit:
             self._rows, self._centre, zeros, self._weights, self._curvature, True
         )
 
-    def hessian(self, rough: bool) -> FloatArray:
+    def hessian(self) -> FloatArray:
         """See ``DataFit``."""
         n_scores, width = self.extent.n_scores, self.extent.width
         weighted = self._curvature.T * self._weights
         if n_scores == 1:
-            return self._products(weighted[0], rough)
+            return self._products(weighted[0])
         # diag(p) - pp' is the sum over pairs of classes of p[k] p[l] (e[k] - e[l]) (e[k] - e[l])'.
         hessian = np.zeros((n_scores, width, n_scores, width))
         for first, second in itertools.combinations(range(n_scores), 2):
-            block = self._products(weighted[first] * self._curvature[:, second], rough)
+            block = self._products(weighted[first] * self._curvature[:, second])
             hessian[first, :, first] += block
             hessian[second, :, second] += block
             hessian[first, :, second] = hessian[second, :, first] = -block
         return hessian.reshape(n_scores * width, -1)
 
-    def hessian_block(self, score: int) -> FloatArray:
+    def hessian_block(self, scores: slice) -> FloatArray:
         """See ``DataFit``."""
-        curvature = self._curvature[:, score]
-        weights = self._weights * curvature * (1 - curvature if self._loss is Loss.SOFTMAX else 1)
+        curvature = self._curvature[:, scores]
+        if self._loss is Loss.SOFTMAX:
+            curvature = curvature * (1 - curvature)
+        weights = self._weights * curvature.mean(axis=1)
         # Light rows are thinned: every so often, one stands in for those before it.
         light = weights < (unit := weights.mean())
         weights[light] = unit * np.diff(np.floor(np.cumsum(weights[light]) / unit), prepend=0)
@@ -142,12 +144,12 @@ class RowFit:
             return ColumnHessian(self._columns, self._weights, means, self._curvature.T.copy())
         return ColumnHessian(self._columns, self._weights * self._curvature[:, 0], means)
 
-    def _products(self, weights: FloatArray, rough: bool) -> FloatArray:
+    def _products(self, weights: FloatArray, rough: bool = False) -> FloatArray:
         no_targets, width = np.empty((len(weights), 0)), self.extent.width
         weights = np.ascontiguousarray(weights)
         _, sums = moments.sum_products(self._rows, no_targets, weights, None, self._centre, rough)
         if rough:
             diagonal = sums.diagonal()[sums.any(axis=0)]
             if not ((diagonal > _SINGLE_RANGE[0]) & (diagonal < _SINGLE_RANGE[1])).all():
-                return self._products(weights, rough=False)
+                return self._products(weights)
         return np.ascontiguousarray(sums[:width, :width])

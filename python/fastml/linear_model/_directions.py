@@ -24,6 +24,9 @@ _SMALL_MATRIX = 1 << 20
 # A singular Hessian is solved with its diagonal raised by this share: just above its rounding.
 _EXACT_NUDGE = 1e-13
 _ROUGH_NUDGE = 1e-6
+# A Hessian that costs more passes than this serves two steps; more would slow the last ones.
+_PASSES_FOR_REUSE = 1.5
+_MIN_GRADIENT_STEPS = 30
 _MAX_GRADIENT_STEPS = 500
 _MAX_DESCENT_ROUNDS = 50
 
@@ -43,107 +46,141 @@ def _fits_memory(extent: Extent, n_entries: int) -> bool:
     return n_entries <= max(_SMALL_MATRIX, extent.n_stored // 2)
 
 
-def inverse_of(matrix: FloatArray, ridge: FloatArray, nudge: float) -> Operator:
-    """Multiplication by the inverse of ``matrix + diag(ridge)``, which may be singular."""
-    diagonal = matrix.diagonal() + ridge
-    scales = np.divide(1, np.sqrt(diagonal), out=np.zeros(len(diagonal)), where=diagonal > 0)
+def _inverse_diagonal(diagonal: FloatArray) -> FloatArray:
+    """Zero where there is no curvature, so that such a coefficient stays where it is."""
     if not np.isfinite(diagonal).all():
         raise ValueError("The squares of X overflow float64. Scale the data down.")
+    usable = diagonal >= np.finfo(float).tiny
+    return np.asarray(np.divide(1, diagonal, out=np.zeros_like(diagonal), where=usable))
+
+
+def inverse_of(matrix: FloatArray, ridge: FloatArray, nudge: float) -> Operator:
+    """Multiplies a vector, or rows, by the inverse of ``matrix + diag(ridge)``, even if singular."""
+    scales = np.sqrt(_inverse_diagonal(matrix.diagonal() + ridge))
     while True:
         scaled = matrix * scales
         scaled *= scales[:, None]
         scaled.flat[:: len(scaled) + 1] = 1 + nudge
         factor, failed = lapack.dpotrf(scaled.T, lower=True, clean=False, overwrite_a=True)
         if not failed:
-            return lambda vector: scales * lapack.dpotrs(factor, scales * vector, lower=True)[0]
+            return lambda rows: scales * lapack.dpotrs(factor, (scales * rows).T, lower=True)[0].T
         nudge *= 100
 
 
 class Factorised:
-    """Solves with the whole Hessian. For an L2 penalty and few coefficients."""
+    """Solves with the whole Hessian. For an L2 penalty and few coefficients.
 
-    def __init__(self, fit: DataFit, penalty: Penalty) -> None:
-        self._fit, self._ridge = fit, penalty.l2
+    A Hessian serves ``lifetime`` steps, corrected after each by the BFGS formula.
+    """
+
+    def __init__(self, fit: DataFit, penalty: Penalty, lifetime: int) -> None:
+        self._fit, self._ridge, self._lifetime = fit, penalty.l2, lifetime
+        self._visited: list[tuple[FloatArray, FloatArray]] = []
+        self.is_fresh = True
 
     def step(self, coef: FloatArray, gradient: FloatArray, accuracy: float) -> FloatArray:
         """The step from ``coef``, where the loss was last evaluated."""
-        inverse = inverse_of(self._fit.hessian(rough=False), self._ridge.ravel(), _EXACT_NUDGE)
-        return inverse(-(gradient + self._ridge * coef).ravel()).reshape(coef.shape)
+        slope = (gradient + self._ridge * coef).ravel()
+        self.is_fresh = len(self._visited) % self._lifetime == 0
+        if self.is_fresh:
+            self._visited.clear()
+            self._inverse = inverse_of(self._fit.hessian(), self._ridge.ravel(), _EXACT_NUDGE)
+        else:
+            last_coef, last_slope = self._visited[-1]
+            self._inverse = _corrected(self._inverse, coef.ravel() - last_coef, slope - last_slope)
+        self._visited.append((coef.ravel(), slope))
+        step = self._inverse(-slope).reshape(coef.shape)
+        return step if len(step) == 1 else _without_mean(step)
+
+
+def _corrected(inverse: Operator, move: FloatArray, change: FloatArray) -> Operator:
+    """The BFGS update: the nearest inverse that maps this change of slope to this move."""
+    curvature = move @ change
+    if not curvature > 0:
+        return inverse
+
+    def multiply(vector: FloatArray) -> FloatArray:
+        share = move @ vector / curvature
+        result = inverse(vector - share * change)
+        return np.asarray(result + (share - change @ result / curvature) * move)
+
+    return multiply
 
 
 class Iterated:
     """Conjugate gradients on Hessian products. For an L2 penalty and many coefficients.
 
-    The preconditioner is the diagonal at first. It is replaced by fresh diagonal blocks, one per
-    score, whenever the products since the last change have cost as much as those blocks do.
+    The preconditioner is the Hessian's diagonal at first, then one block that all scores share,
+    and then a block for each. A new one is made whenever the products since the last have cost as
+    much as it does, so neither kind of work can dominate.
     """
+
+    is_fresh = True
 
     def __init__(self, fit: DataFit, penalty: Penalty) -> None:
         self._fit, self._ridge = fit, penalty.l2
         extent = fit.extent
         # Float32 and thinning make a block about a quarter as dear as an exact one.
-        block_cost = _products_cost(extent) / 4 + _FACTORISATION_COST * extent.width**3
-        affordable = _fits_memory(extent, extent.n_scores * extent.width**2)
-        self._renewal_steps = (
-            extent.n_scores * block_cost / _pass_cost(extent) if affordable else np.inf
-        )
+        cost = _products_cost(extent) / 4 + extent.n_rows * _ROW_COST
+        cost += _CALL_COST + _FACTORISATION_COST * extent.width**3
+        fits = _fits_memory(extent, extent.width**2)
+        self._steps_per_block = cost / _pass_cost(extent) if fits else np.inf
+        self._can_split = _fits_memory(extent, extent.n_scores * extent.width**2)
         self._steps = 0
-        self._blocks: list[Operator] = []
+        self._blocks: list[tuple[slice, Operator]] = []
 
     def step(self, coef: FloatArray, gradient: FloatArray, accuracy: float) -> FloatArray:
         """The step from ``coef``, to a residual of ``accuracy`` times the gradient."""
-        if self._steps >= self._renewal_steps:
+        groups = [slice(None)]
+        if self._blocks and self._can_split:
+            groups = [slice(score, score + 1) for score in range(len(coef))]
+        if self._steps >= len(groups) * self._steps_per_block:
             self._steps = 0
             self._blocks.clear()
-            for score, ridge in enumerate(self._ridge):
-                self._blocks.append(inverse_of(self._fit.hessian_block(score), ridge, _ROUGH_NUDGE))
+            for group in groups:
+                block = self._fit.hessian_block(group)
+                self._blocks.append((group, inverse_of(block, self._ridge[0], _ROUGH_NUDGE)))
+        solve = self._solve_blocks if self._blocks else self._diagonal_solver()
         step, steps, _ = conjugate_gradient(
             lambda vector: self._fit.hessian_times(vector) + self._ridge * vector,
-            self._preconditioner(),
+            solve if len(coef) == 1 else lambda rest: _without_mean(solve(_without_mean(rest))),
             -(gradient + self._ridge * coef),
             accuracy,
-            int(min(_MAX_GRADIENT_STEPS, 2 * self._renewal_steps + 10)),
+            int(
+                min(
+                    _MAX_GRADIENT_STEPS, 2 * len(coef) * self._steps_per_block + _MIN_GRADIENT_STEPS
+                )
+            ),
         )
         self._steps += steps
         return step
 
-    def _preconditioner(self) -> Operator:
-        if self._blocks:
+    def _solve_blocks(self, residual: FloatArray) -> FloatArray:
+        return np.ascontiguousarray(
+            np.vstack([inverse(residual[group]) for group, inverse in self._blocks])
+        )
 
-            def solve(residual: FloatArray) -> FloatArray:
-                return np.array(
-                    [block(row) for block, row in zip(self._blocks, residual, strict=True)]
-                )
-        else:
-            diagonal = self._fit.hessian_diagonal() + self._ridge
-            if not np.isfinite(diagonal).all():
-                raise ValueError("The squares of X overflow float64. Scale the data down.")
-            inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
-
-            def solve(residual: FloatArray) -> FloatArray:
-                return residual * inverse
-
-        if len(self._ridge) == 1:
-            return solve
-        # Adding one vector to every class changes no probability, so the search leaves that out.
-        return lambda residual: _without_mean(solve(_without_mean(residual)))
+    def _diagonal_solver(self) -> Operator:
+        inverse = _inverse_diagonal(self._fit.hessian_diagonal() + self._ridge)
+        return lambda residual: residual * inverse
 
 
 def _without_mean(rows: FloatArray) -> FloatArray:
+    """Adding one vector to every class changes no probability, so steps leave that out."""
     return np.asarray(rows - rows.sum(axis=0) / len(rows))
 
 
 class Descended:
     """Coordinate descent, on the whole Hessian or on the columns of X. For an L1 penalty."""
 
+    is_fresh = True
+
     def __init__(self, fit: DataFit, penalty: Penalty, form_hessian: bool) -> None:
         self._fit, self._penalty, self._form_hessian = fit, penalty, form_hessian
 
     def step(self, coef: FloatArray, gradient: FloatArray, accuracy: float) -> FloatArray:
         """The step from ``coef``, until the optimality conditions hold ``accuracy`` times better."""
-        hessian = (
-            self._fit.hessian(rough=False) if self._form_hessian else self._fit.hessian_by_columns()
-        )
+        hessian = self._fit.hessian() if self._form_hessian else self._fit.hessian_by_columns()
         l1, l2 = self._penalty.l1.ravel(), self._penalty.l2.ravel()
         point = linear.minimise_model(
             hessian, gradient.ravel(), coef.ravel(), l1, l2, accuracy, _MAX_DESCENT_ROUNDS
@@ -162,4 +199,6 @@ def choose_direction(fit: DataFit, penalty: Penalty) -> Factorised | Iterated | 
     passes = cost / _pass_cost(extent) if _fits_memory(extent, size**2) else np.inf
     if penalty.l1.any():
         return Descended(fit, penalty, passes <= _PASSES_PER_SPARSE_STEP * extent.n_scores)
-    return Factorised(fit, penalty) if passes <= _PASSES_PER_STEP else Iterated(fit, penalty)
+    if passes > _PASSES_PER_STEP:
+        return Iterated(fit, penalty)
+    return Factorised(fit, penalty, lifetime=2 if passes > _PASSES_FOR_REUSE else 1)

@@ -112,7 +112,8 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
             means = problem.means()
             set_line(self, _lsqr(problem, means, self.tol), means, flatten_column=False, **shape)
         else:
-            self._solve(factorise(problem.X, problem.y, problem.weights), **shape)
+            with problem.blas_threads():
+                self._solve(factorise(problem.X, problem.y, problem.weights), **shape)
         return self
 
     def _summarise(self, X: Matrix, y: Array | None, sample_weight: FloatArray | None) -> Triangle:

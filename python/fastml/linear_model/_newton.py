@@ -18,6 +18,7 @@ from fastml.linear_model._penalty import Penalty
 _SUFFICIENT_DECREASE = 1e-4
 _MAX_SHORTENINGS = 60
 # The last step may promise this share of ``tol``, relative to the objective. Far less is then left.
+# A step from an old Hessian leaves more, so the share is then squared.
 _LAST_STEP = 1e-2
 # Changes of the objective below this share are lost in its rounding.
 _ROUNDING = 1e-14
@@ -67,7 +68,9 @@ def minimise(
             if not np.isfinite(promised):
                 raise ValueError("The squares of X overflow float64. Scale the data down.")
             scale = max(objective, _OBJECTIVE_FLOOR * weight)
-            is_small = promised <= _LAST_STEP * tol * scale
+            is_small = promised <= tol * scale * (
+                _LAST_STEP if direction.is_fresh else _LAST_STEP**2
+            )
 
             length = 1.0
             for _ in range(_MAX_SHORTENINGS):

@@ -79,7 +79,8 @@ class _BaseRidge(LinearModel):
             loss = SquaredLoss.of_rows(problem)
             coef, means = positive_ridge(loss, alphas, self.tol, self.max_iter), loss.means
         else:
-            coef, means, steps = solve_ridge(problem, alphas, self.tol, self.max_iter)
+            with problem.blas_threads():
+                coef, means, steps = solve_ridge(problem, alphas, self.tol, self.max_iter)
         set_line(self, coef, means, vector_target=vector_target, dtype=problem.X.dtype)
         self._record_solver(len(alphas), steps, problem.is_sparse)
 

@@ -130,7 +130,8 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
         problem, vector_target = check_regression(self, X, y, sample_weight)
         self.__dict__.pop("cv_results_", None)
         if self.cv is None:
-            self._leave_one_out(problem, alphas, vector_target)
+            with problem.blas_threads():
+                self._leave_one_out(problem, alphas, vector_target)
             return self
         ridge = Ridge(fit_intercept=self.fit_intercept)
         search = GridSearchCV(

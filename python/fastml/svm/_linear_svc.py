@@ -210,7 +210,7 @@ class LinearSVC(LinearClassifier, SparseCoefMixin):
         squared, epochs = self.loss == "squared_hinge", min(epochs, self.max_iter)
         # LIBLINEAR bounds the range of the slopes by tol; this bounds their size.
         coef, n_iter, converged = linear.descend_dual(
-            kernel_rows(X), labels, self.C * weights, self._bias(), squared, self.tol / 4, epochs, 0
+            kernel_rows(X), labels, self.C * weights, self._bias(), squared, self.tol / 4, epochs
         )
         return self._with_intercept(Solution(coef[None], n_iter, converged))
 
