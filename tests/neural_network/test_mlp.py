@@ -165,6 +165,14 @@ def test_divergence_stops_with_advice_and_loses_nothing(dtype):
     assert_array_equal(model.predict(X), expected)
 
 
+def test_divergence_under_early_stopping_keeps_the_best_weights():
+    options = {"solver": "sgd", "activation": "identity", "early_stopping": True}
+    model, _, y = pair("value", learning_rate_init=1.0, max_iter=50, batch_size=200, **options)
+    with pytest.warns(ConvergenceWarning, match="best weights so far"):
+        model.fit(X[:200], y[:200], X_val=X[200:], y_val=y[200:])
+    assert model.score(X[200:], y[200:]) == pytest.approx(np.nanmax(model.validation_scores_))
+
+
 def test_a_network_too_large_for_memory_is_refused():
     with pytest.raises(MemoryError, match="smaller layers"):
         MLPRegressor(hidden_layer_sizes=(10**7, 10**7)).fit(X, SIGNAL)

@@ -21,8 +21,11 @@ _ADAPTIVE_DIVISOR = 5.0
 _LEAST_RATE = 1e-6
 
 DIVERGENCE_ADVICE = (
-    "Training diverged, and would have produced non-finite parameter weights. Lower "
-    "learning_rate_init, and standardise X and a regression's y."
+    "Training diverged. Lower learning_rate_init, and standardise X and a regression's y."
+)
+NON_FINITE_ADVICE = (
+    "Solver produced non-finite parameter weights. The input data may contain large values and "
+    f"need to be preprocessed. {DIVERGENCE_ADVICE}"
 )
 
 
@@ -118,9 +121,12 @@ def run_epochs(
             loss = float((batch_losses * batch_sizes).sum() / len(order))
         if epoch == 0:
             limit = _DIVERGED_RATIO * (float(batch_losses[0]) + _typical_loss(optimiser))
-        if not (math.isfinite(loss) and loss <= limit and model.is_finite()):
+        is_finite = math.isfinite(loss) and model.is_finite()
+        if not is_finite or loss > limit:
             if not (schedule.early_stopping and history.scores):
-                raise ValueError(DIVERGENCE_ADVICE)
+                raise ValueError(DIVERGENCE_ADVICE if is_finite else NON_FINITE_ADVICE)
+            history.record(loss, math.nan, schedule)
+            optimiser.forget_moments()
             message = f"{DIVERGENCE_ADVICE} The best weights so far are kept."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
             return best

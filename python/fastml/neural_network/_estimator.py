@@ -17,7 +17,7 @@ from fastml._base.random import draw_seed
 from fastml._base.runtime import thread_limit
 from fastml._base.types import Data, FloatArray, IntArray, RandomState
 from fastml._base.weights import check_sample_weight
-from fastml.neural_network._epochs import DIVERGENCE_ADVICE, History, Schedule, run_epochs
+from fastml.neural_network._epochs import NON_FINITE_ADVICE, History, Schedule, run_epochs
 from fastml.neural_network._examples import Examples, Targets
 from fastml.neural_network._layers import BatchNorm
 from fastml.neural_network._model import Model, Scorer
@@ -355,7 +355,7 @@ class BaseNetwork(Estimator):
             schedule = self._schedule(len(examples), incremental=False)
         train(NetworkSteps(optimiser, schedule))
         if not model.is_finite():
-            raise ValueError(DIVERGENCE_ADVICE)
+            raise ValueError(NON_FINITE_ADVICE)
         self._store(model)
         self.n_iter_ = self.max_iter
         return self

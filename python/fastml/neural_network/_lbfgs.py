@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastml._base.sparse import kernel_rows
 from fastml._base.types import FloatArray
-from fastml.neural_network._epochs import DIVERGENCE_ADVICE
+from fastml.neural_network._epochs import NON_FINITE_ADVICE
 from fastml.neural_network._examples import Examples, Targets
 from fastml.neural_network._model import Model
 
@@ -60,7 +60,7 @@ def minimise(
         )
         loss, penalty, _ = evaluate(result.x)
     if not (math.isfinite(loss) and model.is_finite()):
-        raise ValueError(DIVERGENCE_ADVICE)
+        raise ValueError(NON_FINITE_ADVICE)
     if result.status != 0:
         warnings.warn(
             f"lbfgs failed to converge after {result.nit} iteration(s): {result.message}. "

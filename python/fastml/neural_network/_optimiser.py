@@ -76,6 +76,11 @@ class Optimiser:
         """Change the learning rate."""
         self.settings = self.settings._replace(rate=rate)
 
+    def forget_moments(self) -> None:
+        """Start afresh, as a later ``partial_fit`` must after training diverged."""
+        self._moments.fill(0)
+        self._n_steps = 0
+
     def require_room(self, batch_size: int) -> None:
         """Refuse batches that do not fit in memory."""
         n_bytes = batch_size * self._engine.values_per_example * self.model.dtype.itemsize

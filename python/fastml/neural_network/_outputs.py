@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from scipy.special import expit, log_expit, log_softmax, softmax
+from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import column_or_1d
@@ -119,7 +119,7 @@ class ClassOutputs(ClassifierMixin, SupervisedNetwork):
                 "Multioutput target data is not supported: y must be one column of classes, or "
                 "a matrix of 0 and 1 with a column per label."
             )
-        if reset:
+        if reset or not hasattr(self, "classes_"):
             self._set_classes(labels, classes)
         elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(
@@ -173,19 +173,19 @@ class ClassOutputs(ClassifierMixin, SupervisedNetwork):
         # A lone class has a logistic output all the same.
         return codes if self._is_multilabel() else self.classes_.take(codes[..., 0], mode="clip")
 
-    def _link(self, outputs: FloatArray, of_classes: Any, of_labels: Any) -> FloatArray:
-        linked: FloatArray
-        if not self._is_logistic():
-            linked = of_classes(outputs, axis=-1)
-        else:
-            linked = of_labels(outputs if self._is_multilabel() else np.hstack([-outputs, outputs]))
-        return linked
-
     def _probabilities(self, outputs: FloatArray) -> FloatArray:
-        return self._link(outputs, softmax, expit)
+        probabilities: FloatArray
+        if not self._is_logistic():
+            probabilities = softmax(outputs, axis=-1)
+        elif self._is_multilabel():
+            probabilities = expit(outputs)
+        else:
+            probabilities = expit(np.hstack([-outputs, outputs]))
+        return probabilities
 
     def _log_probabilities(self, outputs: FloatArray) -> FloatArray:
-        return self._link(outputs, log_softmax, log_expit)
+        with np.errstate(divide="ignore"):
+            return np.log(self._probabilities(outputs))
 
     def _score_rows(self, outputs: FloatArray, values: Array, weights: FloatArray | None) -> float:
         return float(np.average((self._codes(outputs) == values).all(axis=1), weights=weights))
