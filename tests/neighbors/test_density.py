@@ -121,7 +121,18 @@ def test_same_bits_on_any_threads_batch_or_copy(bandwidth):
     assert pickle.loads(pickle.dumps(model)).score(X[7:8]) == model.score_samples(X[:300])[7]
 
 
-@pytest.mark.parametrize("options", [{"metric": "hamming"}, {"metric_params": {"w": [1, 2]}}])
-def test_other_metrics_are_refused(options):
-    with pytest.raises(ValueError, match="metric"):
-        KernelDensity(**options).fit(X)
+@pytest.mark.parametrize("kernel", ["gaussian", "linear"])
+def test_haversine_matches_scikit_learn_and_cannot_be_sampled(kernel):
+    ours, theirs = (
+        kind(metric="haversine", kernel=kernel, bandwidth=0.3).fit(X / 4)
+        for kind in (KernelDensity, sklearn.neighbors.KernelDensity)
+    )
+    np.testing.assert_allclose(ours.score_samples(QUERIES / 4), theirs.score_samples(QUERIES / 4))
+    with pytest.raises(NotImplementedError, match="metric"):
+        ours.sample()
+
+
+def test_weights_sample_like_repeated_rows():
+    weighted = KernelDensity().fit(X, sample_weight=WEIGHTS).sample(50, random_state=0)
+    repeated = KernelDensity().fit(X.repeat(WEIGHTS, axis=0)).sample(50, random_state=0)
+    np.testing.assert_array_equal(weighted, repeated)

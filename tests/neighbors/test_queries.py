@@ -149,7 +149,7 @@ def test_precomputed_graph_keeps_zeros_and_needs_enough_links():
 def test_any_form_of_input_gives_the_same(form, monkeypatch):
     rows, queries = np.floor(X * 4), np.floor(QUERIES * 4)
     expected = NearestNeighbors().fit(rows).kneighbors(queries)
-    monkeypatch.setattr(_index, "_DISTANCES_PER_CHUNK", 28)
+    monkeypatch.setattr(_index, "DISTANCES_PER_CHUNK", 28)
     for a, b in [(form(rows), queries), (rows, form(queries)), (form(rows), form(queries))]:
         np.testing.assert_equal(NearestNeighbors().fit(a).kneighbors(b), expected)
 
@@ -251,9 +251,10 @@ def test_ctrl_c(algorithm):
         (lambda m: m.kneighbors_graph(mode="other"), ValueError, "Unsupported mode"),
         (lambda m: m.radius_neighbors(X, np.nan), ValueError, "radius"),
         (lambda m: m.radius_neighbors(X, [1, 2]), ValueError, "radius"),
-        (lambda m: m.set_params(metric="haversine").fit(X), ValueError, "latitude"),
+        (lambda m: m.set_params(metric="haversine").fit(X).kneighbors(), ValueError, "2 dim"),
         (lambda m: m.set_params(metric="seuclidean").fit(X), ValueError, "'V'"),
         (lambda m: m.set_params(metric_params={"w": -X[0]}).fit(X), ValueError, "negative"),
+        (lambda m: m.set_params(p=0.5, algorithm="kd_tree").fit(X), ValueError, "p >= 1"),
         (lambda m: m.set_params(metric="other").fit(X), ValueError, "'metric'"),
         (lambda m: m.set_params(metric="dice", algorithm="kd_tree").fit(X), ValueError, "kd_tree"),
         (lambda m: m.set_params(metric="precomputed").fit(X), ValueError, "square"),

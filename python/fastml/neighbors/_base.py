@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 from sklearn import get_config
 from sklearn.base import MultiOutputMixin
+from sklearn.metrics import DistanceMetric
 from sklearn.utils import Tags
 
 from fastml._base.estimator import Estimator
@@ -142,14 +143,22 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
 
     def _check_metric_suits(self, rows: Matrix) -> None:
         metric = self._metric()
-        if self.algorithm == "kd_tree" and not metric.is_compiled:
+        is_object = isinstance(metric.name, DistanceMetric)
+        if self.algorithm == "kd_tree" and not (metric.is_compiled or is_object):
             raise ValueError(
                 f"Metric {self.metric!r} not valid for algorithm='kd_tree' with these "
                 "metric_params. Use algorithm='auto'."
             )
         if metric.name == "minkowski" and metric.params["p"] < 1:
+            if self.algorithm not in ("auto", "brute"):
+                raise ValueError(
+                    f'algorithm="{self.algorithm}" does not support 0 < p < 1 for the Minkowski '
+                    'metric. To resolve this problem either set p >= 1 or algorithm="brute".'
+                )
             warnings.warn(
-                "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics.", stacklevel=5
+                "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics. Continuing "
+                "the execution with `algorithm='brute'`.",
+                stacklevel=5,
             )
         if metric.name == "precomputed":
             _require_non_negative(rows)
@@ -215,4 +224,4 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
 def _require_non_negative(distances: Matrix) -> None:
     stored = distances if isinstance(distances, np.ndarray) else distances.data
     if stored.min(initial=0) < 0:
-        raise ValueError("Negative values in data passed to X: these must be distances.")
+        raise ValueError("Negative values in data passed to precomputed distance matrix.")

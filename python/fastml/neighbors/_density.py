@@ -24,7 +24,7 @@ from fastml._base.validation import check_features, check_fit_features
 from fastml._base.weights import check_sample_weight
 from fastml.neighbors._kernel_sums import KernelSums
 from fastml.neighbors._kernels import KERNELS, draw_offsets, log_integral
-from fastml.neighbors._metric import NORM_NAME, Metric
+from fastml.neighbors._metric import DENSITY_METRIC, Metric
 
 
 class KernelDensity(Estimator):
@@ -41,8 +41,10 @@ class KernelDensity(Estimator):
     kernel : {"gaussian", "tophat", "epanechnikov", "exponential", "linear", "cosine"}, \
 default="gaussian"
         The kernel's shape.
-    metric : {"euclidean", "manhattan", "chebyshev", "minkowski"}, default="euclidean"
-        The norm of the kernel's argument. The density integrates to 1 under each.
+    metric : str, default="euclidean"
+        The distance that the kernel is applied to. Under ``"euclidean"``, ``"manhattan"``,
+        ``"chebyshev"`` and ``"minkowski"`` the density integrates to 1. Others, such as
+        ``"haversine"``, are evaluated for all pairs and normalised as if they were Euclidean.
     atol : float, default=0
         Ignored: no absolute error is made.
     rtol : float, default=0
@@ -52,7 +54,7 @@ default="gaussian"
     leaf_size : int, default=40
         Ignored.
     metric_params : dict, default=None
-        ``{"p": p}`` for the Minkowski metric.
+        Further arguments of the metric, such as ``{"p": 3}``.
 
     Attributes
     ----------
@@ -68,7 +70,7 @@ default="gaussian"
         "bandwidth": POSITIVE | one_of("scott", "silverman", "scaled_scott", "scaled_silverman"),
         "algorithm": one_of("auto", "kd_tree", "ball_tree"),
         "kernel": one_of(*KERNELS),
-        "metric": NORM_NAME,
+        "metric": DENSITY_METRIC,
         "atol": NON_NEGATIVE,
         "rtol": NON_NEGATIVE,
         "breadth_first": BOOLEAN,
@@ -141,7 +143,7 @@ default="gaussian"
             self._cached_sums = self._new_sums()
         d = queries.shape[1]
         logs = self._cached_sums.logs(queries, self.kernel, self.bandwidth_, self.rtol)
-        logs -= log_integral(self.kernel, d, self._p()) + d * math.log(self.bandwidth_)
+        logs -= log_integral(self.kernel, d, self._metric().p or 2) + d * math.log(self.bandwidth_)
         return logs
 
     def score(self, X: Data, y: Data = None) -> float:
@@ -179,21 +181,20 @@ default="gaussian"
         check_arguments(
             "sample", n_samples=(n_samples, integer(0)), random_state=(random_state, RANDOM_STATE)
         )
+        if (p := self._metric().p) is None:
+            raise NotImplementedError(
+                "sample needs an unweighted Euclidean, Manhattan, Chebyshev or Minkowski metric."
+            )
         generator = make_generator(random_state)
-        n_rows, d = self._fit_X.shape
-        shares = None if self._sample_weight is None else self._shares()
-        centres: FloatArray = self._fit_X[generator.choice(n_rows, n_samples, p=shares)]
-        offsets = draw_offsets(self.kernel, n_samples, d, self._p(), generator)
+        # Drawn this way, a weight of 2 gives the same rows as a repeated row does.
+        ends = self._shares().cumsum()
+        chosen = ends.searchsorted(generator.random(n_samples) * ends[-1], side="right")
+        centres: FloatArray = self._fit_X[chosen]
+        offsets = draw_offsets(self.kernel, n_samples, centres.shape[1], p, generator)
         return centres + self.bandwidth_ * offsets
 
-    def _p(self) -> float:
-        p = Metric.of(self.metric, self.metric_params).p
-        if p is None:
-            raise ValueError(
-                f"metric_params={self.metric_params!r} is not supported: only the Minkowski metric "
-                "takes an argument, 'p'. To weight the columns, scale them."
-            )
-        return p
+    def _metric(self) -> Metric:
+        return Metric.of(self.metric, self.metric_params)
 
     def _shares(self) -> FloatArray:
         weights = np.ones(len(self._fit_X)) if self._sample_weight is None else self._sample_weight
@@ -201,7 +202,7 @@ default="gaussian"
         return shares
 
     def _new_sums(self) -> KernelSums:
-        return KernelSums(self._fit_X, self._shares(), Metric.of("minkowski", {"p": self._p()}))
+        return KernelSums(self._fit_X, self._shares(), self._metric())
 
     def _choose_bandwidth(self) -> float:
         if not isinstance(self.bandwidth, str):

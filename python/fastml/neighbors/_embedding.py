@@ -18,14 +18,12 @@ _CHORD_MARGIN = 1 + 1e-14
 def make_index(rows: Matrix, metric: Metric, algorithm: str) -> NeighborIndex:
     """The index that suits the metric."""
     d, params = rows.shape[1], metric.params
-    if metric.name == "haversine":
-        if d != 2:
-            raise ValueError(f"The haversine metric needs latitude and longitude, not {d} columns.")
+    if metric.name == "haversine" and d == 2:
         return _SphereIndex(rows, _on_sphere, _EUCLIDEAN, algorithm)
     if metric.name == "seuclidean":
         factors, metric = _argument(params, "V", (d,), positive=True) ** -0.5, _EUCLIDEAN
-    elif metric.name == "mahalanobis":
-        factors, metric = _mahalanobis_factors(params, d), _EUCLIDEAN
+    elif metric.name == "mahalanobis" and (root := _mahalanobis_factors(params, d)) is not None:
+        factors, metric = root, _EUCLIDEAN
     elif metric.name == "minkowski" and "w" in params:
         weights = _argument(params, "w", (d,))
         if weights.min() < 0:
@@ -54,8 +52,8 @@ def _argument(
     return values
 
 
-def _mahalanobis_factors(params: dict[str, Any], d: int) -> FloatArray:
-    """F with F F' = VI."""
+def _mahalanobis_factors(params: dict[str, Any], d: int) -> FloatArray | None:
+    """F with F F' = VI, unless VI is indefinite, as the inverse of a singular matrix can be."""
     if params.get("VI") is None and "V" in params:
         inverse = np.linalg.inv(_argument(params, "V", (d, d)))
     else:
@@ -65,7 +63,7 @@ def _mahalanobis_factors(params: dict[str, Any], d: int) -> FloatArray:
     units[units == 0] = 1
     values, vectors = np.linalg.eigh((inverse + inverse.T) / 2 / np.outer(units, units))
     if values[0] < -1e-8 * abs(values[-1]):
-        raise ValueError("The Mahalanobis metric needs a positive semi-definite V or VI.")
+        return None
     factors: FloatArray = units[:, None] * vectors * np.sqrt(values.clip(0))
     return factors
 

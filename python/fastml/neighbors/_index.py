@@ -11,14 +11,12 @@ from fastml._base.sparse import Csr
 from fastml._base.types import FloatArray, IntArray, Matrix
 from fastml._base.validation import plain_array
 from fastml._core.neighbors import NO_OWN_ROWS, NO_ROW, Searcher
-from fastml.neighbors._metric import Metric
+from fastml.neighbors._metric import DISTANCES_PER_CHUNK, Metric
 from fastml.neighbors._planner import Planner, searchable
 
 # A few megabytes of temporaries, and still enough queries for many cores.
 _VALUES_PER_CHUNK = 1 << 18
 _FEWEST_QUERIES_PER_CHUNK = 256
-# Distances that a metric computes outside the compiled core come in blocks of this many.
-_DISTANCES_PER_CHUNK = 1 << 22
 # These stand in for the unknown size of a radius query's answer.
 _TYPICAL_NEIGHBORS = 16
 _TYPICAL_SHARE = 0.005
@@ -107,9 +105,9 @@ class NeighborIndex:
         size = max(_FEWEST_QUERIES_PER_CHUNK, _VALUES_PER_CHUNK // values_per_query)
         if self._metric.is_compiled:
             if isinstance(points, np.ndarray) != isinstance(self._rows, np.ndarray):
-                size = min(size, max(1, _DISTANCES_PER_CHUNK // n_columns))
+                size = min(size, max(1, DISTANCES_PER_CHUNK // n_columns))
         elif self._metric.name != "precomputed":
-            size = min(size, max(1, _DISTANCES_PER_CHUNK // n_rows))
+            size = min(size, max(1, DISTANCES_PER_CHUNK // n_rows))
         for start in range(0, n_queries, size):
             span = slice(start, min(n_queries, start + size))
             chunk = points if size >= n_queries else points[span]
@@ -120,7 +118,7 @@ class NeighborIndex:
             else:
                 searcher = Searcher(n_rows)
                 if self._metric.name != "precomputed":
-                    chunk = plain_array(self._metric.between(chunk, self._rows), np.float64)
+                    chunk = self._metric.between(chunk, self._rows)
             yield _Chunk(
                 span, searcher, searchable(chunk), start if queries is None else NO_OWN_ROWS
             )

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastml._base.types import FloatArray
 from fastml._core import neighbors
-from fastml.neighbors._metric import Metric
+from fastml.neighbors._metric import DISTANCES_PER_CHUNK, Metric
 from fastml.neighbors._planner import evenly_spaced
 
 _QUERIES_PER_CHUNK = 1 << 15
@@ -33,9 +33,16 @@ class KernelSums:
         in_tiles = self._most_rows_count(kernel, bandwidth, tolerance)
         terms = (kernel, bandwidth, self._log_shares)
         logs = np.empty(len(queries))
-        for start in range(0, len(queries), _QUERIES_PER_CHUNK):
-            span = slice(start, start + _QUERIES_PER_CHUNK)
-            if in_tiles:
+        compiled = self._metric.is_compiled
+        size = _QUERIES_PER_CHUNK if compiled else max(1, DISTANCES_PER_CHUNK // len(self._rows))
+        for start in range(0, len(queries), size):
+            span = slice(start, start + size)
+            if not compiled:
+                distances = self._metric.between(queries[span], self._rows)
+                neighbors.Searcher(len(self._rows)).kernel_sums(
+                    distances, *terms, tolerance, logs[span]
+                )
+            elif in_tiles:
                 name = self._metric.name
                 neighbors.all_kernel_sums(self._rows, name, queries[span], *terms, logs[span])
             else:
@@ -50,7 +57,7 @@ class KernelSums:
     def _most_rows_count(self, kernel: str, bandwidth: float, tolerance: float) -> bool:
         if (
             kernel not in ("gaussian", "exponential")
-            or self._metric.name == "minkowski"
+            or self._metric.p not in (1, 2, math.inf)
             or not _TILE_BANDWIDTHS[0] < bandwidth < _TILE_BANDWIDTHS[1]
         ):
             return False

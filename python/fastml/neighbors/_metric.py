@@ -4,10 +4,15 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from sklearn.metrics import DistanceMetric, pairwise_distances
 
 from fastml._base.params import CALLABLE, instance_of, one_of, real
 from fastml._base.types import FloatArray, Matrix
+from fastml._base.validation import plain_array
+
+# Distances that are not computed by the compiled core come in blocks of this many.
+DISTANCES_PER_CHUNK = 1 << 22
 
 _ALIASES = {
     "cityblock": "manhattan",
@@ -19,13 +24,13 @@ _ALIASES = {
 _NORMS = {"manhattan": 1.0, "euclidean": 2.0, "chebyshev": math.inf}
 _NORM_NAMES = {p: name for name, p in _NORMS.items()}
 _COMPILED = (*_NORMS, "minkowski", "sqeuclidean", "cosine")
-_BY_FORMULA = (
-    *("braycurtis", "canberra", "correlation", "dice", "hamming", "haversine", "jaccard"),
-    *("mahalanobis", "nan_euclidean", "rogerstanimoto", "russellrao", "seuclidean"),
-    *("sokalsneath", "yule"),
+_BY_FORMULA_FOR_DENSITIES = (
+    *("braycurtis", "canberra", "dice", "hamming", "haversine", "jaccard", "mahalanobis"),
+    *("rogerstanimoto", "russellrao", "seuclidean", "sokalsneath"),
 )
+_BY_FORMULA = (*_BY_FORMULA_FOR_DENSITIES, "correlation", "nan_euclidean", "yule")
 
-NORM_NAME = one_of(*_NORMS, "minkowski", *_ALIASES)
+DENSITY_METRIC = one_of(*_NORMS, "minkowski", *_ALIASES, *_BY_FORMULA_FOR_DENSITIES)
 METRIC = (
     one_of(*_COMPILED, *_ALIASES, *_BY_FORMULA, "precomputed")
     | CALLABLE
@@ -79,9 +84,8 @@ class Metric:
 
     def between(self, queries: Matrix, rows: Matrix) -> FloatArray:
         """All distances, for a metric that is not compiled."""
-        distances: FloatArray
         if isinstance(self.name, DistanceMetric):
             distances = self.name.pairwise(queries, rows)
         else:
             distances = pairwise_distances(queries, rows, metric=self.name, **self.params)
-        return distances
+        return plain_array(distances, np.float64)

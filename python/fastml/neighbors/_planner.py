@@ -47,7 +47,7 @@ class Planner:
     def __init__(self, rows: Matrix, metric: Metric, algorithm: str) -> None:
         self._rows = rows
         self._metric = metric
-        self._algorithm = algorithm
+        self._algorithm = algorithm if metric.params.get("p", 2) >= 1 else "brute"
         self._queries_seen = 0
         self._screen: Searcher | None = None
         self._final: Searcher | None = None

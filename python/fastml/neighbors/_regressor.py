@@ -88,9 +88,9 @@ class KNeighborsRegressor(RegressorMixin, VotingEstimator):
 
     def _vote(self, distances: FloatArray, targets: FloatArray) -> FloatArray:
         weights = self._weights_of(distances)
-        means: FloatArray
-        if weights is None:
-            means = targets.mean(axis=1)
-        else:
-            means = np.einsum("qk,qk...->q...", weights / weights.sum(axis=1)[:, None], targets)
+        means: FloatArray = (
+            targets.mean(axis=1)
+            if weights is None
+            else np.einsum("qk,qk...->q...", weights / weights.sum(axis=1)[:, None], targets)
+        )
         return means

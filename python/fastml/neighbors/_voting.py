@@ -81,7 +81,7 @@ class VotingEstimator(NeighborsEstimator):
                 )
         if not weights.any(axis=1).all():
             raise ValueError(
-                "All neighbors of some sample is getting zero weights. Choose 'weights' that stay "
-                "positive at these distances."
+                "All neighbors of some sample is getting zero weights. Please modify 'weights' to "
+                "avoid this case if you are using a user-defined function."
             )
         return weights
