@@ -43,7 +43,8 @@ pairwise::KernelMatrix kernel_matrix(py::handle left, py::handle right, py::hand
                                      bool single_precision) {
   pairwise::KernelMatrix matrix;
   matrix.left = any_rows(left, "X");
-  matrix.right = right.is(left) ? matrix.left : any_rows(right, "Y");
+  matrix.symmetric = right.is(left);
+  matrix.right = matrix.symmetric ? matrix.left : any_rows(right, "Y");
   require(matrix.left.index() == matrix.right.index() && width(matrix.left) == width(matrix.right),
           "The two sets of rows must have the same type and number of columns.");
   matrix.single_precision = single_precision;

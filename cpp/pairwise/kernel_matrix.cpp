@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/thread_limit.hpp"
 #include "pairwise/kernel_columns.hpp"
 
 namespace fastml::pairwise {
@@ -17,6 +18,8 @@ constexpr Index kMaxDirectDepth = 16;
 // Any point amid the rows keeps their norms small, so a few rows will do.
 constexpr Index kSurveyedRows = 32;
 
+// A cheaper entry is computed twice in less time than it takes to copy across the diagonal.
+constexpr double kMinMirroredCost = 64;
 // Enough rows to repay laying out a block of columns.
 constexpr Index kRowsPerItem = 16 * kQueryBlock;
 
@@ -95,11 +98,13 @@ MatrixView<double> KernelColumns::read(const KernelRows& rows, Range part, Range
 KernelReader::KernelReader(const KernelMatrix& matrix) : columns_(make_columns(matrix)) {}
 
 void KernelReader::select(Range columns) {
+  const ThreadLimit alone(1);
   columns_->select(consecutive(columns));
   width_ = columns.size();
 }
 
 MatrixView<double> KernelReader::read(Range rows) {
+  const ThreadLimit alone(1);
   columns_->prepare(consecutive(rows), rows_);
   return columns_->read(rows_, {0, rows.size()}, {0, width_}, scratch_);
 }
@@ -119,16 +124,23 @@ template <class T>
 void write_matrix(const KernelMatrix& matrix, MatrixView<T> out) {
   const Index col_blocks = ceil_div(out.cols, kReferenceBlock);
   const int threads = threads_for(matrix.entry_cost() * out.rows * out.cols / 4);
+  const bool mirrored = matrix.symmetric && matrix.entry_cost() >= kMinMirroredCost;
   PerWorker<KernelReader> readers(threads, matrix);
   parallel_for(ceil_div(out.rows, kRowsPerItem) * col_blocks, threads, [&](Index item, int worker) {
     const Index col = item % col_blocks * kReferenceBlock;
     const Index first_row = item / col_blocks * kRowsPerItem;
-    const Index end_row = std::min(out.rows, first_row + kRowsPerItem);
+    const Index end_row =
+        std::min({out.rows, first_row + kRowsPerItem, mirrored ? col + kReferenceBlock : out.rows});
+    if (first_row >= end_row) return;
     readers[worker].select({col, std::min(out.cols, col + kReferenceBlock)});
     for (Index row = first_row; row < end_row; row += kQueryBlock) {
       check_cancelled();
       const auto tile = readers[worker].read({row, std::min(end_row, row + kQueryBlock)});
       for (Index i = 0; i < tile.rows; ++i) std::copy_n(tile.row(i), tile.cols, &out(row + i, col));
+      for (Index j = 0; mirrored && j < tile.cols; ++j) {
+        for (Index i = 0; i < std::min(tile.rows, col - row); ++i)
+          out(col + j, row + i) = tile(i, j);
+      }
     }
   });
 }

@@ -20,7 +20,8 @@ using AnyRows = std::variant<MatrixView<const float>, MatrixView<const double>, 
 
 struct KernelMatrix {
   AnyRows left;
-  AnyRows right;  // of the same kind and width
+  AnyRows right;           // of the same kind and width
+  bool symmetric = false;  // whether they are the same rows
   Fold fold = Fold::dot;
   Link link;
   // Whether dense float rows are folded as they are. All other arithmetic is in double.

@@ -3,12 +3,15 @@
 #include <cmath>
 #include <limits>
 
+#include "base/thread_limit.hpp"
 #include "svm/working_set.hpp"
 
 namespace fastml::svm {
 namespace {
 
 constexpr Index kPlacesPerItem = 4096;
+// With fewer, the threads would spend each short round waiting for one another.
+constexpr Index kMinVariablesPerThread = 512;
 // A round ends once it has cut the gap to this share: the variables outside it must move too.
 constexpr double kRoundReduction = 0.05;
 // Retiring fewer variables than this share does not repay laying out the columns again.
@@ -80,6 +83,7 @@ double find_intercept(const DualState& state, Extremes extremes) {
 
 DualSolution solve(const pairwise::KernelMatrix& kernel, const DualProblem& problem,
                    const SolverOptions& options) {
+  const ThreadLimit limit(problem.size() / kMinVariablesPerThread + 1);
   DualState state(kernel, problem, options.cache_bytes);
   WorkingSet working_set(kernel, problem);
   Index steps = 0, restored_at = 0;

@@ -13,19 +13,22 @@ using pairwise::kReferenceBlock;
 constexpr Index kPlacesPerItem = 1024;
 // A longer round would keep Ctrl-C and shrinking waiting.
 constexpr Index kMaxRoundSteps = 10'000;
-// Up to this size, one kernel matrix of all variables costs less than several rounds do.
-constexpr Index kMaxWholeProblem = 384;
+// Costlier kernel entries outweigh the overhead of more and smaller rounds.
+constexpr double kCostlyEntry = 400;
 constexpr Index kMinCapacity = 128;
+// Up to this many of the smallest working sets, one matrix of all variables costs less than rounds.
+constexpr Index kSetsInWholeProblem = 3;
 constexpr Index kMaxCapacity = 1024;
 constexpr Index kCapacityPerMove = 2;
 constexpr Index kVariablesPerCapacity = 12;
 
 // A larger set makes better moves, but its kernel matrix is wasted on the variables that stay put,
 // and must remain cheap beside the update of all residuals.
-Index next_capacity(Index variables, Index moved) {
-  if (variables <= kMaxWholeProblem) return variables;
+Index next_capacity(const pairwise::KernelMatrix& kernel, Index variables, Index moved) {
+  const Index smallest = kernel.entry_cost() < kCostlyEntry ? kMinCapacity : kMinCapacity / 2;
+  if (variables <= kSetsInWholeProblem * smallest) return variables;
   const Index wanted = std::min(kCapacityPerMove * moved, variables / kVariablesPerCapacity);
-  return std::clamp<Index>(round_up(wanted, simd::kPanelMultiple), kMinCapacity, kMaxCapacity);
+  return std::clamp(round_up(wanted, simd::kPanelMultiple), smallest, kMaxCapacity);
 }
 
 struct Candidate {
@@ -104,7 +107,7 @@ Violators find_violators(const DualState& state, const std::vector<char>& skip, 
 WorkingSet::WorkingSet(const pairwise::KernelMatrix& kernel, const DualProblem& problem)
     : kernel_(kernel),
       problem_(problem),
-      capacity_(next_capacity(problem.size(), kMinCapacity)),
+      capacity_(next_capacity(kernel, problem.size(), kMinCapacity)),
       is_chosen_(problem.size()),
       columns_(make_columns(kernel)),
       scratch_(max_threads()) {}
@@ -208,7 +211,7 @@ Index WorkingSet::optimise(DualState& state, double tolerance, Index max_steps) 
     largest_term_ = std::max(largest_term_, std::abs(v(kCoefficient, i) * v(kDiagonal, i)));
   }
   const Index moved = state.assign(variables_, v.row(kCoefficient), v.row(kResidual));
-  capacity_ = next_capacity(problem_.size(), moved);
+  capacity_ = next_capacity(kernel_, problem_.size(), moved);
   return steps;
 }
 

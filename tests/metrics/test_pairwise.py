@@ -44,6 +44,12 @@ def test_distances_within_a_set_are_symmetric(n_rows, n_columns, density, sparse
     np.testing.assert_allclose(distances, cdist(X, X), rtol=1e-11)
 
 
+@pytest.mark.parametrize("n_rows", [257, 1700])
+def test_mirroring_changes_no_bit(n_rows):
+    X = rows(n_rows, 60)
+    np.testing.assert_array_equal(pairwise_distances(X), pairwise_distances(X, X.copy()))
+
+
 def test_decay_is_accurate_over_its_whole_range(simd):
     gaps = np.linspace(0, 700, 5001)
     values = pairwise.laplacian_kernel([[0]], gaps[:, None], gamma=1)[0]

@@ -133,6 +133,11 @@ def test_scaled_one_hot_columns(simd, dtype):
     assert_optimal_classifier(SVC().fit(X, y), X, y)
 
 
+def test_wide_rows():
+    X, y = blobs(400, 500)
+    assert_optimal_classifier(SVC(C=10, tol=1e-6).fit(X, y), X, y)
+
+
 def test_masses_of_duplicates():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(3, 20))[rng.integers(3, size=1000)], rng.integers(2, size=1000)

@@ -48,11 +48,16 @@ def allocate_matrix(n_rows: int, n_columns: int, dtype: Any) -> FloatArray:
 
 def engine_rows(X: Matrix) -> FloatArray | Csr:
     """Checked rows as the engine takes them: sparse values are float64."""
-    return X if isinstance(X, np.ndarray) else kernel_rows(X.astype(np.float64, copy=False))
+    if isinstance(X, np.ndarray):
+        return np.ascontiguousarray(X)
+    return kernel_rows(X.astype(np.float64, copy=False))
 
 
 def alike_rows(X: Matrix, Y: Matrix) -> tuple[FloatArray | Csr, FloatArray | Csr]:
     """Two sets of checked rows in one form: sparse if either is, and of one dtype."""
+    if Y is X:
+        rows = engine_rows(X)
+        return rows, rows
     if isinstance(X, np.ndarray) and isinstance(Y, np.ndarray):
         dtype = np.promote_types(X.dtype, Y.dtype)
         return np.ascontiguousarray(X, dtype), np.ascontiguousarray(Y, dtype)

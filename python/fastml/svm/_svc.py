@@ -219,9 +219,10 @@ class SVC(ClassifierMixin, KernelMachine):
 
     def _by_chunks(self, X: Matrix, function: Callable[[FloatArray], Array]) -> Array:
         """``function`` of the duels of checked rows, which with many classes are far larger."""
-        chunks = row_chunks(X.shape[0], len(self.intercept_))
+        chunks = list(row_chunks(X.shape[0], len(self.intercept_)))
+        parts = (X[rows] for rows in chunks) if len(chunks) > 1 else [X]
         sign = self._duel_sign()
-        return np.concatenate([function(sign * self._decisions(X[rows])) for rows in chunks])
+        return np.concatenate([function(sign * self._decisions(part)) for part in parts])
 
     def _winners(self, duels: FloatArray) -> IntArray:
         if self.break_ties and self.decision_function_shape == "ovo":
