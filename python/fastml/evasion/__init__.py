@@ -1,0 +1,22 @@
+"""How small a change to a row fools a model, and training that resists it."""
+
+from fastml.evasion._curve import RobustnessCurve, robustness_curve
+from fastml.evasion._gradient import fgsm, pgd
+from fastml.evasion._minimal import minimal_perturbation
+from fastml.evasion._shift import ShiftResult, shift_prediction
+from fastml.evasion._torch import TorchModel
+from fastml.evasion._training import AdversarialTraining
+from fastml.evasion._verdict import AttackResult
+
+__all__ = [
+    "AdversarialTraining",
+    "AttackResult",
+    "RobustnessCurve",
+    "ShiftResult",
+    "TorchModel",
+    "fgsm",
+    "minimal_perturbation",
+    "pgd",
+    "robustness_curve",
+    "shift_prediction",
+]

@@ -1,0 +1,144 @@
+"""Accuracy against the attacker's budget."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastml._base.params import RANDOM_STATE, check_arguments
+from fastml._base.protocols import Linear
+from fastml._base.random import make_generator
+from fastml._base.types import Data, FloatArray, RandomState
+from fastml.evasion._ascent import step_shares
+from fastml.evasion._gradient import DEFAULT_STEPS, descend
+from fastml.evasion._minimal import DEFAULT_QUERIES, MAX_QUERIES, solve
+from fastml.evasion._options import NORM, Options
+from fastml.evasion._problem import Problem, pose
+from fastml.evasion._view import ModelView
+
+_DEFAULT_BUDGETS = 21
+# The default budgets end where this share of the rows that can be fooled is.
+_LAST_QUANTILE = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class RobustnessCurve:
+    """A classifier's accuracy under attack.
+
+    Attributes
+    ----------
+    budgets : ndarray of shape (n_budgets,)
+        The largest distance by which a row may change.
+    accuracy : ndarray of shape (n_budgets,)
+        The share of rows that are right, and that the attack did not fool within the budget. A
+        stronger attack could lower it.
+    certified_accuracy : ndarray of shape (n_budgets,) or None
+        The share that no attack can fool. None if the method proves nothing.
+    clean_accuracy : float
+        The accuracy without an attack.
+    distance : ndarray of shape (n_samples,)
+        The smallest change that was seen to make each row wrong: 0 if it is, infinite if none.
+    norm : float
+        1, 2 or infinity.
+    method : str
+        The search that was used.
+    """
+
+    budgets: FloatArray
+    accuracy: FloatArray
+    certified_accuracy: FloatArray | None
+    clean_accuracy: float
+    distance: FloatArray
+    norm: float
+    method: str
+
+
+def robustness_curve(
+    model: Any,
+    X: Data,
+    y: Data,
+    *,
+    budgets: Data = None,
+    norm: str | float = "inf",
+    bounds: Any = None,
+    mutable: Any = None,
+    scale: Any = None,
+    integer: Any = None,
+    one_hot: Any = None,
+    max_queries: int = DEFAULT_QUERIES,
+    random_state: RandomState = None,
+) -> RobustnessCurve:
+    """Measure a classifier's accuracy under attack, for each of several budgets.
+
+    One run of `minimal_perturbation` gives the whole curve. If budgets are given and the model is
+    differentiable but not linear, `pgd` attacks the rows that are still right at each instead.
+
+    Parameters
+    ----------
+    model : classifier
+        Fitted: ours, scikit-learn's, a pipeline, or anything with ``predict``.
+    X : array-like or frame of shape (n_samples, ...)
+        The rows, as the model takes them.
+    y : array-like of shape (n_samples,)
+        Their true labels.
+    budgets : array-like of shape (n_budgets,), optional
+        By default 21, from 0 to where nearly all rows that can be fooled are.
+    norm, bounds, mutable, scale, integer, one_hot
+        The threat model, as in `pgd`.
+    max_queries : int, default=2000
+        The most predictions for each row, if the model offers only ``predict``.
+    random_state : int, RandomState or Generator, optional
+        Seeds the searches that are random.
+
+    Returns
+    -------
+    RobustnessCurve
+        With ``budgets``, ``accuracy`` and, where it is proven, ``certified_accuracy``.
+    """
+    check_arguments(
+        "robustness_curve",
+        norm=(norm, NORM),
+        max_queries=(max_queries, MAX_QUERIES),
+        random_state=(random_state, RANDOM_STATE),
+    )
+    if y is None:
+        raise ValueError("robustness_curve needs the true labels y.")
+    if budgets is not None:
+        budgets = np.array(budgets, dtype=np.float64)
+        if budgets.ndim != 1 or not (
+            len(budgets) and (np.isfinite(budgets) & (budgets >= 0)).all()
+        ):
+            raise ValueError(f"budgets must be a list of finite numbers, none negative: {budgets}.")
+    view = ModelView(model, X, Options(norm, bounds, mutable, scale, integer, one_hot))
+    problem = pose(view, y, None, make_generator(random_state), max_queries)
+    is_right = ~problem.is_met(view.predictions)
+
+    bound = None
+    if budgets is not None and view.has_gradient and not isinstance(view.inner, Linear):
+        distance, method = _distances_by_pgd(problem, budgets), "pgd"
+    else:
+        found = solve(problem)
+        distance, bound, method = found.distance, found.lower_bound, found.method
+    if budgets is None:
+        moved = distance[is_right & np.isfinite(distance)]
+        last = np.quantile(moved, _LAST_QUANTILE, method="higher") if len(moved) else 1.0
+        budgets = np.linspace(0, last, _DEFAULT_BUDGETS)
+
+    accuracy = (distance > budgets[:, None]).mean(axis=1)
+    certified = None
+    if bound is not None:
+        certified = (is_right & ((bound > budgets[:, None]) | (budgets[:, None] == 0))).mean(axis=1)
+    clean = float(is_right.mean())
+    return RobustnessCurve(budgets, accuracy, certified, clean, distance, float(norm), method)
+
+
+def _distances_by_pgd(problem: Problem, budgets: FloatArray) -> FloatArray:
+    distance = np.where(problem.is_met(problem.view.predictions), 0, np.inf)
+    for eps in np.unique(budgets[budgets > 0]):
+        if not len(at := np.flatnonzero(np.isinf(distance))):
+            break
+        part = problem.take(at)
+        values = descend(part, eps, step_shares(DEFAULT_STEPS), restarts=1)
+        values = part.threat.enforce(values, eps)
+        distance[at] = np.where(problem.fools(at, values), part.threat.distance(values), np.inf)
+    return distance

@@ -1,0 +1,103 @@
+"""The map from values to the features that the last estimator of a pipeline gets."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from fastml._base.types import BoolArray, FloatArray, IntArray
+from fastml.evasion._rows import Rows
+
+# The cells of one batch of probes.
+_PROBE_CELLS = 2**22
+# A matrix that is fuller than this multiplies faster when dense.
+_DENSE_FROM = 0.05
+
+
+def level_starts(n_levels: IntArray) -> IntArray:
+    """Where each column's levels start among the *terms*, and then the number of terms.
+
+    The terms of a row are its values, with 0 for each category, followed by one indicator for
+    each level of each category. Gradients are taken with respect to them.
+    """
+    return np.asarray(len(n_levels) + np.concatenate([[0], np.cumsum(n_levels)]))
+
+
+def terms_of(values: FloatArray, n_levels: IntArray) -> FloatArray:
+    """The terms of some rows; see ``level_starts``."""
+    if not len(columns := np.flatnonzero(n_levels)):
+        return values
+    starts = level_starts(n_levels)
+    terms = np.zeros((len(values), starts[-1]))
+    terms[:, : len(n_levels)] = np.where(n_levels, 0, values)
+    np.put_along_axis(terms, starts[columns] + values[:, columns].astype(np.intp), 1, axis=1)
+    return terms
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureMap:
+    """``features = offsets[row] + terms @ matrix``, up to rounding, for valid changes to a row.
+
+    The terms of a column that cannot change have no entries: the offsets hold its part. They hold
+    NaN where a gap reaches the estimator.
+    """
+
+    matrix: Any  # CSR (terms, features)
+    offsets: FloatArray  # (rows of X, features)
+    n_levels: IntArray
+
+    @functools.cached_property
+    def _factor(self) -> Any:
+        is_dense = self.matrix.nnz > _DENSE_FROM * np.prod(self.matrix.shape)
+        return self.matrix.toarray() if is_dense else self.matrix
+
+    def apply(self, rows: IntArray, values: FloatArray) -> FloatArray:
+        """The features of versions of these rows."""
+        features = self.offsets[rows] + terms_of(values, self.n_levels) @ self._factor
+        return np.ascontiguousarray(features)
+
+    def pull_back(self, gradient: FloatArray) -> FloatArray:
+        """A gradient with respect to the features, as one with respect to the terms."""
+        return np.ascontiguousarray(gradient @ self._factor.T)
+
+    def sources(self) -> IntArray | None:
+        """The one column that moves each feature, or -1. None if several move one, as in PCA."""
+        columns = np.arange(len(self.n_levels))
+        terms, features = self.matrix.nonzero()
+        movers = np.concatenate([columns, np.repeat(columns, self.n_levels)])[terms]
+        sources = np.full(self.matrix.shape[1], -1)
+        sources[features] = movers
+        return sources if (sources[features] == movers).all() else None
+
+
+def measure_map(rows: Rows, free: BoolArray, transform: Callable[[Any], FloatArray]) -> FeatureMap:
+    """Read an additive ``transform`` off its output, by changing one free column at a time."""
+    width, starts = len(free), level_starts(rows.n_levels)
+    base = rows.values[rows.gaps.argmin(axis=0), np.arange(width)]
+    # Long steps keep the rounding of the output small beside its change.
+    steps = np.ldexp(4.0, np.frexp(np.maximum(np.abs(base), 1))[1])
+    steps = np.where(rows.boolean, 1 - 2 * base, steps)
+    columns = np.concatenate([np.arange(width), np.repeat(np.arange(width), rows.n_levels)])
+    is_level = np.arange(starts[-1]) >= width
+    settings = np.where(is_level, np.arange(starts[-1]) - starts[columns], (base + steps)[columns])
+    settings = np.where(rows.single[columns], settings.astype(np.float32), settings)
+    probed = free[columns] & (is_level | (rows.n_levels[columns] == 0))
+    settings = np.where(probed, settings, base[columns])
+    divisors = np.where(is_level | ~probed, 1, settings - base[columns])
+
+    blocks, batch = [], max(1, _PROBE_CELLS // starts[-1])
+    for first in range(0, starts[-1], batch):
+        terms = np.arange(first, min(first + batch, starts[-1]))
+        probes = np.tile(base, (len(terms) + 1, 1))
+        probes[np.arange(len(terms)), columns[terms]] = settings[terms]
+        gaps = np.broadcast_to(rows.gaps.all(axis=0), probes.shape)
+        output = transform(rows.query(np.zeros(len(probes), np.intp), probes, gaps, np.float64))
+        change = np.nan_to_num(output[:-1] - output[-1]) * probed[terms, None]
+        blocks.append(scipy.sparse.csr_array(change / divisors[terms, None]))
+    matrix = scipy.sparse.vstack(blocks, format="csr")
+    features = transform(rows.query(np.arange(len(rows.values)), rows.values, dtype=np.float64))
+    offsets = features - terms_of(rows.values, rows.n_levels) @ matrix
+    return FeatureMap(matrix, offsets, rows.n_levels)

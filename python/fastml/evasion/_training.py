@@ -1,0 +1,152 @@
+"""Training on adversarial versions of the rows (Kurakin, Goodfellow and Bengio 2017)."""
+
+import copy
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, MetaEstimatorMixin, clone, is_classifier
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+
+from fastml._base.estimator import Estimator, fit_method
+from fastml._base.params import NON_NEGATIVE, RANDOM_STATE, Rule, Rules, integer, one_of, real
+from fastml._base.protocols import MinibatchTrainable
+from fastml._base.random import make_generator
+from fastml._base.types import Array, Data, FloatArray, RandomState
+from fastml.evasion._adversary import Adversary
+from fastml.evasion._options import NORM, Options
+
+_TRAINABLE = Rule(
+    "one of fastml's network or SGD classifiers (put any scaler in a Pipeline around both)",
+    lambda value: isinstance(value, MinibatchTrainable) and is_classifier(value),
+)
+
+
+def _inner_has(method: str) -> Callable[[Any], bool]:
+    return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
+
+
+class AdversarialTraining(ClassifierMixin, MetaEstimatorMixin, Estimator):
+    """Trains a classifier to withstand changes up to a budget.
+
+    In each minibatch, some rows are replaced by adversarial versions made against the current
+    weights, and then the step is taken.
+
+    Parameters
+    ----------
+    estimator : classifier
+        One of fastml's networks or SGD linear models. It is cloned, and its own parameters set
+        the epochs and the batch size.
+    eps : float, default=0.1
+        The largest distance by which a row may change.
+    norm : {"inf", 2, 1}, default="inf"
+        How the distance is measured.
+    bounds, mutable, scale
+        The threat model, as in `pgd`. All columns count as continuous.
+    adversarial_fraction : float, default=0.5
+        The share of each minibatch that is replaced.
+    attack : {"pgd", "fgsm"}, default="pgd"
+        "fgsm" takes one gradient. That is exact for a linear model of two classes, but a network
+        may learn to mislead it and stay open to stronger attacks.
+    steps : int, default=7
+        The number of steps of "pgd", which starts at a random point.
+    random_state : int, RandomState or Generator, optional
+        Seeds the attack, and the estimator if that has no seed of its own.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+        The trained model.
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if X had any.
+    """
+
+    _rules: ClassVar[Rules] = {
+        "estimator": _TRAINABLE,
+        "eps": NON_NEGATIVE,
+        "norm": NORM,
+        "adversarial_fraction": real(0.0, 1.0, "[]"),
+        "attack": one_of("pgd", "fgsm"),
+        "steps": integer(1),
+        "random_state": RANDOM_STATE,
+    }
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        eps: float = 0.1,
+        norm: str | float = "inf",
+        bounds: Any = None,
+        mutable: Any = None,
+        scale: Any = None,
+        adversarial_fraction: float = 0.5,
+        attack: str = "pgd",
+        steps: int = 7,
+        random_state: RandomState = None,
+    ) -> None:
+        self.estimator = estimator
+        self.eps = eps
+        self.norm = norm
+        self.bounds = bounds
+        self.mutable = mutable
+        self.scale = scale
+        self.adversarial_fraction = adversarial_fraction
+        self.attack = attack
+        self.steps = steps
+        self.random_state = random_state
+
+    @fit_method
+    def fit(self, X: Data, y: Data) -> Self:
+        """Train a clone of the estimator.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, ...)
+            The rows, within the bounds.
+        y : array-like of shape (n_samples,)
+            Their labels.
+
+        Returns
+        -------
+        self
+        """
+        random, estimator = make_generator(self.random_state), clone(self.estimator)
+        if estimator.random_state is None and self.random_state is not None:
+            estimator.set_params(random_state=int(random.integers(2**32)))
+        options = Options(self.norm, self.bounds, self.mutable, self.scale)
+        steps = self.steps if self.attack == "pgd" else None
+        adversary = Adversary(X, options, self.eps, self.adversarial_fraction, steps, random)
+        self.estimator_ = estimator._fit_with_hook(X, y, adversary.rewrite)
+        self.classes_, self.n_features_in_ = estimator.classes_, estimator.n_features_in_
+        self.__dict__.pop("feature_names_in_", None)
+        if hasattr(estimator, "feature_names_in_"):
+            self.feature_names_in_ = estimator.feature_names_in_
+        return self
+
+    def predict(self, X: Data) -> Array:
+        """The labels that ``estimator_`` predicts for the rows X."""
+        self._check_fitted()
+        return np.asarray(self.estimator_.predict(X))
+
+    @available_if(_inner_has("predict_proba"))
+    def predict_proba(self, X: Data) -> FloatArray:
+        """The class probabilities that ``estimator_`` gives the rows X."""
+        self._check_fitted()
+        return np.asarray(self.estimator_.predict_proba(X))
+
+    @available_if(_inner_has("decision_function"))
+    def decision_function(self, X: Data) -> FloatArray:
+        """The class scores that ``estimator_`` gives the rows X."""
+        self._check_fitted()
+        return np.asarray(self.estimator_.decision_function(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = copy.copy(get_tags(self.estimator).input_tags)
+        return tags
