@@ -13,7 +13,7 @@ from fastml.evasion._incumbents import Incumbents
 from fastml.evasion._problem import Found, Problem, ShiftProblem
 from fastml.evasion._threat import Threat, lengths
 
-# Rows are searched in chunks of this many cells; a call of the model holds up to a hundred times it.
+# Rows are searched in chunks of this many cells; one call of the model gets up to 100 times more.
 _CHUNK_CELLS = 2**14
 _DONORS_COMPARED = 512
 _DONORS_TRIED = 6

@@ -12,7 +12,7 @@ _SECTIONS = np.array([0.25, 0.5, 0.75])
 
 
 class Incumbents:
-    """Keeps the best of the candidates that ``fools(at, values)`` accepts, within a query budget."""
+    """Keeps the best candidates that ``fools(at, values)`` accepts, within a query budget."""
 
     def __init__(
         self,

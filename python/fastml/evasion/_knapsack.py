@@ -1,8 +1,8 @@
 """The best use of a budget against a linear score, one row at a time.
 
 Column j can move by ``0 <= t_j <= room_j``, in whole steps if ``whole_j``. It then gains
-``gain_j * t_j`` and costs ``t_j / scale_j``. ``solve`` finds the cheapest move with a given gain, or
-the largest gain at a given cost. Both lie on one path: for a price of gain, each column minimises
+``gain_j * t_j`` and costs ``t_j / scale_j``. ``solve`` finds the cheapest move with a given gain,
+or the most gain at a given cost. Both lie on one path: for a price of gain, each column minimises
 its own cost minus the price of its gain, and the price is found by bisection. At most one whole
 column is then between two steps, and branch and bound (Dakin 1965) settles it.
 """
@@ -115,10 +115,11 @@ def _solve_row(
         if split == -2:
             continue
         floor = _loss(t, columns, norm, by_cost)
+        below = np.floor(t[split])
         if split >= 0:
-            below = np.floor(t[split])
             t[split] = below if by_cost else below + 1
-        if (loss := _loss(t, columns, norm, by_cost)) < least:
+        loss = _loss(t, columns, norm, by_cost)
+        if loss < least:
             least = loss
             for j in range(width):
                 best[j] = t[j]

@@ -74,7 +74,7 @@ class TorchModel:
             self.classes_ = np.arange(scores.shape[1])
         if len(self.classes_) != scores.shape[1]:
             raise ValueError(
-                f"The module scores {scores.shape[1]} classes, but classes has {len(self.classes_)}."
+                f"The module scores {scores.shape[1]} classes, but {len(self.classes_)} are named."
             )
         return scores
 
