@@ -250,7 +250,7 @@ Array<double> importances(const Predictor& predictor, py::handle X, py::handle y
   Array<double> result({trees, predictor.features()});
   const MatrixView<double> out{result.mutable_data(), trees, predictor.features()};
   run_kernel(
-      [&] { permutation_importances(predictor, cell, rows, targets, starts, bits, seed, out); });
+      [&] { permutation_importances(predictor.trees(), cell, rows, targets, starts, bits, seed, out); });
   return result;
 }
 

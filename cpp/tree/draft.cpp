@@ -10,6 +10,19 @@ namespace {
 // An alpha from the pruning path must prune its own node, though it was rounded differently.
 constexpr double kPruningSlack = 1e-12;
 
+// Half way between two values, or the lower one if nothing lies between them.
+double threshold_between(double low, double high) {
+  const double middle = low / 2 + high / 2;
+  return low <= middle && middle < high ? middle : low;
+}
+
+double value_of(const Threshold& threshold, const Sample& sample, Index column) {
+  const Neighbours* rows = std::get_if<Neighbours>(&threshold);
+  if (!rows) return std::get<double>(threshold);
+  return threshold_between(sample.value(rows->below, sample.columns[column]),
+                           sample.value(rows->above, sample.columns[column]));
+}
+
 }  // namespace
 
 void Draft::reset(Index value_width) {
@@ -87,6 +100,7 @@ Tree Draft::finish(const Rules& rules, const Sample& sample, std::span<const Row
   };
   std::vector<Place> places(nodes.size());
   std::vector<std::int32_t> sets(category_sets.empty() ? 0 : splits);
+  std::vector<Threshold> thresholds(splits);
   places[0].split = 0;
   for (Index i = 0; i < std::ssize(nodes); ++i) {
     const DraftNode& node = nodes[i];
@@ -108,13 +122,16 @@ Tree Draft::finish(const Rules& rules, const Sample& sample, std::span<const Row
           splits_below[node.left + side] > 0 ? child.split : ~child.leaf;
     }
     tree.features[split] = node.column;
-    tree.thresholds[split] = node.threshold;
+    thresholds[split] = node.threshold;
     tree.missing_left[split] = node.missing_left;
     if (!sets.empty()) sets[split] = node.category_set;
     if (keep_all) {
       std::copy_n(value(i), width, &tree.split_values[split * width]);
       tree.split_impurities[split] = node.impurity;
     }
+  }
+  for (Index split = 0; split < splits; ++split) {
+    tree.thresholds[split] = value_of(thresholds[split], sample, tree.features[split]);
   }
   for (Index split = 0; split < std::ssize(sets); ++split) {
     if (sets[split] >= 0) {

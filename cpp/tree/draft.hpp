@@ -1,12 +1,21 @@
 // A tree while it grows, and the steps from there to its stored form.
 #pragma once
 
+#include <variant>
 #include <vector>
 
 #include "tree/problem.hpp"
 #include "tree/tree.hpp"
 
 namespace fastml::tree {
+
+// Two rows whose values a threshold lies between.
+struct Neighbours {
+  Row below, above;
+};
+
+// Values are read from the matrix only once the tree is grown, when the cache misses can overlap.
+using Threshold = std::variant<double, Neighbours>;
 
 struct DraftNode {
   // The right child follows the left. 0 for a leaf.
@@ -16,7 +25,8 @@ struct DraftNode {
   // Into Draft::category_sets; -1 for a numeric split.
   std::int32_t category_set = -1;
   bool missing_left = false;
-  double threshold = 0, weight = 0, impurity = 0;
+  Threshold threshold;
+  double weight = 0, impurity = 0;
 };
 
 // Children come after their parent, in no other order.

@@ -23,11 +23,12 @@ double loss(const double* value, const Targets& targets, std::span<const Index> 
 
 }  // namespace
 
-void permutation_importances(const Predictor& predictor, const CellReader& cell, Index rows,
+void permutation_importances(std::span<const TreeView> trees, const CellReader& cell, Index rows,
                              const Targets& targets, std::span<const Index> class_starts,
                              MatrixView<const std::uint8_t> in_bag, std::uint64_t seed,
                              MatrixView<double> out) {
   parallel_for(out.rows, threads_for(200.0 * rows * out.rows), [&](Index t, int) {
+    const TreeView& tree = trees[t];
     std::fill_n(out.row(t), out.cols, 0.0);
     std::vector<Index> unseen;
     for (Index row = 0; row < rows; ++row) {
@@ -45,23 +46,23 @@ void permutation_importances(const Predictor& predictor, const CellReader& cell,
       if (i % 256 == 0) check_cancelled();
       const Index row = unseen[i];
       const auto loss_at = [&](std::int32_t place) {
-        const double* value = &predictor.trees()[t].leaf_values[Index{~place} * targets.width];
+        const double* value = &tree.leaf_values[Index{~place} * targets.width];
         return loss(value, targets, class_starts, row);
       };
       first_reads.clear();
-      std::int32_t place = predictor.root(t);
+      std::int32_t place = tree.splits() > 0 ? 0 : ~0;
       while (place >= 0) {
-        const Index column = predictor.feature(place);
+        const Index column = tree.features[place];
         if (std::exchange(last_visit[column], i) != i) first_reads.push_back(place);
-        place = predictor.step(place, cell(row, column));
+        place = tree.child(place, cell(row, column));
       }
       const double own_loss = loss_at(place);
       for (std::int32_t at : first_reads) {
-        const Index shuffled = predictor.feature(at);
+        const Index shuffled = tree.features[at];
         const Index donor = donors[(i + RandomStream(offset_seed, shuffled).below(count)) % count];
         while (at >= 0) {
-          const Index column = predictor.feature(at);
-          at = predictor.step(at, cell(column == shuffled ? donor : row, column));
+          const Index column = tree.features[at];
+          at = tree.child(at, cell(column == shuffled ? donor : row, column));
         }
         out(t, shuffled) += (loss_at(at) - own_loss) / count;
       }

@@ -3,15 +3,15 @@
 #pragma once
 
 #include "tree/cells.hpp"
-#include "tree/predictor.hpp"
 #include "tree/problem.hpp"
+#include "tree/tree.hpp"
 
 namespace fastml::tree {
 
 // out(t, column) = how much tree t's error rate or mean squared error rises when the column is
 // shuffled among the rows whose bit is clear in in_bag.row(t); 0 if there are none.
 // `class_starts` tells where each output's classes start, and ends with the targets' width.
-void permutation_importances(const Predictor& predictor, const CellReader& cell, Index rows,
+void permutation_importances(std::span<const TreeView> trees, const CellReader& cell, Index rows,
                              const Targets& targets, std::span<const Index> class_starts,
                              MatrixView<const std::uint8_t> in_bag, std::uint64_t seed,
                              MatrixView<double> out);

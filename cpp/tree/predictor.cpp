@@ -1,25 +1,51 @@
 #include "tree/predictor.hpp"
 
+#include <bit>
+
 #include "base/errors.hpp"
 #include "base/parallel.hpp"
 
 namespace fastml::tree {
 namespace {
 
-// Walks in flight: enough to hide the latency of memory, and few enough to stay in the L1 cache.
-constexpr Index kWalks = 512;
+// Walks in flight: enough to hide the latency of memory, and few enough that their next nodes
+// stay in the L1 cache.
+constexpr Index kWalks = 384;
+// Dropping the finished walks costs about as much as a step, so it is not done after each.
+constexpr int kMaxRoundsPerCheck = 4;
 // A block of rows stays in the L2 cache while all trees pass over it.
 constexpr Index kBlockBytes = 1 << 18;
 constexpr Index kMinDenseBlock = 64;
 constexpr double kOperationsPerWalk = 40;
-constexpr std::int32_t kSkipped = INT32_MAX;
+// Working out a block's keys in advance pays if a row has at most this many cells for each tree.
+constexpr Index kKeysPerWalk = 16;
+constexpr std::int32_t kSkipped = -1;
 
-struct Walk {
-  std::int32_t place;
-  // Where the row starts among the block's cells.
-  std::uint32_t row_start;
-  std::uint32_t slot;
-};
+constexpr std::int32_t kInfinityKey = 0x7f800000;
+constexpr std::int32_t kSetKey = INT32_MIN;
+// The keys from here up number a tree's leaves, as far as they reach.
+constexpr std::int32_t kFirstLeafKey = kInfinityKey + 1;
+
+// Both zeros have key 0, and NaN has one beyond an infinity's.
+template <class T>
+std::int32_t key_of(T value) {
+  const auto bits = std::bit_cast<std::int32_t>(static_cast<float>(value));
+  const std::int32_t sign = bits >> 31;
+  return ((bits & INT32_MAX) ^ sign) - sign;
+}
+
+// Returns false if a cell is NaN.
+template <class T>
+bool write_keys(const T* cells, Index count, Buffer<std::int32_t>& storage) {
+  storage.ensure(count);
+  std::int32_t* keys = storage.data();
+  std::int32_t beyond = 0;
+  for (Index i = 0; i < count; ++i) {
+    const std::int32_t key = keys[i] = key_of(cells[i]);
+    beyond |= kInfinityKey - std::abs(key);
+  }
+  return beyond >= 0;
+}
 
 // The cells of a block of rows, as a dense matrix.
 template <class T>
@@ -48,76 +74,118 @@ class DenseBlock {
 
 }  // namespace
 
-struct Predictor::Workspace {
-  Walk walks[kWalks];
-  std::int32_t places[kWalks];
+struct Predictor::Walks {
+  // Per walk: its node, where its row starts among the block's cells, and its slot in `ends`.
+  std::uint32_t places[kWalks], row_starts[kWalks], slots[kWalks];
+  std::uint32_t ends[kWalks];
 };
 
 Predictor::Predictor(std::vector<TreeView> trees, Index features)
-    : trees_(std::move(trees)), features_(features) {
-  std::vector<Index> starts{0};
+    : trees_(std::move(trees)),
+      features_(features),
+      column_bits_(std::bit_width<std::uint64_t>(features - 1)),
+      starts_{0} {
+  std::uint64_t most_splits = 1;
+  bool has_categories = false;
   for (const TreeView& tree : trees_) {
-    roots_.push_back(tree.splits() == 0 ? ~0 : static_cast<std::int32_t>(starts.back()));
-    starts.push_back(starts.back() + tree.splits());
+    starts_.push_back(starts_.back() + 2 * tree.splits() + 1);
+    most_splits = std::max<std::uint64_t>(most_splits, tree.splits());
+    has_categories |= !tree.categories.empty();
   }
-  require(starts.back() < INT32_MAX, "A forest may have at most 2^31 splits. Use fewer trees.");
-  splits_ = Buffer<PackedSplit>(starts.back());
-  parallel_for(std::ssize(trees_), threads_for(10.0 * starts.back()), [&](Index t, int) {
+  require(starts_.back() < UINT32_MAX, "A forest may have at most 2^32 nodes. Use fewer trees.");
+  rounds_per_check_ = std::min<int>(kMaxRoundsPerCheck, std::bit_width(most_splits));
+  if (has_categories) low_categories_.resize(starts_.back());
+  const bool fits = column_bits_ + 1 + std::bit_width(2 * most_splits) <= 32;
+  fits ? pack<std::uint32_t>() : pack<std::uint64_t>();
+}
+
+template <class Word>
+void Predictor::pack() {
+  Buffer<Node<Word>> nodes(starts_.back());
+  parallel_for(std::ssize(trees_), threads_for(10.0 * starts_.back()), [&](Index t, int) {
     const TreeView& tree = trees_[t];
-    const auto place = [&](std::int32_t child) { return child < 0 ? child : child + roots_[t]; };
-    for (Index s = 0; s < tree.splits(); ++s) {
-      splits_[starts[t] + s] = {
-          std::isnan(tree.thresholds[s]) ? INFINITY : tree.thresholds[s],
-          2 * static_cast<std::uint32_t>(tree.features[s]) + !tree.missing_left[s],
-          {place(tree.children[2 * s]), place(tree.children[2 * s + 1])}};
+    for (Index i = 0; i <= 2 * tree.splits(); ++i) {
+      Node<Word>& node = nodes[starts_[t] + i];
+      const Index split = i > 0 ? tree.children[i - 1] : tree.splits() > 0 ? 0 : ~0;
+      if (split < 0) {
+        node = {static_cast<std::int32_t>(std::min<Index>(kFirstLeafKey + ~split, INT32_MAX)), 0};
+        continue;
+      }
+      const Word distance = static_cast<Word>(2 * split + 1 - i);
+      const auto listed = tree.listed_categories(split);
+      // A NaN threshold without a set sends every number left, as in TreeView::goes_right.
+      const double threshold = std::isnan(tree.thresholds[split]) ? INFINITY : tree.thresholds[split];
+      node = {listed.empty() ? key_of(threshold) : kSetKey,
+              (2 * distance + !tree.missing_left[split]) << column_bits_ | tree.features[split]};
+      for (const std::int32_t category : listed) {
+        if (category < 64) low_categories_[starts_[t] + i] |= std::uint64_t{1} << category;
+      }
     }
   });
-  for (std::size_t t = 0; t < trees_.size(); ++t) {
-    const TreeView& tree = trees_[t];
-    for (Index s = 0; s + 1 < std::ssize(tree.category_starts); ++s) {
-      const Index start = tree.category_starts[s], size = tree.category_starts[s + 1] - start;
-      if (size > 0)
-        splits_[starts[t] + s].threshold = add_set(tree.categories.subspan(start, size));
-    }
-  }
+  nodes_ = std::move(nodes);
 }
 
-double Predictor::add_set(std::span<const std::int32_t> categories) {
-  const std::uint64_t start = sets_.size();
-  sets_.resize(start + 2);
-  for (const std::int32_t category : categories) {
-    if (category < 64) {
-      sets_[start] |= std::uint64_t{1} << category;
-    } else {
-      ++sets_[start + 1];
-      sets_.push_back(category);
-    }
+// Whether a value goes right, when it is missing, meets a set, or ties in float32.
+bool Predictor::settle(Index place, std::uint64_t word, bool is_set, double value) const {
+  const bool missing_right = word >> column_bits_ & 1;
+  if (std::isnan(value) || word == 0) return missing_right;
+  if (is_set && 0 <= value && value < 64) {
+    return missing_right != (low_categories_[place] >> static_cast<int>(value) & 1);
   }
-  return std::bit_cast<double>(kNanBits | start);
+  const Index t = std::ranges::upper_bound(starts_, place) - starts_.begin() - 1;
+  const Index left_child = place - starts_[t] + (word >> column_bits_ >> 1);
+  return trees_[t].goes_right(left_child / 2, value);
 }
 
-template <bool with_categories, class T>
-void Predictor::walk(const T* cells, Workspace& workspace, Index count) const {
-  Walk* walks = workspace.walks;
+// With `has_keys`, the cells' keys are given, and there is no NaN and no set.
+template <bool has_keys, class Word, class T>
+void Predictor::walk(const Node<Word>* nodes, const T* cells, const std::int32_t* keys,
+                     Walks& walks, Index count) const {
+  const Word column_mask = (Word{1} << column_bits_) - 1;
+  const int distance_shift = column_bits_ + 1;
+  const std::uint64_t* sets = low_categories_.empty() ? nullptr : low_categories_.data();
   while (count > 0) {
+    for (int round = 0; round < rounds_per_check_; ++round) {
+      for (Index i = 0; sets && i < count; ++i) __builtin_prefetch(sets + walks.places[i]);
+      for (Index i = 0; i < count; ++i) {
+        const std::uint32_t place = walks.places[i];
+        const Word word = nodes[place].word, cell = walks.row_starts[i] + (word & column_mask);
+        const std::int32_t key = has_keys ? keys[cell] : key_of(cells[cell]);
+        const std::int32_t threshold = nodes[place].key;
+        auto next = static_cast<std::uint32_t>(place + (word >> distance_shift));
+        if (key == threshold || (!has_keys && (threshold == kSetKey || std::isnan(cells[cell]))))
+            [[unlikely]] {
+          next += settle(place, word, threshold == kSetKey, cells[cell]);
+        } else {
+          next += key > threshold;
+        }
+        walks.places[i] = next;
+        __builtin_prefetch(nodes + next);
+      }
+    }
     Index kept = 0;
     for (Index i = 0; i < count; ++i) {
-      Walk walk = walks[i];
-      walk.place = step<with_categories>(walk.place, cells[walk.row_start + feature(walk.place)]);
-      workspace.places[walk.slot] = walk.place;
-      walks[kept] = walk;
-      kept += walk.place >= 0;
+      const std::uint32_t place = walks.places[i], slot = walks.slots[i];
+      walks.row_starts[kept] = walks.row_starts[i];
+      walks.ends[slot] = walks.places[kept] = place;
+      walks.slots[kept] = slot;
+      kept += nodes[place].word != 0;
     }
     count = kept;
   }
 }
 
-// Calls consume(tree, rows, places) for each block of rows and, in order, each tree.
+inline Index Predictor::leaf_at(Index tree, Index place, std::int32_t key) const {
+  if (key < INT32_MAX) return key - kFirstLeafKey;
+  return ~trees_[tree].children[place - starts_[tree] - 1];
+}
+
+// Calls consume(tree, rows, leaves) for each block of rows and, in order, each tree.
 template <class Rows, class Consume>
 void Predictor::for_each_tile(Rows rows, MatrixView<const std::uint8_t> skipped,
                               const Consume& consume) const {
   using T = typename Rows::Value;
-  const Index trees = std::ssize(trees_);
+  const Index trees = std::ssize(trees_), value_width = width();
   const int threads = threads_for(kOperationsPerWalk * rows.rows * trees);
   const Index row_bytes = rows.cols * sizeof(T);
   // A walk touches few cells of a wide row, so its width matters only if it must be copied.
@@ -126,52 +194,68 @@ void Predictor::for_each_tile(Rows rows, MatrixView<const std::uint8_t> skipped,
                            : kMinDenseBlock;
   const Index block =
       std::clamp(std::min(kBlockBytes / row_bytes, ceil_div(rows.rows, threads)), fewest, kWalks);
+  const bool worth_keys = low_categories_.empty() && rows.cols <= kKeysPerWalk * trees;
   PerWorker<DenseBlock<T>> blocks(threads);
+  PerWorker<Buffer<std::int32_t>> key_blocks(threads);
   parallel_blocks(rows.rows, block, threads, [&](Range range, int worker) {
     const T* cells = blocks[worker].load(rows.row_range(range));
-    Workspace workspace;
-    const Index trees_at_once = kWalks / range.size();
+    const Index size = range.size(), trees_at_once = kWalks / size;
+    Buffer<std::int32_t>& keys = key_blocks[worker];
+    const bool has_keys = worth_keys && write_keys(cells, size * rows.cols, keys);
+    Walks walks;
+    std::int32_t leaves[kWalks];
     for (Index first = 0; first < trees; first += trees_at_once) {
       if (first > 0) check_cancelled();
       const Index last = std::min(trees, first + trees_at_once);
       Index count = 0;
-      std::uint32_t slot = 0;
-      for (Index t = first; t < last; ++t) {
-        const std::int32_t root = roots_[t];
+      for (Index t = first, slot = 0; t < last; ++t) {
+        const auto root = static_cast<std::uint32_t>(starts_[t]);
         for (Index row = range.begin; row < range.end; ++row, ++slot) {
-          const bool skip = skipped.rows > 0 && skipped(t, row / 8) >> row % 8 & 1;
-          const auto row_start = static_cast<std::uint32_t>((row - range.begin) * rows.cols);
-          workspace.places[slot] = skip ? kSkipped : root;
-          workspace.walks[count] = {root, row_start, slot};
-          count += !skip & (root >= 0);
+          walks.places[count] = root;
+          walks.row_starts[count] = static_cast<std::uint32_t>((row - range.begin) * rows.cols);
+          walks.slots[count] = static_cast<std::uint32_t>(slot);
+          walks.ends[slot] = UINT32_MAX;
+          count += skipped.rows == 0 || !(skipped(t, row >> 3) >> (row & 7) & 1);
         }
       }
-      sets_.empty() ? walk<false>(cells, workspace, count) : walk<true>(cells, workspace, count);
-      for (Index t = first; t < last; ++t) {
-        consume(t, range, workspace.places + (t - first) * range.size());
-      }
+      const auto find_ends = [&](const auto& nodes) {
+        has_keys ? walk<true>(nodes.data(), cells, keys.data(), walks, count)
+                 : walk<false>(nodes.data(), cells, nullptr, walks, count);
+        for (Index t = first, slot = 0; t < last; ++t) {
+          const double* values = trees_[t].leaf_values.data();
+          for (Index i = 0; i < size; ++i, ++slot) {
+            leaves[slot] = kSkipped;
+            if (walks.ends[slot] == UINT32_MAX) continue;
+            const Index leaf = leaf_at(t, walks.ends[slot], nodes[walks.ends[slot]].key);
+            leaves[slot] = static_cast<std::int32_t>(leaf);
+            __builtin_prefetch(values + leaf * value_width);
+          }
+        }
+      };
+      std::visit(find_ends, nodes_);
+      for (Index t = first; t < last; ++t) consume(t, range, leaves + (t - first) * size);
     }
   });
 }
 
 template <class Rows>
 void Predictor::find_leaves(Rows rows, MatrixView<std::int32_t> out) const {
-  for_each_tile(rows, {}, [out](Index tree, Range range, const std::int32_t* places) {
-    for (Index i = 0; i < range.size(); ++i) out(range.begin + i, tree) = ~places[i];
+  for_each_tile(rows, {}, [out](Index tree, Range range, const std::int32_t* leaves) {
+    for (Index i = 0; i < range.size(); ++i) out(range.begin + i, tree) = leaves[i];
   });
 }
 
 template <class Rows>
 void Predictor::sum_values(Rows rows, MatrixView<const std::uint8_t> skipped,
                            MatrixView<double> out) const {
-  for_each_tile(rows, skipped, [&, out](Index tree, Range range, const std::int32_t* places) {
+  for_each_tile(rows, skipped, [&, out](Index tree, Range range, const std::int32_t* leaves) {
     const double* values = trees_[tree].leaf_values.data();
     double* sums = out.row(range.begin);
     if (tree == 0) std::fill_n(sums, range.size() * out.cols, 0.0);
     const auto add_all = [&](auto width) {
       for (Index i = 0; i < range.size(); ++i) {
-        if (places[i] == kSkipped) continue;
-        const double* value = values + Index{~places[i]} * width;
+        if (leaves[i] == kSkipped) continue;
+        const double* value = values + Index{leaves[i]} * width;
         for (Index k = 0; k < width; ++k) sums[i * width + k] += value[k];
       }
     };

@@ -1,12 +1,14 @@
 // Prediction from many trees. A walk down one tree is a chain of dependent loads and unpredictable
 // branches, so many walks (rows, or trees when the rows are few) take one step each in turn,
-// without a branch, and those that reach a leaf drop out.
+// without a branch, and each fetches its next node a round ahead.
+//
+// Nodes are packed into 8 bytes. Values and thresholds are compared by their keys, which are
+// integers in the order of their float32 roundings. Rounding keeps order, so that comparison is
+// right unless it ends in a tie, and a tie is settled in float64.
 #pragma once
 
-#include <algorithm>
-#include <bit>
-#include <cmath>
 #include <span>
+#include <variant>
 #include <vector>
 
 #include "base/buffer.hpp"
@@ -33,53 +35,40 @@ class Predictor {
   template <class Rows>
   void sum_values(Rows rows, MatrixView<const std::uint8_t> skipped, MatrixView<double> out) const;
 
-  // For single walks. A place is a split if it is not negative, and otherwise ~leaf.
-  std::int32_t root(Index tree) const { return roots_[tree]; }
-  Index feature(std::int32_t split) const { return splits_[split].feature >> 1; }
-  template <bool with_categories = true>
-  std::int32_t step(std::int32_t place, double value) const {
-    const PackedSplit& split = splits_[place];
-    const unsigned missing_right = split.feature & 1;
-    unsigned right = (value > split.threshold) | (std::isnan(value) & missing_right);
-    if (with_categories && std::isnan(split.threshold)) {
-      right = missing_right ^ is_listed(split, value);
-    }
-    return split.children[right];
-  }
-
  private:
-  struct [[gnu::packed, gnu::aligned(4)]] PackedSplit {
-    // For a set of categories, a NaN whose low bits tell where sets_ holds it.
-    double threshold;
-    // Twice the column, plus 1 if missing values go right.
-    std::uint32_t feature;
-    std::int32_t children[2];
+  // A tree's root is followed by one node per entry of its `children`.
+  template <class Word>
+  struct [[gnu::packed, gnu::aligned(4)]] Node {
+    // The threshold's key, or a mark for a set of categories. A leaf's is above every number's.
+    std::int32_t key;
+    // From the low end: the column, a bit for missing values going right, and the distance to the
+    // left child. A leaf's is 0, so a walk that reaches it stays there.
+    Word word;
   };
-  struct Workspace;
+  // The wide kind is for trees whose columns and distances do not fit in 32 bits together.
+  using Nodes = std::variant<Buffer<Node<std::uint32_t>>, Buffer<Node<std::uint64_t>>>;
+  struct Walks;
 
-  static constexpr std::uint64_t kNanBits = std::uint64_t{0x7ff8} << 48;
-
-  // A set is the bits of its categories below 64, the number of its others, and those.
-  bool is_listed(const PackedSplit& split, double value) const {
-    const std::uint64_t* set = &sets_[std::bit_cast<std::uint64_t>(split.threshold) ^ kNanBits];
-    if (!(0 <= value && value <= INT32_MAX)) return false;
-    const auto category = static_cast<std::uint64_t>(value);
-    if (category < 64) return set[0] >> category & 1;
-    return std::binary_search(set + 2, set + 2 + set[1], category);
-  }
-
-  double add_set(std::span<const std::int32_t> categories);
-  template <bool with_categories, class T>
-  void walk(const T* cells, Workspace& workspace, Index count) const;
+  template <class Word>
+  void pack();
+  template <bool has_keys, class Word, class T>
+  void walk(const Node<Word>* nodes, const T* cells, const std::int32_t* keys, Walks& walks,
+            Index count) const;
+  Index leaf_at(Index tree, Index place, std::int32_t key) const;
+  bool settle(Index place, std::uint64_t word, bool is_set, double value) const;
   template <class Rows, class Consume>
   void for_each_tile(Rows rows, MatrixView<const std::uint8_t> skipped,
                      const Consume& consume) const;
 
   std::vector<TreeView> trees_;
   Index features_;
-  Buffer<PackedSplit> splits_;
-  std::vector<std::int32_t> roots_;
-  std::vector<std::uint64_t> sets_;
+  int column_bits_;
+  int rounds_per_check_;
+  // Each tree's root, and then the number of nodes.
+  std::vector<Index> starts_;
+  Nodes nodes_;
+  // Only with categorical splits: per node, a bit for each listed category below 64.
+  std::vector<std::uint64_t> low_categories_;
 };
 
 }  // namespace fastml::tree

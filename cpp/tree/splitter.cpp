@@ -14,12 +14,6 @@ constexpr Index kMinChunkedCells = 1 << 16;
 constexpr Index kMaxChunks = 128;
 constexpr double kOperationsPerCell = 4;
 
-// Half way between two values, or the lower one if nothing lies between them.
-double threshold_between(double low, double high) {
-  const double middle = low / 2 + high / 2;
-  return low <= middle && middle < high ? middle : low;
-}
-
 }  // namespace
 
 Splitter::Splitter(const Rules& rules, const Targets& targets, int threads)
@@ -164,7 +158,7 @@ Division Splitter::divide_numbers(const Column& column, const Code* codes, CodeR
   const Code cut = best_.cut.code;
   const bool has_missing = range.high == column.missing;
 
-  double threshold = best_.threshold.value_or(kInfinity);
+  Threshold threshold = best_.threshold.value_or(kInfinity);
   if (!best_.threshold) {
     // The codes next to the cut, as distances from it. Those on the wrong side wrap around.
     Code below = UINT32_MAX, above = UINT32_MAX;
@@ -172,11 +166,11 @@ Division Splitter::divide_numbers(const Column& column, const Code* codes, CodeR
       below = std::min(below, cut - codes[i]);
       above = std::min(above, codes[i] - cut - 1);
     }
-    const auto value_of = [&](Code code) {
-      return node_.sample->value(rows_[std::find(codes, codes + count, code) - codes], column);
+    const auto row_of = [&](Code code) {
+      return rows_[std::find(codes, codes + count, code) - codes];
     };
     if (cut + 1 + above != column.missing) {
-      threshold = threshold_between(value_of(cut - below), value_of(cut + 1 + above));
+      threshold = Neighbours{row_of(cut - below), row_of(cut + 1 + above)};
     }
   }
 

@@ -7,16 +7,16 @@
 
 #include "base/parallel.hpp"
 #include "tree/column_search.hpp"
+#include "tree/draft.hpp"
 
 namespace fastml::tree {
 
 // One bit per column: set until a node or one of its ancestors finds the column constant.
 using OpenColumns = std::vector<std::uint64_t>;
 
-// A split in terms of the matrix's values.
 struct Division {
   Index left_rows;
-  double threshold;
+  Threshold threshold;
   bool missing_left;
   // For a categorical column: the categories that go the other way than missing values, ascending.
   std::span<const std::int32_t> categories;

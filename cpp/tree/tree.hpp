@@ -1,6 +1,8 @@
 // The stored form of a tree; fastml.tree._tree.Tree documents the arrays.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -34,6 +36,23 @@ struct BasicTree {
   Array<double> targets;
 
   Index splits() const { return std::ssize(features); }
+
+  std::span<const std::int32_t> listed_categories(Index split) const {
+    if (category_starts.empty()) return {};
+    const Index start = category_starts[split];
+    return std::span(categories).subspan(start, category_starts[split + 1] - start);
+  }
+
+  bool goes_right(Index split, double value) const {
+    if (std::isnan(value)) return !missing_left[split];
+    const auto listed = listed_categories(split);
+    if (listed.empty()) return value > thresholds[split];
+    return std::ranges::binary_search(listed, value) == static_cast<bool>(missing_left[split]);
+  }
+
+  std::int32_t child(Index split, double value) const {
+    return children[2 * split + goes_right(split, value)];
+  }
 };
 
 template <class T>
