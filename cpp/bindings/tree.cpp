@@ -207,11 +207,12 @@ Array<std::int32_t> find_leaves(const Predictor& predictor, py::handle X) {
       [&](auto rows, auto out) { run_kernel([&] { predictor.find_leaves(rows, out); }); });
 }
 
-Array<double> sum_values(const Predictor& predictor, py::handle X, py::handle skipped) {
+Array<double> sum_values(const Predictor& predictor, py::handle X, py::handle skipped,
+                         bool until_decided) {
   return map_rows<double>(predictor, X, predictor.width(), [&](auto rows, auto out) {
     const auto bits = optional_matrix_view<std::uint8_t>(
         skipped, "skipped", std::ssize(predictor.trees()), ceil_div(rows.rows, 8));
-    run_kernel([&] { predictor.sum_values(rows, bits, out); });
+    run_kernel([&] { predictor.sum_values(rows, bits, until_decided, out); });
   });
 }
 
@@ -249,8 +250,9 @@ Array<double> importances(const Predictor& predictor, py::handle X, py::handle y
   const auto bits = matrix_view<const std::uint8_t>(in_bag, "in_bag", trees, ceil_div(rows, 8));
   Array<double> result({trees, predictor.features()});
   const MatrixView<double> out{result.mutable_data(), trees, predictor.features()};
-  run_kernel(
-      [&] { permutation_importances(predictor.trees(), cell, rows, targets, starts, bits, seed, out); });
+  run_kernel([&] {
+    permutation_importances(predictor.trees(), cell, rows, targets, starts, bits, seed, out);
+  });
   return result;
 }
 

@@ -61,7 +61,10 @@ std::pair<Code*, CodeRange> ColumnSearch::gather(const NodeView& node, const Col
   const Index count = std::ssize(node.rows);
   codes_.ensure(count + kPadding);
   Code* codes = codes_.data();
-  if (column.storage != Storage::sparse) return {codes, gather_codes(column, node.rows, codes)};
+  if (column.storage != Storage::sparse) {
+    const bool from_records = count <= node.sample->coded->max_rows_from_records();
+    return {codes, gather_codes(column, node.rows, from_records, codes)};
+  }
 
   const Index stored = collect_stored(node, column);
   if (stored == 0) return {codes, {column.common, column.common}};

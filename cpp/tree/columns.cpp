@@ -15,6 +15,9 @@ namespace {
 constexpr Index kDenseEvery = 8;
 constexpr double kOperationsPerCell = 20;
 constexpr Index kFlagRowBlock = 4096;
+constexpr Index kRecordRowBlock = 128;
+// The part of an L2 cache that codes can count on.
+constexpr Index kCacheBytes = 1 << 19;
 
 struct CodingScratch {
   Ranker ranker;
@@ -32,9 +35,29 @@ CodeRange gather(std::span<const Row> rows, Code* codes, const Read& read) {
 }
 
 template <class Stored>
-CodeRange gather_as(const Column& column, std::span<const Row> rows, Code* codes) {
+CodeRange gather_as(const Column& column, std::span<const Row> rows, bool from_records,
+                    Code* codes) {
+  if (from_records && column.record_codes) {
+    return gather(rows, codes, [first = column.record_codes, step = column.record_bytes](Row row) {
+      return *reinterpret_cast<const Stored*>(first + row * step);
+    });
+  }
   const auto* stored = static_cast<const Stored*>(column.codes);
   return gather(rows, codes, [stored](Row row) { return stored[row]; });
+}
+
+template <class Stored>
+void copy_codes(const Column& column, Range rows, std::uint8_t* first, Index step) {
+  const auto* stored = static_cast<const Stored*>(column.codes);
+  for (Index i = rows.begin; i < rows.end; ++i)
+    *reinterpret_cast<Stored*>(first + i * step) = stored[i];
+}
+
+// Returns function(Stored{}), for a column with a code in each row.
+template <class Function>
+auto with_code_type(Storage storage, const Function& function) {
+  if (storage == Storage::bytes) return function(std::uint8_t{});
+  return storage == Storage::shorts ? function(std::uint16_t{}) : function(std::uint32_t{});
 }
 
 template <class Stored>
@@ -52,10 +75,13 @@ Code category_code(double value, Code categories) {
 
 }  // namespace
 
-CodeRange gather_codes(const Column& column, std::span<const Row> rows, Code* codes) {
-  if (column.storage == Storage::bytes) return gather_as<std::uint8_t>(column, rows, codes);
-  if (column.storage == Storage::shorts) return gather_as<std::uint16_t>(column, rows, codes);
-  if (column.storage == Storage::ints) return gather_as<std::uint32_t>(column, rows, codes);
+CodeRange gather_codes(const Column& column, std::span<const Row> rows, bool from_records,
+                       Code* codes) {
+  if (column.storage != Storage::flag) {
+    return with_code_type(column.storage, [&]<class Stored>(Stored) {
+      return gather_as<Stored>(column, rows, from_records, codes);
+    });
+  }
   const auto* words = static_cast<const std::uint64_t*>(column.codes);
   return gather(rows, codes, [words, bit = column.flag % 64, common = column.common](Row row) {
     return static_cast<Code>(words[row] >> bit & 1) ^ common;
@@ -88,6 +114,8 @@ CodedColumns::CodedColumns(MatrixView<const T> matrix, std::span<const std::int3
   std::vector<Index> all(matrix.cols);
   std::iota(all.begin(), all.end(), 0);
   pack_flags(all);
+  // Both copies of a code together take no more room than the value.
+  copy_into_records(sizeof(T) / 2);
 }
 
 template <class T>
@@ -147,6 +175,7 @@ CodedColumns::CodedColumns(CsrView<T> matrix)
                     for (Index j = range.begin; j < range.end; ++j) code_column(j, scratch[worker]);
                   });
   pack_flags(dense_columns);
+  copy_into_records(1);
 }
 
 void CodedColumns::store_dense(Index j, const Code* codes, Buffer<std::uint8_t>& storage) {
@@ -192,6 +221,38 @@ void CodedColumns::pack_flags(std::span<const Index> dense_columns) {
     column.codes = flag_words_.data() + flag / 64 * rows_;
     dense_codes_[slots[flag]] = {};
   }
+}
+
+void CodedColumns::copy_into_records(Index widest_code) {
+  // Wider codes come first, which aligns them all.
+  std::vector<std::pair<Column*, Index>> fields;
+  Index bytes = 0;
+  for (const Storage storage : {Storage::ints, Storage::shorts, Storage::bytes}) {
+    const Index size = with_code_type(storage, [](auto code) { return sizeof code; });
+    for (Column& column : columns_) {
+      if (column.storage != storage || size > widest_code) continue;
+      fields.emplace_back(&column, bytes);
+      bytes += size;
+    }
+  }
+  if (fields.size() < 2 || bytes * rows_ <= 2 * kCacheBytes) return;
+  constexpr Index kLine = kCacheLine;
+  bytes = round_up(bytes, sizeof(Code));
+  // Rows an even number of lines apart would crowd into few of the cache's sets.
+  if (bytes % (2 * kLine) == 0) bytes += sizeof(Code);
+  max_rows_from_records_ = kCacheBytes / std::max(bytes, kLine);
+  records_ = Buffer<std::uint8_t>(bytes * rows_);
+  for (const auto& [column, offset] : fields) {
+    column->record_codes = records_.data() + offset;
+    column->record_bytes = bytes;
+  }
+  parallel_blocks(rows_, kRecordRowBlock, threads_for(1.0 * rows_ * bytes), [&](Range range, int) {
+    for (const auto& field : fields) {
+      with_code_type(field.first->storage, [&]<class Stored>(Stored) {
+        copy_codes<Stored>(*field.first, range, records_.data() + field.second, bytes);
+      });
+    }
+  });
 }
 
 template CodedColumns::CodedColumns(MatrixView<const float>, std::span<const std::int32_t>);

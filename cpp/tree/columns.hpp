@@ -38,10 +38,14 @@ struct Column {
   std::uint32_t stored = 0;
   const Row* stored_rows = nullptr;
   const void* codes = nullptr;
+  // If not null: the same codes in a copy laid out by rows, which start `record_bytes` apart.
+  const std::uint8_t* record_codes = nullptr;
+  Index record_bytes = 0;
 };
 
 // codes[i] = the code of rows[i], for any storage but sparse.
-CodeRange gather_codes(const Column& column, std::span<const Row> rows, Code* codes);
+CodeRange gather_codes(const Column& column, std::span<const Row> rows, bool from_records,
+                       Code* codes);
 
 class CodedColumns {
  public:
@@ -53,17 +57,23 @@ class CodedColumns {
 
   Index rows() const { return rows_; }
   std::span<const Column> columns() const { return columns_; }
+  // A node of at most this many rows should read the records: it touches a cache line for each
+  // cell of a column, but the records of its rows stay in cache for all its descendants.
+  Index max_rows_from_records() const { return max_rows_from_records_; }
   double value(Row row, const Column& column) const { return value_(row, column.source); }
 
  private:
   void store_dense(Index column, const Code* codes, Buffer<std::uint8_t>& storage);
   void pack_flags(std::span<const Index> dense_columns);
+  void copy_into_records(Index widest_code);
 
   Index rows_;
   CellReader value_;
   std::vector<Column> columns_;
   std::vector<Buffer<std::uint8_t>> dense_codes_;
   Buffer<std::uint64_t> flag_words_;
+  Buffer<std::uint8_t> records_;
+  Index max_rows_from_records_ = 0;
   Buffer<Row> sparse_rows_;
   Buffer<Code> sparse_codes_;
 };

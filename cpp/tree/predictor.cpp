@@ -1,6 +1,7 @@
 #include "tree/predictor.hpp"
 
 #include <bit>
+#include <numeric>
 
 #include "base/errors.hpp"
 #include "base/parallel.hpp"
@@ -13,13 +14,18 @@ namespace {
 constexpr Index kWalks = 384;
 // Dropping the finished walks costs about as much as a step, so it is not done after each.
 constexpr int kMaxRoundsPerCheck = 4;
-// A block of rows stays in the L2 cache while all trees pass over it.
-constexpr Index kBlockBytes = 1 << 18;
+// A block of rows stays in the L2 cache while all trees pass over it. Each tree is fetched from
+// memory once per block.
+constexpr Index kBlockBytes = 1 << 19;
+constexpr Index kMaxBlock = 4096;
 constexpr Index kMinDenseBlock = 64;
 constexpr double kOperationsPerWalk = 40;
 // Working out a block's keys in advance pays if a row has at most this many cells for each tree.
 constexpr Index kKeysPerWalk = 16;
 constexpr std::int32_t kSkipped = -1;
+constexpr Index kTreesPerDrop = 3;
+// Per tree: far more than rounding can add to a sum of shares.
+constexpr double kLeadSlack = 1e-6;
 
 constexpr std::int32_t kInfinityKey = 0x7f800000;
 constexpr std::int32_t kSetKey = INT32_MIN;
@@ -45,6 +51,16 @@ bool write_keys(const T* cells, Index count, Buffer<std::int32_t>& storage) {
     beyond |= kInfinityKey - std::abs(key);
   }
   return beyond >= 0;
+}
+
+// The largest value less the second largest.
+double lead(const double* values, Index count) {
+  double first = 0, second = 0;
+  for (Index k = 0; k < count; ++k) {
+    second = std::max(second, std::min(first, values[k]));
+    first = std::max(first, values[k]);
+  }
+  return first - second;
 }
 
 // The cells of a block of rows, as a dense matrix.
@@ -114,7 +130,8 @@ void Predictor::pack() {
       const Word distance = static_cast<Word>(2 * split + 1 - i);
       const auto listed = tree.listed_categories(split);
       // A NaN threshold without a set sends every number left, as in TreeView::goes_right.
-      const double threshold = std::isnan(tree.thresholds[split]) ? INFINITY : tree.thresholds[split];
+      const double threshold =
+          std::isnan(tree.thresholds[split]) ? INFINITY : tree.thresholds[split];
       node = {listed.empty() ? key_of(threshold) : kSetKey,
               (2 * distance + !tree.missing_left[split]) << column_bits_ | tree.features[split]};
       for (const std::int32_t category : listed) {
@@ -180,96 +197,130 @@ inline Index Predictor::leaf_at(Index tree, Index place, std::int32_t key) const
   return ~trees_[tree].children[place - starts_[tree] - 1];
 }
 
-// Calls consume(tree, rows, leaves) for each block of rows and, in order, each tree.
-template <class Rows, class Consume>
+// Writes the leaves that some rows of a block reach in some trees, tree after tree.
+template <class Word, class T>
+void Predictor::walk_tile(const Node<Word>* nodes, const Block<T>& block, Range trees,
+                          std::span<const Index> rows, std::int32_t* leaves) const {
+  constexpr std::uint32_t kNoEnd = UINT32_MAX;
+  const MatrixView<const std::uint8_t> skipped = block.skipped;
+  Walks walks;
+  Index count = 0;
+  for (Index t = trees.begin, slot = 0; t < trees.end; ++t) {
+    const auto root = static_cast<std::uint32_t>(starts_[t]);
+    for (const Index row : rows) {
+      walks.places[count] = root;
+      walks.row_starts[count] = static_cast<std::uint32_t>((row - block.first_row) * features_);
+      walks.slots[count] = static_cast<std::uint32_t>(slot);
+      walks.ends[slot++] = kNoEnd;
+      count += skipped.rows == 0 || !(skipped(t, row >> 3) >> (row & 7) & 1);
+    }
+  }
+  block.keys ? walk<true>(nodes, block.cells, block.keys, walks, count)
+             : walk<false>(nodes, block.cells, nullptr, walks, count);
+  const Index value_width = width();
+  for (Index t = trees.begin, slot = 0; t < trees.end; ++t) {
+    const double* values = trees_[t].leaf_values.data();
+    for (const Index end = slot + std::ssize(rows); slot < end; ++slot) {
+      leaves[slot] = kSkipped;
+      if (walks.ends[slot] == kNoEnd) continue;
+      const Index leaf = leaf_at(t, walks.ends[slot], nodes[walks.ends[slot]].key);
+      leaves[slot] = static_cast<std::int32_t>(leaf);
+      __builtin_prefetch(values + leaf * value_width);
+    }
+  }
+}
+
+// Calls consume(tree, rows, leaves), so that each row meets the trees in order. In the second half
+// of the trees, a row is dropped once is_done(row, trees left) holds.
+template <class Rows, class Consume, class IsDone>
 void Predictor::for_each_tile(Rows rows, MatrixView<const std::uint8_t> skipped,
-                              const Consume& consume) const {
+                              const Consume& consume, const IsDone& is_done) const {
   using T = typename Rows::Value;
-  const Index trees = std::ssize(trees_), value_width = width();
+  const Index trees = std::ssize(trees_);
   const int threads = threads_for(kOperationsPerWalk * rows.rows * trees);
-  const Index row_bytes = rows.cols * sizeof(T);
-  // A walk touches few cells of a wide row, so its width matters only if it must be copied.
-  const Index fewest = std::is_same_v<Rows, CsrView<T>> || rows.cols > INT32_MAX / kWalks
-                           ? std::clamp<Index>(8 * kBlockBytes / row_bytes, 1, kMinDenseBlock)
-                           : kMinDenseBlock;
-  const Index block =
-      std::clamp(std::min(kBlockBytes / row_bytes, ceil_div(rows.rows, threads)), fewest, kWalks);
   const bool worth_keys = low_categories_.empty() && rows.cols <= kKeysPerWalk * trees;
-  PerWorker<DenseBlock<T>> blocks(threads);
-  PerWorker<Buffer<std::int32_t>> key_blocks(threads);
-  parallel_blocks(rows.rows, block, threads, [&](Range range, int worker) {
-    const T* cells = blocks[worker].load(rows.row_range(range));
-    const Index size = range.size(), trees_at_once = kWalks / size;
-    Buffer<std::int32_t>& keys = key_blocks[worker];
-    const bool has_keys = worth_keys && write_keys(cells, size * rows.cols, keys);
-    Walks walks;
+  const Index row_bytes = rows.cols * (worth_keys ? sizeof(std::int32_t) : sizeof(T));
+  // A walk touches few cells of a wide row, so its width matters only if it must be copied.
+  const Index fewest = std::is_same_v<Rows, CsrView<T>> || rows.cols > INT32_MAX / kMinDenseBlock
+                           ? std::clamp<Index>(4 * kBlockBytes / row_bytes, 1, kMinDenseBlock)
+                           : kMinDenseBlock;
+  const Index most = std::clamp(kBlockBytes / row_bytes, fewest, kMaxBlock);
+  const Index block_count = round_up(std::max<Index>(1, ceil_div(rows.rows, most)), threads);
+
+  struct Scratch {
+    DenseBlock<T> cells;
+    Buffer<std::int32_t> keys;
+    std::vector<Index> open_rows;
+  };
+  PerWorker<Scratch> scratch(threads);
+  const Index block_size = std::max<Index>(1, ceil_div(rows.rows, block_count));
+  parallel_blocks(rows.rows, block_size, threads, [&](Range range, int worker) {
+    auto& [cells, keys, open_rows] = scratch[worker];
+    Block<T> block{cells.load(rows.row_range(range)), nullptr, range.begin, skipped};
+    if (worth_keys && write_keys(block.cells, range.size() * rows.cols, keys)) {
+      block.keys = keys.data();
+    }
+    open_rows.resize(range.size());
+    std::iota(open_rows.begin(), open_rows.end(), range.begin);
+
     std::int32_t leaves[kWalks];
-    for (Index first = 0; first < trees; first += trees_at_once) {
+    for (Index first = 0, next_drop = trees / 2 + 1; first < trees && !open_rows.empty();) {
       if (first > 0) check_cancelled();
-      const Index last = std::min(trees, first + trees_at_once);
-      Index count = 0;
-      for (Index t = first, slot = 0; t < last; ++t) {
-        const auto root = static_cast<std::uint32_t>(starts_[t]);
-        for (Index row = range.begin; row < range.end; ++row, ++slot) {
-          walks.places[count] = root;
-          walks.row_starts[count] = static_cast<std::uint32_t>((row - range.begin) * rows.cols);
-          walks.slots[count] = static_cast<std::uint32_t>(slot);
-          walks.ends[slot] = UINT32_MAX;
-          count += skipped.rows == 0 || !(skipped(t, row >> 3) >> (row & 7) & 1);
+      const Index open = std::ssize(open_rows), size = ceil_div(open, ceil_div(open, kWalks));
+      const Range some{first, std::min(trees, first + kWalks / size)};
+      for (Index at = 0; at < open; at += size) {
+        const auto tile = std::span<const Index>(open_rows).subspan(at, std::min(size, open - at));
+        std::visit([&](const auto& nodes) { walk_tile(nodes.data(), block, some, tile, leaves); },
+                   nodes_);
+        for (Index t = some.begin; t < some.end; ++t) {
+          consume(t, tile, leaves + (t - first) * tile.size());
         }
       }
-      const auto find_ends = [&](const auto& nodes) {
-        has_keys ? walk<true>(nodes.data(), cells, keys.data(), walks, count)
-                 : walk<false>(nodes.data(), cells, nullptr, walks, count);
-        for (Index t = first, slot = 0; t < last; ++t) {
-          const double* values = trees_[t].leaf_values.data();
-          for (Index i = 0; i < size; ++i, ++slot) {
-            leaves[slot] = kSkipped;
-            if (walks.ends[slot] == UINT32_MAX) continue;
-            const Index leaf = leaf_at(t, walks.ends[slot], nodes[walks.ends[slot]].key);
-            leaves[slot] = static_cast<std::int32_t>(leaf);
-            __builtin_prefetch(values + leaf * value_width);
-          }
-        }
-      };
-      std::visit(find_ends, nodes_);
-      for (Index t = first; t < last; ++t) consume(t, range, leaves + (t - first) * size);
+      first = some.end;
+      if (first >= next_drop && first < trees) {
+        std::erase_if(open_rows, [&](Index row) { return is_done(row, trees - first); });
+        next_drop = first + kTreesPerDrop;
+      }
     }
   });
 }
 
 template <class Rows>
 void Predictor::find_leaves(Rows rows, MatrixView<std::int32_t> out) const {
-  for_each_tile(rows, {}, [out](Index tree, Range range, const std::int32_t* leaves) {
-    for (Index i = 0; i < range.size(); ++i) out(range.begin + i, tree) = leaves[i];
-  });
+  const auto write = [out](Index tree, std::span<const Index> tile, const std::int32_t* leaves) {
+    for (const Index row : tile) out(row, tree) = *leaves++;
+  };
+  for_each_tile(rows, {}, write, [](Index, Index) { return false; });
 }
 
 template <class Rows>
-void Predictor::sum_values(Rows rows, MatrixView<const std::uint8_t> skipped,
+void Predictor::sum_values(Rows rows, MatrixView<const std::uint8_t> skipped, bool until_decided,
                            MatrixView<double> out) const {
-  for_each_tile(rows, skipped, [&, out](Index tree, Range range, const std::int32_t* leaves) {
+  const auto add = [&, out](Index tree, std::span<const Index> tile, const std::int32_t* leaves) {
     const double* values = trees_[tree].leaf_values.data();
-    double* sums = out.row(range.begin);
-    if (tree == 0) std::fill_n(sums, range.size() * out.cols, 0.0);
     const auto add_all = [&](auto width) {
-      for (Index i = 0; i < range.size(); ++i) {
-        if (leaves[i] == kSkipped) continue;
-        const double* value = values + Index{leaves[i]} * width;
-        for (Index k = 0; k < width; ++k) sums[i * width + k] += value[k];
+      for (const Index row : tile) {
+        double* sum = out.data + row * width;
+        if (tree == 0) std::fill(sum, sum + width, 0.0);
+        if (const Index leaf = *leaves++; leaf != kSkipped) {
+          for (Index k = 0; k < width; ++k) sum[k] += values[leaf * width + k];
+        }
       }
     };
     // The common widths are worth a loop of their own.
     if (out.cols == 1) return add_all(std::integral_constant<Index, 1>{});
     if (out.cols == 2) return add_all(std::integral_constant<Index, 2>{});
     add_all(out.cols);
+  };
+  for_each_tile(rows, skipped, add, [&, out](Index row, Index trees_left) {
+    return until_decided && lead(out.row(row), out.cols) > trees_left + kLeadSlack * trees_.size();
   });
 }
 
-#define FASTML_INSTANTIATE(Rows)                                                                \
-  template void Predictor::find_leaves(Rows, MatrixView<std::int32_t>) const;                   \
-  template void Predictor::sum_values(Rows, MatrixView<const std::uint8_t>, MatrixView<double>) \
-      const
+#define FASTML_INSTANTIATE(Rows)                                                  \
+  template void Predictor::find_leaves(Rows, MatrixView<std::int32_t>) const;     \
+  template void Predictor::sum_values(Rows, MatrixView<const std::uint8_t>, bool, \
+                                      MatrixView<double>) const
 FASTML_INSTANTIATE(MatrixView<const float>);
 FASTML_INSTANTIATE(MatrixView<const double>);
 FASTML_INSTANTIATE(CsrView<float>);

@@ -32,8 +32,11 @@ class Predictor {
 
   // out.row(row) = the sum of the row's leaf values, in the order of the trees. If `skipped` has
   // rows, tree t leaves out the rows whose bit is set in skipped.row(t), lowest bit first.
+  // With `until_decided`, the values must lie in [0, 1], and a row's sums may stop as soon as the
+  // remaining trees cannot change which is the largest.
   template <class Rows>
-  void sum_values(Rows rows, MatrixView<const std::uint8_t> skipped, MatrixView<double> out) const;
+  void sum_values(Rows rows, MatrixView<const std::uint8_t> skipped, bool until_decided,
+                  MatrixView<double> out) const;
 
  private:
   // A tree's root is followed by one node per entry of its `children`.
@@ -48,6 +51,14 @@ class Predictor {
   // The wide kind is for trees whose columns and distances do not fit in 32 bits together.
   using Nodes = std::variant<Buffer<Node<std::uint32_t>>, Buffer<Node<std::uint64_t>>>;
   struct Walks;
+  // Consecutive rows as a dense matrix, with their cells' keys or null.
+  template <class T>
+  struct Block {
+    const T* cells;
+    const std::int32_t* keys;
+    Index first_row;
+    MatrixView<const std::uint8_t> skipped;
+  };
 
   template <class Word>
   void pack();
@@ -56,9 +67,12 @@ class Predictor {
             Index count) const;
   Index leaf_at(Index tree, Index place, std::int32_t key) const;
   bool settle(Index place, std::uint64_t word, bool is_set, double value) const;
-  template <class Rows, class Consume>
-  void for_each_tile(Rows rows, MatrixView<const std::uint8_t> skipped,
-                     const Consume& consume) const;
+  template <class Word, class T>
+  void walk_tile(const Node<Word>* nodes, const Block<T>& block, Range trees,
+                 std::span<const Index> rows, std::int32_t* leaves) const;
+  template <class Rows, class Consume, class IsDone>
+  void for_each_tile(Rows rows, MatrixView<const std::uint8_t> skipped, const Consume& consume,
+                     const IsDone& is_done) const;
 
   std::vector<TreeView> trees_;
   Index features_;

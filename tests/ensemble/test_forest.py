@@ -80,6 +80,24 @@ def test_one_row_a_call_equals_a_batch(kind, data):
     np.testing.assert_equal(scores(forest, scipy.sparse.csr_array(X)), scores(forest, X))
 
 
+@pytest.mark.parametrize("trees", [1, 2, 10, 41])
+def test_labels_are_those_of_the_highest_probability(trees):
+    X, y = load_digits(return_X_y=True)
+    forest = RandomForestClassifier(trees, random_state=0).fit(X[:600], y[:600] % 3)
+    np.testing.assert_equal(forest.predict(X), forest.predict_proba(X).argmax(axis=1))
+
+
+@pytest.mark.parametrize("width", [2, 2**21])
+def test_values_that_tie_in_float32_are_told_apart(width):
+    # The wide matrix leaves no room for a packed node's fields in 32 bits.
+    rng = np.random.default_rng(0)
+    values = np.concatenate([centre + np.arange(-500, 500) * 1e-12 for centre in (-3, 0, 1)])
+    X = scipy.sparse.csr_array((values, np.full(3000, width - 1), np.arange(3001)))
+    y = rng.random(3000)
+    forest = RandomForestRegressor(1, bootstrap=False).fit(X, y)
+    np.testing.assert_equal(forest.predict(X), y)
+
+
 def test_no_hidden_approximation():
     X = np.arange(1000.0)[:, None]
     y = X[:, 0] == 500
@@ -231,6 +249,17 @@ def test_same_bits_on_any_threads_and_after_a_fork(kind):
 
     support.assert_same_bits_on_any_threads(compute)
     np.testing.assert_equal(support.in_forked_child(compute), compute())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_table_beyond_the_cache_is_fitted_exactly(dtype):
+    rng = np.random.default_rng(0)
+    X = rng.integers([2, 100, 1000, 10**6] * 4, size=(80_000, 16)).astype(dtype)
+    y = rng.random(80_000)
+    rows = np.arange(80_000) % 200 == 0
+    large = RandomForestRegressor(1, bootstrap=False, random_state=0).fit(X, y, rows)
+    small = clone(large).fit(X[rows], y[rows])
+    np.testing.assert_equal(large.predict(X), small.predict(X))
 
 
 def test_progress_bar_changes_nothing(data, capsys):

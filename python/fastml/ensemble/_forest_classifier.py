@@ -127,7 +127,7 @@ class RandomForestClassifier(TreeClassifier, RandomForest):
         -------
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
-        return self._labels_of(self._mean_values(X))
+        return self._labels(X)
 
     def predict_proba(self, X: Data) -> Any:
         """The mean over the trees of the class shares in each row's leaf.

@@ -105,7 +105,7 @@ class DecisionTreeClassifier(TreeClassifier, DecisionTree):
         -------
         ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
-        return self._labels_of(self._mean_values(X))
+        return self._labels(X)
 
     def predict_proba(self, X: Data, check_input: bool = True) -> Any:
         """The class shares of each row's leaf.

@@ -122,11 +122,14 @@ class TreeClassifier(ClassifierMixin, TreeLearner):
     def _per_output(self, shares: FloatArray) -> list[FloatArray]:
         return np.split(shares, np.cumsum(self.n_classes_)[:-1], axis=1)
 
-    def _labels_of(self, shares: FloatArray) -> Array:
-        if self.n_outputs_ == 1:
-            labels: Array = self.classes_[shares.argmax(axis=1)]
+    def _labels(self, X: Data) -> Array:
+        if self.__dict__.get("n_outputs_") == 1:
+            rows = self._check_rows(X)
+            with thread_limit(self.__dict__.get("n_jobs")):
+                labels: Array = self.classes_[self._grove.winners(rows)]
             return labels
-        outputs = zip(self.classes_, self._per_output(shares), strict=True)
+        shares = self._probabilities(X)
+        outputs = zip(self.classes_, shares, strict=True)
         return np.column_stack([classes[own.argmax(axis=1)] for classes, own in outputs])
 
     def _probabilities(self, X: Data) -> Any:

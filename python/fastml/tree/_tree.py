@@ -87,7 +87,15 @@ class Grove:
         ``skipped`` marks the rows that each tree leaves out: a (trees, rows) mask, packed by
         ``np.packbits(mask, axis=1, bitorder="little")``.
         """
-        return self._cached_predictor.sums(kernel_rows(X), skipped)
+        return self._cached_predictor.sums(kernel_rows(X), skipped, False)
+
+    def winners(self, X: Matrix) -> IntArray:
+        """``sums(X).argmax(axis=1)`` for leaf values from 0 to 1, with fewer trees consulted."""
+        shares = self._cached_predictor.sums(kernel_rows(X), None, True)
+        # Dividing can round two sums to one mean, and labels must agree with probabilities.
+        shares /= len(self.trees)
+        winners: IntArray = shares.argmax(axis=1)
+        return winners
 
     def quantiles(self, X: Matrix, levels: FloatArray) -> FloatArray:
         """Quantiles of the targets in each checked row's leaves; shape (rows, levels, outputs)."""
