@@ -87,8 +87,7 @@ class DenseColumns final : public KernelColumns {
   static constexpr bool kNarrow = std::is_same_v<T, float>;
   static constexpr Index kRowsPerItem = 32;
 
-  // The rows are scattered, so each value costs several operations' time.
-  int layout_threads(Index rows) const { return threads_for(8.0 * rows * left_.cols); }
+  int layout_threads(Index rows) const { return threads_for(2.0 * rows * left_.cols); }
 
   static auto& values_of(auto& rows) {
     if constexpr (kNarrow) {

@@ -9,7 +9,9 @@ namespace {
 
 constexpr Index kAlignment = kCacheLine / sizeof(double);
 constexpr Index kRowsPerItem = 64;
+// About what writing an entry to fresh memory costs, in multiply-adds.
 constexpr double kCostToStay = 200;
+// A variable that moves again mostly does so while it is still in the working set.
 constexpr Index kIdleRounds = 2;
 
 }  // namespace

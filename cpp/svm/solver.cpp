@@ -31,7 +31,7 @@ struct Extremes {
 
 Extremes find_extremes(const DualState& state) {
   return parallel_sum(
-      state.active(), kPlacesPerItem, threads_for(4.0 * state.active()),
+      state.active(), kPlacesPerItem, threads_for(state.active()),
       [&](Range places, int) {
         Extremes found;
         bool finite = true;
@@ -53,7 +53,7 @@ void shrink(DualState& state, Extremes extremes) {
   const Index active = state.active();
   std::vector<char> keep(active);
   const Index kept = parallel_sum(
-      active, kPlacesPerItem, threads_for(4.0 * active),
+      active, kPlacesPerItem, threads_for(active),
       [&](Range places, int) {
         Index count = 0;
         for (Index at = places.begin; at < places.end; ++at) {

@@ -82,7 +82,7 @@ struct Violators {
 
 Violators find_violators(const DualState& state, const std::vector<char>& skip, Index count) {
   // The lists do not depend on how the places are cut, and each part has to warm up its own.
-  const int threads = threads_for(20.0 * state.active());
+  const int threads = threads_for(4.0 * state.active());
   return parallel_sum(
       state.active(), kPlacesPerItem, threads,
       [&](Range places, int) {

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import scipy.sparse
 from scipy.spatial.distance import cdist
 
 
@@ -52,6 +53,11 @@ def assert_optimal_regressor(model, X, y, weights=1.0):
     errors = y - kernel_values(model, X, X) @ coefficients - model.intercept_[0]
     costs = model.C * weights
     assert_optimal(errors, coefficients, -costs, costs, model.epsilon, model.tol)
+
+
+def wide_sparse(X):
+    """X among so many empty columns that it is trained on as sparse rows."""
+    return scipy.sparse.hstack([X, scipy.sparse.csr_matrix((len(X), 2000))], format="csr")
 
 
 def blobs(n_rows, n_columns=5, n_classes=2, seed=0):

@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from fastml.svm import SVC, SVR
 from tests.support import assert_passes_estimator_checks
-from tests.svm.optimality import blobs, waves
+from tests.svm.optimality import blobs, waves, wide_sparse
 
 # As in scikit-learn, weights do not enter gamma="scale", and the solver stops at a tolerance.
 WEIGHT_CHECKS = {
@@ -26,7 +26,7 @@ def dense(values):
 
 
 def assert_same_model(ours, theirs):
-    for name in ("support_", "n_support_", "support_vectors_", "dual_coef_", "intercept_", "coef_"):
+    for name in ("support_", "support_vectors_", "dual_coef_", "intercept_", "coef_"):
         assert hasattr(ours, name) == hasattr(theirs, name)
         if hasattr(theirs, name):
             mine, expected = getattr(ours, name), getattr(theirs, name)
@@ -47,7 +47,7 @@ def test_estimator_checks(estimator):
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "sigmoid"])
 @pytest.mark.parametrize("n_classes", [2, 4])
-@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_matrix])
+@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_matrix, wide_sparse])
 def test_classifier_agrees_with_scikit_learn(kernel, n_classes, layout):
     X, y = blobs(260, 6, n_classes)
     X = X * (np.abs(X) > 0.5)
@@ -57,6 +57,7 @@ def test_classifier_agrees_with_scikit_learn(kernel, n_classes, layout):
     options["gamma"] = 0.02 if kernel == "sigmoid" else "scale"
     ours, theirs = (kind(**options).fit(train, y, weights) for kind in (SVC, sklearn.svm.SVC))
     assert_same_model(ours, theirs)
+    np.testing.assert_array_equal(ours.n_support_, theirs.n_support_, strict=True)
     np.testing.assert_allclose(ours.class_weight_, theirs.class_weight_)
     for shape, break_ties in [("ovo", False), ("ovr", False), ("ovr", True)]:
         for model in (ours, theirs):
@@ -67,7 +68,7 @@ def test_classifier_agrees_with_scikit_learn(kernel, n_classes, layout):
 
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
-@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_matrix])
+@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_matrix, wide_sparse])
 def test_regressor_agrees_with_scikit_learn(kernel, layout):
     X, y = waves(150)
     X = layout(X)
@@ -75,6 +76,7 @@ def test_regressor_agrees_with_scikit_learn(kernel, layout):
         kind(kernel=kernel, gamma="auto", tol=1e-8).fit(X, y) for kind in (SVR, sklearn.svm.SVR)
     )
     assert_same_model(ours, theirs)
+    assert ours.n_support_.tolist() == [len(theirs.support_)]
     np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-4)
 
 
@@ -149,6 +151,12 @@ def test_every_form_of_the_rows_gives_the_same_model(kernel):
         model.fit(train, y)
         for test in forms:
             np.testing.assert_allclose(model.decision_function(test), expected, atol=1e-6)
+
+
+def test_small_sparse_rows_give_the_bits_of_dense_ones():
+    X, y = blobs(150, 4, 3)
+    sparse = SVC().fit(scipy.sparse.csr_array(X), y)
+    np.testing.assert_array_equal(sparse.dual_coef_.toarray(), SVC().fit(X, y).dual_coef_)
 
 
 def test_very_wide_sparse_rows():
@@ -236,5 +244,5 @@ def test_pipeline_search_and_pickle():
 def test_published_fashion_mnist_accuracy(load_split):
     X_train, y_train, X_test, y_test = load_split("fashion_mnist", dtype=np.float32)
     accuracy = SVC(C=10).fit(X_train, y_train).score(X_test, y_test)
-    print(f"accuracy {accuracy}")
+    print(f"Fashion-MNIST accuracy: {accuracy}")
     assert accuracy >= 0.897 - 0.01

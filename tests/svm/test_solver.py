@@ -7,7 +7,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastml.svm import SVC, SVR
 from tests.support import assert_interruptible, assert_same_bits_on_any_threads, in_forked_child
-from tests.svm.optimality import assert_optimal_classifier, assert_optimal_regressor, blobs, waves
+from tests.svm.optimality import (
+    assert_optimal_classifier,
+    assert_optimal_regressor,
+    blobs,
+    waves,
+    wide_sparse,
+)
 
 KERNELS = ["linear", "poly", "rbf", "sigmoid"]
 
@@ -54,7 +60,7 @@ def test_float32_rows_reach_the_tolerance(simd, tol):
 @pytest.mark.parametrize("kernel", ["rbf", "poly"])
 def test_the_cache_changes_no_bit(simd, sparse, kernel):
     X, y = blobs(1300, 70)
-    X = scipy.sparse.csr_array(X * (np.abs(X) > 1)) if sparse else X
+    X = wide_sparse(X * (np.abs(X) > 1)) if sparse else X
     none, tight, ample = (
         fitted_arrays(SVC(C=3, kernel=kernel, cache_size=size).fit(X, y), X)
         for size in (1e-6, 0.7, "auto")
@@ -131,6 +137,15 @@ def test_scaled_one_hot_columns(simd, dtype):
     X = np.hstack([X, np.eye(18)[levels].reshape(777, -1)])
     X = ((X - X.mean(axis=0)) / (X.std(axis=0) + 0.01)).astype(dtype)
     assert_optimal_classifier(SVC().fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_sparse_rows_are_solved(kernel):
+    X, y = blobs(700, 20)
+    X *= np.abs(X) > np.linspace(0, 2, 20)
+    model = SVC(kernel=kernel, gamma=0.1, tol=1e-6).fit(wide_sparse(X), y)
+    model.dual_coef_ = model.dual_coef_.toarray()
+    assert_optimal_classifier(model, X, y)
 
 
 def test_wide_rows():

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
 import sklearn.svm
 
 from fastml._base.estimator import Estimator
@@ -61,7 +62,10 @@ def _convert_svc(source: Any) -> SVC:
 
 
 def _convert_svr(source: Any) -> SVR:
-    return _copy_fit(source, SVR(**source.get_params(deep=False)))
+    model = _copy_fit(source, SVR(**source.get_params(deep=False)))
+    # After a sparse fit, scikit-learn's count can be wrong.
+    model.n_support_ = np.array([len(model.support_)], np.int32)
+    return model
 
 
 CONVERTERS: dict[type, Callable[[Any], Estimator]] = {

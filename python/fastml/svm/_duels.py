@@ -26,7 +26,8 @@ def _tally(decisions: FloatArray, n_classes: int) -> tuple[FloatArray, FloatArra
 
 def one_against_rest(decisions: FloatArray, n_classes: int) -> FloatArray:
     """The votes of each class, plus its summed decisions squashed to less than a third of one."""
-    votes, confidence = _tally(decisions, n_classes)
+    # As in scikit-learn, a draw counts for the first class here, but for the second in a vote.
+    votes, confidence = _tally(np.where(decisions == 0, np.finfo(float).tiny, decisions), n_classes)
     scores: FloatArray = votes + confidence / (3 * (np.abs(confidence) + 1))
     return scores
 

@@ -26,7 +26,7 @@ def row_chunks(n_rows: int, values_per_row: int) -> Iterator[slice]:
 
 def dense(values: Matrix) -> FloatArray:
     """A dense or sparse matrix as an array."""
-    array: FloatArray = values.toarray() if scipy.sparse.issparse(values) else values
+    array: FloatArray = values.toarray(order="C") if scipy.sparse.issparse(values) else values
     return array
 
 

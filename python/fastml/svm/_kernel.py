@@ -39,7 +39,8 @@ class Kernel:
 
     def values(self, X: Matrix, Y: Matrix) -> FloatArray:
         """The float64 matrix of k(x, y), for checked rows."""
-        return self.formula.matrix(X, Y)
+        values: FloatArray = self.formula.matrix(X, Y)
+        return values
 
     def gradient(self, X: FloatArray, Y: FloatArray, weights: FloatArray) -> FloatArray:
         """Row i is the gradient of ``sum_j weights[i, j] k(x, Y[j])`` at ``x = X[i]``."""

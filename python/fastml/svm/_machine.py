@@ -27,6 +27,13 @@ _ROUNDING_SHARE = 0.1
 # Rows that lie this many times their spread from the origin are centred for a linear kernel.
 _FAR_FROM_ORIGIN = 100
 _SPREAD_SAMPLE = 64
+# Sparse rows are trained on as dense ones if those have at most this many values.
+_SMALL_MATRIX = 1 << 17
+
+
+def _solver_rows(X: Matrix) -> Matrix:
+    """Dense rows where they take little more room, since they are faster."""
+    return dense(X) if X.shape[0] * X.shape[1] <= max(_SMALL_MATRIX, 2 * X.size) else X
 
 
 def _as_sparse(values: Matrix) -> Matrix:
@@ -100,7 +107,7 @@ class KernelMachine(Estimator):
         X = check_fit_features(self, X, sparse=True)
         self.shape_fit_ = X.shape
         if self.kernel != "precomputed":
-            gamma = 0.0 if self.kernel == "linear" else resolve_gamma(self.gamma, X)
+            gamma = 0.0 if self.kernel == "linear" else resolve_gamma(self.gamma, _solver_rows(X))
             self._kernel = Kernel(self.kernel, gamma, int(self.degree), float(self.coef0))
         elif X.shape[0] != X.shape[1]:
             raise ValueError(
@@ -139,6 +146,7 @@ class KernelMachine(Estimator):
 
     def _training(self, X: Matrix, weights: FloatArray | None) -> Training:
         """The solver's input, for rows that ``_check_training_rows`` has returned."""
+        X = _solver_rows(X)
         n_rows = X.shape[0]
         if weights is None:
             costs = np.full(n_rows, float(self.C))
@@ -174,18 +182,23 @@ class KernelMachine(Estimator):
         self.dual_coef_: Matrix = sign * machines.coefficients
         self.intercept_: FloatArray = sign * machines.intercepts
         self.fit_status_ = int(not machines.converged)
+        self._coef = None
+        if self.kernel == "linear":
+            self._keep_weights(_solver_rows(X))
         if scipy.sparse.issparse(X):
             self.support_vectors_ = _as_sparse(self.support_vectors_)
             self.dual_coef_ = _as_sparse(self.dual_coef_)
+            self._coef = None if self._coef is None else _as_sparse(self._coef)
 
-        self._coef = None
-        if self.kernel == "linear" and scipy.sparse.issparse(X):
-            self._coef = _as_sparse(self._expansion().by_machine() @ self.support_vectors_)
+    def _keep_weights(self, X: Matrix) -> None:
+        """Collapse the support vectors of a linear kernel, and undo any centring."""
+        if scipy.sparse.issparse(X):
+            self._coef = self._expansion().by_machine() @ self.support_vectors_
         elif (origin := self._origin(X)) is not None:
-            self._coef = self._expansion().combine(self.support_vectors_ - origin)
+            self._coef = self._expansion().combine(X[self.support_] - origin)
             self.intercept_ -= self._coef @ origin
-        elif self.kernel == "linear":
-            self._coef = self._expansion().combine(self.support_vectors_)
+        else:
+            self._coef = self._expansion().combine(X[self.support_])
 
     def _expansion(self) -> Expansion:
         return Expansion(np.ascontiguousarray(dense(self.dual_coef_)), self.n_support_)

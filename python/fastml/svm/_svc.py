@@ -225,8 +225,6 @@ class SVC(ClassifierMixin, KernelMachine):
         return np.concatenate([function(sign * self._decisions(part)) for part in parts])
 
     def _winners(self, duels: FloatArray) -> IntArray:
-        if self.break_ties and self.decision_function_shape == "ovo":
-            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         return _duels.find_winners(duels, len(self.classes_), self.break_ties)
 
     def _margins(self, duels: FloatArray) -> FloatArray:
@@ -244,6 +242,8 @@ class SVC(ClassifierMixin, KernelMachine):
 
     def predict(self, X: Data) -> Array:
         """The class that wins most duels, for each row."""
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
         winners = self._by_chunks(self._check_rows(X), self._winners)
         labels: Array = self.classes_[winners]
         return labels

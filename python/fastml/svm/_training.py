@@ -77,8 +77,8 @@ class Training:
             return True
         if _OUT_OF_STEPS in outcomes:
             warnings.warn(
-                f"Solver terminated early (max_iter={self.max_steps}). Scale the columns of X, "
-                "lower C, or raise max_iter.",
+                f"Solver terminated early (max_iter={self.max_steps}).  Consider pre-processing "
+                "your data with StandardScaler or MinMaxScaler.",
                 ConvergenceWarning,
                 stacklevel=5,
             )
