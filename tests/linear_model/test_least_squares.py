@@ -75,6 +75,12 @@ def test_extreme_columns(scale, offset):
     assert_allclose(model.coef_ * [scale, 1], [3, 5], rtol=1e-8)
 
 
+def test_all_columns_constant():
+    model = LinearRegression().fit(np.full((6, 2), 0.1), np.arange(6.0))
+    assert (model.rank_, model.intercept_) == (0, pytest.approx(2.5))
+    assert not model.coef_.any()
+
+
 def test_positive():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(40, 8)), rng.normal(size=40)

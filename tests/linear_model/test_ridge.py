@@ -5,7 +5,7 @@ import scipy.sparse
 import sklearn.linear_model
 from numpy.testing import assert_allclose
 
-from fastml.linear_model import Ridge, RidgeClassifier, RidgeCV, ridge_path
+from fastml.linear_model import Ridge, RidgeClassifier, RidgeCV, _ridge_cv, ridge_path
 
 LAYOUTS = [np.asarray, scipy.sparse.csr_array]
 
@@ -80,7 +80,8 @@ def test_leave_one_out_matches_refitting(layout, shape, fit_intercept):
         {"scoring": "neg_mean_absolute_error", "alpha_per_target": True},
     ],
 )
-def test_chooses_as_scikit_learn_does(options):
+def test_chooses_as_scikit_learn_does(monkeypatch, options):
+    monkeypatch.setattr(_ridge_cv, "_BATCH_VALUES", 500)
     X, y, weights = make_rows((60, 6))
     y[:, 0] += 3 * X[:, 0]
     ours, theirs = (

@@ -64,9 +64,9 @@ class DataFit(Protocol):
 
 
 class RowFit:
-    """The ``DataFit`` of rows in memory. Scores are ``(X - centre) @ w + b``; sparse X has no centre.
+    """The ``DataFit`` of rows in memory. Scores are ``(X - centre) @ w + b``.
 
-    With one score, labels are 1 for the positive class and 0 for the other.
+    Sparse X takes no centre. With one score, labels are 1 for the positive class and else 0.
     """
 
     def __init__(

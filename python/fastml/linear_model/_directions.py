@@ -55,7 +55,7 @@ def _inverse_diagonal(diagonal: FloatArray) -> FloatArray:
 
 
 def inverse_of(matrix: FloatArray, ridge: FloatArray, nudge: float) -> Operator:
-    """Multiplies a vector, or rows, by the inverse of ``matrix + diag(ridge)``, even if singular."""
+    """Multiplies a vector or rows by the inverse of ``matrix + diag(ridge)``, even if singular."""
     scales = np.sqrt(_inverse_diagonal(matrix.diagonal() + ridge))
     while True:
         scaled = matrix * scales
@@ -179,7 +179,7 @@ class Descended:
         self._fit, self._penalty, self._form_hessian = fit, penalty, form_hessian
 
     def step(self, coef: FloatArray, gradient: FloatArray, accuracy: float) -> FloatArray:
-        """The step from ``coef``, until the optimality conditions hold ``accuracy`` times better."""
+        """The step from ``coef``, to violations of ``accuracy`` times the present ones."""
         hessian = self._fit.hessian() if self._form_hessian else self._fit.hessian_by_columns()
         l1, l2 = self._penalty.l1.ravel(), self._penalty.l2.ravel()
         point = linear.minimise_model(

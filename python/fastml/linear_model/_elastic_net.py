@@ -209,7 +209,7 @@ class Lasso(ElasticNet):
         The column names, if X was a frame.
     """
 
-    path = staticmethod(lasso_path)  # type: ignore[assignment]
+    path = staticmethod(lasso_path)
 
     def __init__(
         self,

@@ -127,7 +127,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         if vector_target is None:
             vector_target = targets.shape[1] == 1
         if self.positive:
-            coef = np.zeros((targets.shape[1], R.shape[1]))
+            coef: FloatArray = np.zeros((targets.shape[1], R.shape[1]))
             if R.any():
                 coef[:] = [scipy.optimize.nnls(R, target)[0] for target in targets.T]
         else:

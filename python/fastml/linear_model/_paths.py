@@ -139,7 +139,7 @@ def enet_path(
     )
     problem = _check_rows(X, y, sample_weight, multi_output=False)
     alphas = (n_alphas or 100) if alphas is None else alphas
-    loss = SquaredLoss.of_rows(problem, alphas if np.isscalar(alphas) else len(alphas))
+    loss = SquaredLoss.of_rows(problem, int(alphas) if np.ndim(alphas) == 0 else len(alphas))
     grid = alpha_grid(loss, alphas, l1_ratio, eps, positive)
     start = None if coef_init is None else check_matrix([coef_init], "coef_init")
     penalty = elastic_net_penalty(1.0, l1_ratio, loss.weight)

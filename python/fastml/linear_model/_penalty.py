@@ -26,4 +26,4 @@ class Penalty:
         """The smallest subgradient of loss plus penalty, which is zero at the optimum."""
         slope = gradient + self.l2 * coef
         at_zero = slope - np.clip(slope, -self.l1, self.l1)
-        return np.where(coef == 0, at_zero, slope + self.l1 * np.sign(coef))
+        return np.asarray(np.where(coef == 0, at_zero, slope + self.l1 * np.sign(coef)))

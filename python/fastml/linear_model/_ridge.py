@@ -264,6 +264,7 @@ class RidgeClassifier(LinearClassifier, _BaseRidge):
         self._is_multilabel = y is not None and np.asarray(y).shape[1:] not in ((), (1,))
         labels = check_labels(y, X.shape[0], multi_output=self._is_multilabel)
         weights = check_sample_weight(sample_weight, len(labels))
+        signs: FloatArray
         if self._is_multilabel:
             if not np.isin(labels, (0, 1)).all() or self.class_weight is not None:
                 raise ValueError(

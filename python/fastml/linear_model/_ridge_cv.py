@@ -16,6 +16,8 @@ from fastml.linear_model._regression import Regression, check_regression, set_li
 from fastml.linear_model._ridge import Ridge
 from fastml.linear_model._spectrum import decompose
 
+# Alphas are judged in batches whose residuals take this many values, or a share of the size of X.
+_BATCH_VALUES = 1 << 20
 FOLDS = (
     params.integer(2)
     | params.has_methods("split", "get_n_splits")
@@ -147,33 +149,40 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
 
     def _leave_one_out(self, problem: Regression, alphas: FloatArray, vector_target: bool) -> None:
         spectrum = decompose(problem, alphas.min())
-        # A lone row has no others to be predicted from.
-        with np.errstate(divide="ignore", invalid="ignore"):
-            residuals = spectrum.left_out_residuals(alphas)
-        n_targets = problem.y.shape[1]
-        separately = self.alpha_per_target and n_targets > 1
-        if self.scoring is None:
-            results = residuals**2 * problem.row_weights()[:, None, None]
-            scores = -results.mean(axis=0) if separately else -results.mean(axis=(0, 1))[None]
-        else:
-            results, scorer = problem.y[:, :, None] - residuals, get_scorer(self.scoring)
-            weights = {} if problem.weights is None else {"sample_weight": problem.weights}
-            groups: Any = range(n_targets) if separately or vector_target else [slice(None)]
-            scores = np.array(
-                [
-                    [
-                        scorer(_Echo(), results[:, group, at], problem.y[:, group], **weights)
-                        for at in range(len(alphas))
-                    ]
-                    for group in groups
-                ]
-            )
+        separately = self.alpha_per_target and problem.y.shape[1] > 1
+        groups: Any = range(problem.y.shape[1]) if separately or vector_target else [slice(None)]
+        batch = max(max(problem.X.size // 4, _BATCH_VALUES) // problem.y.size, 1)
+        scores, stored = np.empty((len(groups), len(alphas))), []
+        for first in range(0, len(alphas), batch):
+            some = slice(first, first + batch)
+            # A lone row has no others to be predicted from.
+            with np.errstate(divide="ignore", invalid="ignore"):
+                residuals = spectrum.left_out_residuals(alphas[some])
+            results, scores[:, some] = self._judge(problem, residuals, groups)
+            if self.store_cv_results:
+                stored.append(results[:, 0] if vector_target else results)
+        if self.store_cv_results:
+            self.cv_results_ = np.concatenate(stored, axis=-1, dtype=problem.X.dtype)
 
         best = np.where(np.isnan(scores), -np.inf, scores).argmax(axis=1)
         best_scores = scores[np.arange(len(best)), best]
         self.alpha_ = alphas[best] if separately else float(alphas[best[0]])
         self.best_score_ = best_scores if separately else float(best_scores[0])
-        if self.store_cv_results:
-            self.cv_results_ = (results[:, 0] if vector_target else results).astype(problem.X.dtype)
         coef = spectrum.coef(alphas[best])
         set_line(self, coef, spectrum.means, vector_target=vector_target, dtype=problem.X.dtype)
+
+    def _judge(
+        self, problem: Regression, residuals: FloatArray, groups: Any
+    ) -> tuple[FloatArray, list[Any]]:
+        """What ``cv_results_`` holds, and a score for each group of targets and each alpha."""
+        if self.scoring is None:
+            errors = residuals**2 * problem.row_weights()[:, None, None]
+            means = errors.mean(axis=0)
+            return errors, [-np.atleast_2d(means[group]).mean(axis=0) for group in groups]
+        predictions, scorer = problem.y[:, :, None] - residuals, get_scorer(self.scoring)
+        weights = {} if problem.weights is None else {"sample_weight": problem.weights}
+        by_alpha = np.moveaxis(predictions, -1, 0)
+        return predictions, [
+            [scorer(_Echo(), each[:, group], problem.y[:, group], **weights) for each in by_alpha]
+            for group in groups
+        ]

@@ -83,7 +83,7 @@ def _ridge_from_triangle(triangle: Triangle, alphas: FloatArray) -> FloatArray:
         else:
             # The penalty is a row for each column, and those rows are free of rounding.
             extra = np.sqrt(alpha) * np.eye(width, len(triangle.mean))
-            factor = np.linalg.qr(np.vstack([triangle.factor, extra]), mode="r")
+            factor = np.asarray(np.linalg.qr(np.vstack([triangle.factor, extra]), mode="r"))
             penalised = dataclasses.replace(triangle, factor=factor, rounding=0.0)
             solutions = solve_least_norm(penalised).coef
         coef[alphas == alpha] = solutions[alphas == alpha]

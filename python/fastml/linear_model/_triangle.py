@@ -1,4 +1,4 @@
-"""A triangular factor of the centred rows: a mergeable summary that does not square their condition."""
+"""A triangular factor of the centred rows: a mergeable summary that keeps their conditioning."""
 
 import functools
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.linalg
 import scipy.sparse
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from fastml._base.moments import Moments, summarise
 from fastml._base.types import FloatArray, Matrix
@@ -98,22 +98,24 @@ def _cholesky_factor(summary: Moments) -> FloatArray | None:
 
 def _factorise_block(X: Matrix, y: FloatArray, weights: FloatArray, rounding: float) -> Triangle:
     require_finite(X)
-    rows = np.hstack([X.toarray() if scipy.sparse.issparse(X) else X, y])
-    shift = moments.estimate_mean(rows := np.ascontiguousarray(rows), weights)
+    X = np.ascontiguousarray(X.toarray() if scipy.sparse.issparse(X) else X)
+    (n_rows, width), y = X.shape, np.ascontiguousarray(y)
+    shift = np.concatenate([moments.estimate_mean(part, weights) for part in (X, y)])
     # Eliminating a first column of ones centres the others.
-    stacked = np.empty((len(rows), rows.shape[1] + 1), order="F")
+    stacked = np.empty((n_rows, 1 + len(shift)), order="F")
     stacked[:, 0] = 1
-    np.subtract(rows, shift, out=stacked[:, 1:])
+    np.subtract(X, shift[:width], out=stacked[:, 1 : 1 + width])
+    np.subtract(y, shift[width:], out=stacked[:, 1 + width :])
     stacked *= np.sqrt(weights)[:, None]
     factor = _qr(stacked)
     mean = shift + factor[0, 1:] / factor[0, 0]
-    return Triangle(len(rows), weights.sum(), mean, factor[1:, 1:], X.shape[1], rounding)
+    return Triangle(n_rows, weights.sum(), mean, factor[1:, 1:], width, rounding)
 
 
 def _qr(rows: FloatArray) -> FloatArray:
     size = min(rows.shape)
     packed = lapack.dgeqrt(min(size, _REFLECTORS_PER_STEP), rows, overwrite_a=True)[0]
-    return np.triu(packed[:size])
+    return np.asarray(np.triu(packed[:size]))
 
 
 @dataclass(frozen=True)
@@ -147,17 +149,21 @@ def solve_least_norm(triangle: Triangle) -> LeastNorm:
             residuals = np.hypot.reduce(targets[width:], axis=0)
             return LeastNorm(coef.T, width, inverse / scales[:, None], residuals)
 
-    U, values, Vt = np.linalg.svd(R / scales, full_matrices=False)
+    scaled = R / scales
+    if 0 < len(R) < width:
+        # A square factor has the same left singular vectors and values.
+        scaled = _qr(scaled.T).T
+    U, values, _ = np.linalg.svd(scaled, full_matrices=False)
     rank = int(np.count_nonzero(values > noise))
-    U, values, Vt = U[:, :rank], values[:rank], Vt[:rank]
+    U = U[:, :rank]
     # The solution lies in the row space of the unscaled matrix. QR finds a basis of that
     # accurately if the largest rows come first. Constant columns stay out, and get exact zeros.
-    order = np.argsort(-scales, kind="stable")
-    order = order[R.any(axis=0)[order]]
+    varying = np.flatnonzero(np.any(R, axis=0))
+    order = varying[np.argsort(-scales[varying], kind="stable")]
     spread = np.zeros((width, rank))
     if rank:
-        basis, upper = np.linalg.qr((Vt * scales).T[order])
-        spread[order] = scipy.linalg.solve_triangular(upper, basis.T).T / values
+        basis, upper = scipy.linalg.qr((U.T @ R[:, order]).T, mode="economic", overwrite_a=True)
+        spread[order] = blas.dtrsm(1.0, upper, basis, side=1, trans_a=1, overwrite_b=True)
     explained = U.T @ targets
     residuals = np.hypot.reduce(targets - U @ explained, axis=0)
     return LeastNorm((spread @ explained).T, rank, spread, residuals)

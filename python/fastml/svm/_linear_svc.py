@@ -176,7 +176,9 @@ class LinearSVC(LinearClassifier, SparseCoefMixin):
         if self.penalty == "l2" and (
             n_rows < n_features or X.size < _FEW_ENTRIES_PER_COLUMN * n_features
         ):
-            first = self._descend_dual(X, labels, weights, _EPOCHS_BEFORE_NEWTON)
+            # Wide rows are nearly separable, which is where Newton's method is slowest.
+            epochs = self.max_iter if n_rows < n_features else _EPOCHS_BEFORE_NEWTON
+            first = self._descend_dual(X, labels, weights, epochs)
             if first.converged:
                 return first
             start = first.coef
