@@ -92,7 +92,7 @@ py::tuple least_squares_path(py::handle hessian, py::handle gradient, double val
   run_kernel([&] {
     const std::vector<double> l1s(size, l1), l2s(size, l2), zeros(size);
     const auto quadratic = make_quadratic();
-    linear::Descent descent(*quadratic, {l1s, l2s, positive}, zeros, value);
+    linear::Descent descent(*quadratic, {l1s, l2s, positive}, zeros, slopes, value);
     if (!std::ranges::equal(first, zeros)) descent.move_to(first);
     points.reserve(size * levels.size());
     for (const double level : levels) {
@@ -115,7 +115,7 @@ Array<double> minimise_model(py::handle hessian, py::handle gradient, py::handle
   const auto make_quadratic = quadratic_maker(hessian, slopes);
   return to_array(run_kernel([&] {
     const auto quadratic = make_quadratic();
-    linear::Descent descent(*quadratic, penalty, start, 0);
+    linear::Descent descent(*quadratic, penalty, start, slopes, 0);
     descent.reduce_violation(factor, max_rounds);
     return std::vector<double>(descent.point().begin(), descent.point().end());
   }));

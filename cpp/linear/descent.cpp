@@ -23,19 +23,25 @@ constexpr double kExtraAccuracy = 1e-2;
 constexpr Index kExtraRounds = 3;
 // An exact solve of this many operations is worth it whatever the sweeps have cost.
 constexpr double kCheapSolve = 1e5;
+// A zero coordinate whose slope is below this share of its penalty sits out a Newton step.
+constexpr double kNearlyMoving = 0.5;
 constexpr Index kSlopesPerItem = 256;
 constexpr Index kMovesPerPoll = 16;
 
 }  // namespace
 
 Descent::Descent(Quadratic& quadratic, Penalty penalty, std::span<const double> origin,
-                 double value)
+                 std::span<const double> gradient, double value)
     : quadratic_(quadratic),
       penalty_(penalty),
       point_(origin.begin(), origin.end()),
       value_(value),
-      slopes_(origin.size()) {
-  refresh_slopes();
+      candidates_(origin.size()),
+      slopes_(gradient.begin(), gradient.end()) {
+  std::iota(candidates_.begin(), candidates_.end(), 0);
+  for (const Index j : candidates_) {
+    if (quadratic.curvatures[j] == 0) slopes_[j] = 0;
+  }
 }
 
 // Returns the change in the objective.
@@ -57,10 +63,11 @@ void Descent::move_to(std::span<const double> point) {
 }
 
 void Descent::refresh_slopes() {
-  const Index size = std::ssize(point_);
+  const Index size = std::ssize(candidates_);
   parallel_blocks(size, kSlopesPerItem, threads_for(size * quadratic_.slope_cost()),
                   [&](Range range, int) {
-                    for (Index j = range.begin; j < range.end; ++j) {
+                    for (Index at = range.begin; at < range.end; ++at) {
+                      const Index j = candidates_[at];
                       slopes_[j] = quadratic_.curvatures[j] > 0 ? quadratic_.slope(j) : 0;
                     }
                   });
@@ -76,7 +83,7 @@ double Descent::violation(Index j) const {
 // What all coordinates would gain if each could move alone.
 double Descent::promised_decrease() const {
   double sum = 0;
-  for (Index j = 0; j < std::ssize(point_); ++j) {
+  for (const Index j : candidates_) {
     const double excess = violation(j), curvature = quadratic_.curvatures[j] + l2(j);
     if (excess == 0) continue;
     sum += curvature > 0 ? 0.5 * excess * excess / curvature : excess * std::abs(point_[j]);
@@ -87,7 +94,7 @@ double Descent::promised_decrease() const {
 // The L2 penalty counts as extra rows, and the dual point is the residual scaled to be feasible.
 double Descent::duality_gap() const {
   double squares = 2 * value_, alignment = 0, norm = 0, steepest = 0, violations = 0;
-  for (Index j = 0; j < std::ssize(point_); ++j) {
+  for (const Index j : candidates_) {
     const double slope = slopes_[j] + l2(j) * point_[j];
     squares += l2(j) * point_[j] * point_[j];
     alignment += slope * point_[j];
@@ -216,7 +223,7 @@ void Descent::solve_on_support() {
 void Descent::run_round(double enough) {
   std::vector<Index> working;
   std::vector<std::pair<double, Index>> waiting;
-  for (Index j = 0; j < std::ssize(point_); ++j) {
+  for (const Index j : candidates_) {
     if (point_[j] != 0) {
       working.push_back(j);
     } else if (const double excess = violation(j); excess > 0) {
@@ -259,6 +266,10 @@ DescentResult Descent::close_gap(double level, double tolerance, Index max_round
 }
 
 DescentResult Descent::reduce_violation(double factor, Index max_rounds) {
+  // Any that turn out to be needed are admitted by the caller's next step.
+  std::erase_if(candidates_, [&](Index j) {
+    return point_[j] == 0 && std::abs(slopes_[j]) < kNearlyMoving * l1(j);
+  });
   DescentResult result{0, promised_decrease()};
   const double goal = factor * factor * result.gap;
   while (result.rounds < max_rounds && result.gap > goal) {

@@ -25,8 +25,9 @@ struct DescentResult {
 
 class Descent {
  public:
-  // The quadratic's current point is `origin`, where its value is `value`.
-  Descent(Quadratic& quadratic, Penalty penalty, std::span<const double> origin, double value);
+  // The quadratic's current point is `origin`, where it has this gradient and value.
+  Descent(Quadratic& quadratic, Penalty penalty, std::span<const double> origin,
+          std::span<const double> gradient, double value);
 
   void move_to(std::span<const double> point);
   std::span<const double> point() const { return point_; }
@@ -55,6 +56,8 @@ class Descent {
   std::vector<double> point_;
   double value_;
   double level_ = 1;
+  // The coordinates that may move.
+  std::vector<Index> candidates_;
   // Of the quadratic alone, as of the last refresh.
   std::vector<double> slopes_;
   // Operations spent on sweeps since the last exact solve.

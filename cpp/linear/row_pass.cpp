@@ -71,55 +71,58 @@ PartSums sum_part(MatrixView<const T> x, Range part, const RowPass& pass,
   return sums;
 }
 
-template <class T>
-PartSums sum_part(CsrView<T> x, Range part, const RowPass& pass, const Transposed& by_column,
-                  const RowRule& rule) {
-  const Index n_scores = pass.coefficients.rows;
+// `fixed_scores` is their number if that is known when compiling, and else 0.
+template <Index fixed_scores, class T>
+PartSums sum_sparse_part(CsrView<T> x, Range part, const RowPass& pass, const Transposed& by_column,
+                         const RowRule& rule) {
+  const Index n_scores = fixed_scores ? fixed_scores : pass.coefficients.rows;
   const double* coefficients = by_column.values.data();
   PartSums sums{0, Buffer<double>((x.cols + 1) * n_scores, 0.0)};
   Buffer<double> scores(kBlockRows * n_scores);
-  const auto add_scaled = [&](double* __restrict to, double scale, const double* from) {
+  double* const totals = sums.values.data();
+  const bool square = pass.square;
+  const auto add_scaled = [n_scores](double* __restrict to, double scale,
+                                     const double* __restrict from) {
     for (Index k = 0; k < n_scores; ++k) to[k] += scale * from[k];
   };
 
   for (Index first = part.begin; first < part.end; first += kBlockRows) {
     check_cancelled();
     const Index count = std::min(kBlockRows, part.end - first);
-    for (Index i = 0; i < count; ++i) {
+    // The Hessian's diagonal does not depend on the scores.
+    std::fill_n(scores.data(), count * n_scores, 0.0);
+    for (Index i = 0; !square && i < count; ++i) {
       const SparseRow<T> row = x.row(first + i);
-      double* out = &scores[i * n_scores];
-      std::copy_n(coefficients + x.cols * n_scores, n_scores, out);
-      if (n_scores == 1) {
-        double sum = 0;
-        for (Index at = 0; at < row.size; ++at)
-          sum += row.values[at] * coefficients[row.columns[at]];
-        *out += sum;
-        continue;
-      }
+      double single = 0;
+      double* out = fixed_scores == 1 ? &single : &scores[i * n_scores];
+      add_scaled(out, 1, coefficients + x.cols * n_scores);
       for (Index at = 0; at < row.size; ++at) {
         add_scaled(out, row.values[at], coefficients + row.columns[at] * n_scores);
       }
+      if constexpr (fixed_scores == 1) scores[i] = single;
     }
     sums.loss += rule.apply({first, first + count}, {scores.data(), count, n_scores});
     for (Index i = 0; i < count; ++i) {
       const SparseRow<T> row = x.row(first + i);
-      const double* multipliers = &scores[i * n_scores];
-      add_scaled(&sums.values[x.cols * n_scores], 1, multipliers);
-      if (n_scores == 1 && !pass.square) {
-        const double multiplier = *multipliers;
-        for (Index at = 0; multiplier != 0 && at < row.size; ++at) {
-          sums.values[row.columns[at]] += multiplier * row.values[at];
-        }
-        continue;
-      }
+      const double single = scores[i * n_scores];
+      if (fixed_scores == 1 && single == 0) continue;
+      const double* multipliers = fixed_scores == 1 ? &single : &scores[i * n_scores];
+      add_scaled(totals + x.cols * n_scores, 1, multipliers);
       for (Index at = 0; at < row.size; ++at) {
         const double value = row.values[at];
-        add_scaled(&sums.values[row.columns[at] * n_scores], pass.square ? value * value : value,
+        add_scaled(totals + row.columns[at] * n_scores, square ? value * value : value,
                    multipliers);
       }
     }
   }
   return sums;
+}
+
+template <class T>
+PartSums sum_part(CsrView<T> x, Range part, const RowPass& pass, const Transposed& by_column,
+                  const RowRule& rule) {
+  return pass.coefficients.rows == 1 ? sum_sparse_part<1>(x, part, pass, by_column, rule)
+                                     : sum_sparse_part<0>(x, part, pass, by_column, rule);
 }
 
 }  // namespace

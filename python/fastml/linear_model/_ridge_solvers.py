@@ -23,7 +23,7 @@ _MAX_CONDITION = 1e10
 # Conjugate gradients read sparse rows some tens of times, at the cost of many products in X'X.
 _PRODUCTS_PER_ENTRY = 1000
 # The residual goes this far below the tolerance, as its norm is not the one that users measure.
-_EXTRA_ACCURACY = 0.1
+_EXTRA_ACCURACY = 0.2
 
 
 def _solve_shifted(
