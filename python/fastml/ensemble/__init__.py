@@ -1,6 +1,21 @@
 """Models that combine many others."""
 
+from sklearn.ensemble import VotingClassifier, VotingRegressor
+
+from fastml.ensemble._adaboost_classifier import AdaBoostClassifier
+from fastml.ensemble._adaboost_regressor import AdaBoostRegressor
+from fastml.ensemble._bagging_classifier import BaggingClassifier
+from fastml.ensemble._bagging_regressor import BaggingRegressor
 from fastml.ensemble._forest_classifier import RandomForestClassifier
 from fastml.ensemble._forest_regressor import RandomForestRegressor
 
-__all__ = ["RandomForestClassifier", "RandomForestRegressor"]
+__all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "VotingClassifier",
+    "VotingRegressor",
+]

@@ -1,0 +1,42 @@
+"""scikit-learn's bagging and AdaBoost, as ours. Their estimator must have a converter too."""
+
+import copy
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import sklearn.ensemble
+from sklearn.base import clone
+
+from fastml import ensemble
+from fastml._base.estimator import Estimator
+from fastml._convert import from_sklearn
+
+
+def _convert_committee(kind: type, model: Any) -> Any:
+    members = [from_sklearn(member) for member in model.estimators_]
+    ours = kind(**model.get_params(deep=False))
+    for name, value in vars(model).items():
+        if name.endswith("_") and name not in ("estimator_", "estimators_"):
+            setattr(ours, name, copy.deepcopy(value))
+    ours.estimators_ = members
+    ours.estimator_ = clone(members[0]).set_params(
+        **{k: v for k, v in model.estimator_.get_params().items() if k == "random_state"}
+    )
+    ours.estimator = None if model.estimator is None else clone(ours.estimator_)
+    ours._columns = None
+    return ours
+
+
+def _convert_bag(kind: type, model: Any) -> Any:
+    ours = _convert_committee(kind, model)
+    ours._draws = None
+    return ours
+
+
+CONVERTERS: dict[type, Callable[[Any], Estimator]] = {
+    sklearn.ensemble.AdaBoostClassifier: partial(_convert_committee, ensemble.AdaBoostClassifier),
+    sklearn.ensemble.AdaBoostRegressor: partial(_convert_committee, ensemble.AdaBoostRegressor),
+    sklearn.ensemble.BaggingClassifier: partial(_convert_bag, ensemble.BaggingClassifier),
+    sklearn.ensemble.BaggingRegressor: partial(_convert_bag, ensemble.BaggingRegressor),
+}

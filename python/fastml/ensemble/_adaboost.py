@@ -1,0 +1,147 @@
+"""What the two kinds of AdaBoost share: rounds that each reweigh the rows for the next."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+
+from fastml._base import params
+from fastml._base.estimator import fit_method
+from fastml._base.random import make_generator
+from fastml._base.types import Array, Data, FloatArray
+from fastml._base.weights import check_sample_weight
+from fastml.ensemble._committee import Committee
+
+# No row that the user weighted falls below this share, so none is lost to underflow.
+_LEAST_WEIGHT = np.finfo(np.float64).eps
+# Under an absurd learning rate, the members' weights must still have a finite sum.
+_MAX_SAY = 1e290
+
+
+class Round(Protocol):
+    """Fits a member to weighted rows."""
+
+    def __call__(self, weights: FloatArray, seed: int, /) -> tuple[Any, Array]:
+        """The member, and its loss on each training row, from 0 to 1."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """How to fit members, and the error at which one is no better than chance."""
+
+    fit_member: Round
+    chance_error: float
+
+
+class AdaBoost(Committee):
+    """A ``Committee`` whose members are fitted in turn, and weighted by how little they err."""
+
+    _rules: ClassVar[params.Rules] = {**Committee._rules, "learning_rate": params.POSITIVE}
+
+    @fit_method
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit members until there are ``n_estimators``, or one is perfect or useless.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n_samples, n_features)
+            With fastml's trees, a frame may have text, categories, booleans, dates and gaps.
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+            The weights of the first round. Rows of weight 0 take no part.
+
+        Returns
+        -------
+        self
+        """
+        X = self._check_training_rows(X)
+        given = check_sample_weight(sample_weight, X.shape[0])
+        weights = np.ones(X.shape[0]) if given is None else given / given.max()
+        self._boost(self._task(X, y, weights > 0), weights / weights.sum())
+        return self
+
+    def _boost(self, task: Task, weights: FloatArray) -> None:
+        self.estimators_ = []
+        self.estimator_weights_ = np.zeros(self.n_estimators)
+        self.estimator_errors_ = np.ones(self.n_estimators)
+        floor = _LEAST_WEIGHT * (weights > 0)
+        chance_odds = task.chance_error / (1 - task.chance_error)
+        seeds = make_generator(self.random_state).integers(2**32, size=self.n_estimators)
+        for at, seed in enumerate(seeds.tolist()):
+            weights = np.maximum(weights, floor)
+            member, losses = task.fit_member(weights, seed)
+            error = float((weights * losses).sum() / weights.sum())
+            if error > 0 and error >= task.chance_error:
+                if at == 0:
+                    self._accept_useless(member)
+                return
+            self.estimators_.append(member)
+            self.estimator_errors_[at] = error
+            if error == 0:
+                self.estimator_weights_[at] = 1
+                return
+            log_odds = math.log1p(-error) - math.log(error) + math.log(chance_odds)
+            say = min(float(self.learning_rate) * log_odds, _MAX_SAY)
+            self.estimator_weights_[at] = say
+            if at + 1 == self.n_estimators:
+                return
+            with np.errstate(over="ignore", invalid="ignore"):
+                weights = weights * self._factors(losses, say)
+                total = weights.sum()
+            if not np.isfinite(total):
+                warnings.warn(
+                    f"Sample weights have reached infinite values at iteration {at}, so boosting "
+                    "stopped there. Lower learning_rate.",
+                    stacklevel=4,
+                )
+            if not 0 < total < np.inf:
+                return
+            weights /= total
+
+    def _task(self, X: Data, y: Data, in_use: Array) -> Task:
+        """Check y, and prepare what all rounds share. ``in_use`` marks the rows with a weight."""
+        raise NotImplementedError
+
+    def _factors(self, losses: Array, say: float) -> FloatArray:
+        """What each row's weight is multiplied by, after a member of weight ``say``."""
+        raise NotImplementedError
+
+    def _accept_useless(self, member: Any) -> None:
+        """Deal with a first member that is no better than chance."""
+        raise NotImplementedError
+
+    def _says(self) -> FloatArray:
+        return self.estimator_weights_[: len(self.estimators_)]
+
+    @property
+    def feature_importances_(self) -> FloatArray:
+        """The members' ``feature_importances_``, averaged by ``estimator_weights_``."""
+        self._check_fitted()
+        try:
+            importances = [member.feature_importances_ for member in self.estimators_]
+        except AttributeError as error:
+            raise AttributeError(
+                f"Unable to compute feature importances: {type(self.estimator_).__name__} has no "
+                "feature_importances_ attribute."
+            ) from error
+        says = self._says()
+        mean: FloatArray = np.average(importances, axis=0, weights=says if says.any() else None)
+        return mean
+
+    def staged_score(self, X: Data, y: Data, sample_weight: Data = None) -> Iterator[float]:
+        """What ``score`` would give after each round.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for ``score``.
+
+        Yields
+        ------
+        float
+        """
+        for predicted in self.staged_predict(X):
+            yield self._metric(y, predicted, sample_weight=sample_weight)

@@ -1,0 +1,171 @@
+"""AdaBoost for numbers: AdaBoost.R2 (Drucker 1997)."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils import gen_batches
+
+from fastml._base import params
+from fastml._base.refits import seeded_clone, take_rows
+from fastml._base.targets import check_values
+from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix, RandomState
+from fastml._core import tree as kernels
+from fastml.ensemble._adaboost import AdaBoost, Task
+from fastml.tree import DecisionTreeRegressor
+from fastml.tree._growth import TrainingSet
+from fastml.tree._targets import Targets
+
+_LOSSES: dict[str, Callable[[FloatArray], FloatArray]] = {
+    "linear": lambda errors: errors,
+    "square": np.square,
+    "exponential": lambda errors: -np.expm1(-errors),
+}
+# Medians are taken over blocks of this many predictions, which bounds the memory of their sort.
+_BLOCK_CELLS = 1 << 18
+
+# From drawn rows and a seed to a member and its predictions for all training rows.
+_Fit = Callable[[IntArray, int], tuple[Any, FloatArray]]
+
+
+def _weighted_medians(values: FloatArray, weights: FloatArray) -> FloatArray:
+    """Each row's least value with at least half the weight at or below it."""
+    medians = np.empty(len(values))
+    for block in gen_batches(len(values), _BLOCK_CELLS // len(weights) + 1):
+        order = values[block].argsort(axis=1)
+        below = weights[order].cumsum(axis=1)
+        places, rows = (below >= below[:, -1:] / 2).argmax(axis=1), np.arange(len(order))
+        medians[block] = values[block][rows, order[rows, places]]
+    return medians
+
+
+class AdaBoostRegressor(RegressorMixin, AdaBoost):
+    """A weighted median of regressors, each fitted on rows drawn by how badly they fit so far.
+
+    Parameters
+    ----------
+    estimator : regressor, optional
+        By default, a tree of depth 3.
+    n_estimators : int, default=50
+        The most rounds.
+    learning_rate : float, default=1.0
+        Multiplies each member's weight.
+    loss : {"linear", "square", "exponential"}, default="linear"
+        What is made of a row's error, as a share of the round's largest.
+    random_state : int, RandomState or Generator, optional
+        Seeds the draws and the members.
+
+    Attributes
+    ----------
+    estimator_ : regressor
+        The unfitted estimator that the members are copies of.
+    estimators_ : list of regressors
+    estimator_weights_, estimator_errors_ : ndarray of shape (n_estimators,)
+        Each member's weight and mean loss; 0 and 1 for rounds that did not take place.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only after fitting on a frame.
+    feature_importances_ : ndarray of shape (n_features,)
+        Only if the members have it.
+    """
+
+    _rules: ClassVar[params.Rules] = {**AdaBoost._rules, "loss": params.one_of(*_LOSSES)}
+    _tree_class = DecisionTreeRegressor
+    _default_depth = 3
+    _metric = staticmethod(r2_score)
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 50,
+        learning_rate: float = 1.0,
+        loss: str = "linear",
+        random_state: RandomState = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.loss = loss
+        self.random_state = random_state
+
+    def _task(self, X: Data, y: Data, in_use: Array) -> Task:
+        values = check_values(y, X.shape[0])
+
+        def fit_copy(rows: IntArray, seed: int) -> tuple[Any, FloatArray]:
+            member = seeded_clone(self.estimator_, seed)
+            member.fit(take_rows(X, rows), values[rows])
+            return member, member.predict(X)
+
+        fit = self._tree_fit(X, values) if self._has_trees else fit_copy
+
+        def fit_member(weights: FloatArray, seed: int) -> tuple[Any, Array]:
+            rows = kernels.Bootstrap(len(values), len(values), weights).draw(seed)
+            member, predicted = fit(rows, seed)
+            errors = np.where(in_use, np.abs(predicted - values), 0.0)
+            if not np.isfinite(largest := errors.max()):
+                raise ValueError(f"{type(member).__name__} predicted NaN or infinity.")
+            return member, _LOSSES[self.loss](errors / (largest or 1))
+
+        return Task(fit_member, 0.5)
+
+    def _tree_fit(self, X: Matrix, values: FloatArray) -> _Fit:
+        data = TrainingSet(X, Targets.of_values(values, len(values)), self._columns)
+        rules = data.rules(self.estimator_)
+        # A weight stands for a row's repeats, unless the tree has limits that count rows.
+        counts_rows = rules.min_leaf_rows > 1 or rules.min_rows_to_split > 2
+
+        def fit(rows: IntArray, seed: int) -> tuple[Any, FloatArray]:
+            if counts_rows:
+                drawn = TrainingSet(X[rows], Targets(data.targets.y[rows]), self._columns)
+                (tree,) = drawn.grow(rules, [seed])
+            else:
+                repeats: Array = np.bincount(rows, minlength=len(values))
+                (tree,) = data.grow(rules, [seed], weights=repeats)
+            member = self._member_holding(tree, seed, data)
+            return member, member._grove.sums(X)[:, 0]
+
+        return fit
+
+    def _factors(self, losses: Array, say: float) -> FloatArray:
+        factors: FloatArray = np.exp(say * (losses - 1))
+        return factors
+
+    def _accept_useless(self, member: Any) -> None:
+        self.estimators_.append(member)
+
+    def _member_predictions(self, X: Data) -> FloatArray:
+        rows = self._check_rows(X)
+        if not self._has_trees:
+            return np.column_stack([member.predict(rows) for member in self.estimators_])
+        grove = self._joined(lambda: (member._grove.trees[0] for member in self.estimators_))
+        values, starts = grove.derived(
+            "leaf_values",
+            lambda: (
+                np.concatenate([tree.leaf_values[:, 0] for tree in grove.trees]),
+                np.cumsum([0, *(len(tree.leaf_values) for tree in grove.trees[:-1])]),
+            ),
+        )
+        predictions: FloatArray = values[grove.leaves(rows) + starts]
+        return predictions
+
+    def predict(self, X: Data) -> FloatArray:
+        """The weighted median of the members' predictions.
+
+        Parameters
+        ----------
+        X : array-like, frame or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return _weighted_medians(self._member_predictions(X), self._says())
+
+    def staged_predict(self, X: Data) -> Iterator[FloatArray]:
+        """What ``predict`` would give for X after each round."""
+        predictions, says = self._member_predictions(X), self._says()
+        for end in range(1, len(says) + 1):
+            yield _weighted_medians(predictions[:, :end], says[:end])
