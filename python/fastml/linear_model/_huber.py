@@ -14,6 +14,7 @@ import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._base import params
+from fastml._base.blas import blas_threads_for
 from fastml._base.estimator import fit_method
 from fastml._base.moments import summarise
 from fastml._base.targets import check_values
@@ -183,7 +184,13 @@ class HuberRegressor(LinearRegressor):
         X = check_fit_features(self, X, sparse=True, dtype=np.float64)
         n_rows, width = X.shape
         y, weights = check_values(y, n_rows), check_sample_weight(sample_weight, n_rows)
-        objective = _Objective(self, X, y, np.ones(n_rows) if weights is None else weights)
+        with blas_threads_for(n_rows, width):
+            objective = _Objective(self, X, y, np.ones(n_rows) if weights is None else weights)
+            self._minimise(objective, width)
+            self.outliers_ = np.abs(y - self._decision(X)) > self.epsilon * self.scale_
+        return self
+
+    def _minimise(self, objective: _Objective, width: int) -> None:
         start = np.append(np.zeros(width + 1), 1.0)
         if self.warm_start and hasattr(self, "coef_"):
             if len(self.coef_) != width:
@@ -208,9 +215,7 @@ class HuberRegressor(LinearRegressor):
             warnings.warn(
                 f"lbfgs failed to converge after {self.max_iter} iteration(s). Raise max_iter.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         self.coef_, self.intercept_, self.scale_ = objective.decode(result.x)
         self.n_iter_ = min(result.nit, self.max_iter)
-        self.outliers_ = np.abs(y - self._decision(X)) > self.epsilon * self.scale_
-        return self

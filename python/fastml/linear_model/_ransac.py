@@ -15,6 +15,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.validation import has_fit_parameter
 
 from fastml._base import params
+from fastml._base.blas import blas_threads_for
 from fastml._base.estimator import Estimator, fit_method
 from fastml._base.random import make_generator
 from fastml._base.targets import check_values
@@ -146,7 +147,8 @@ class RANSACRegressor(MetaEstimatorMixin, RegressorMixin, MultiOutputMixin, Esti
         routed = self._route("fit", fit_params, weights)
         counted = np.ones(len(y), dtype=bool) if weights is None else weights > 0
 
-        mask = self._search(model, X, y, counted, routed, generator)
+        with blas_threads_for(*X.shape):
+            mask = self._search(model, X, y, counted, routed, generator)
         too_many_skips = self._n_skips() > self.max_skips
         if mask is None:
             cause = (

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from fastml._base.blas import blas_threads_for
 from fastml._base.types import FloatArray
 from fastml.poisoning._domain import Domain
 
@@ -26,13 +27,14 @@ def ascend(
     objective: Objective, start: FloatArray, domain: Domain, max_iter: int, tol: float
 ) -> FloatArray:
     """Valid rows of high loss. Discrete columns first move freely, and are then rounded."""
-    rows = _climb(objective, domain.project(start), domain, domain.widths, max_iter, tol)
-    if not domain.discrete.any():
-        return rows
-    # Rounding can undo all that was gained.
-    rows = max((domain.round(rows), domain.round(start)), key=lambda rows: objective(rows)[0])
-    widths = domain.widths * ~domain.discrete
-    return domain.round(_climb(objective, rows, domain, widths, max_iter, tol))
+    with blas_threads_for(*start.shape):
+        rows = _climb(objective, domain.project(start), domain, domain.widths, max_iter, tol)
+        if not domain.discrete.any():
+            return rows
+        # Rounding can undo all that was gained.
+        rows = max((domain.round(rows), domain.round(start)), key=lambda rows: objective(rows)[0])
+        widths = domain.widths * ~domain.discrete
+        return domain.round(_climb(objective, rows, domain, widths, max_iter, tol))
 
 
 def _climb(

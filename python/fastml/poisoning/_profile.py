@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastml._base.types import FloatArray
+from fastml._base.moments import Moments
+from fastml._base.types import BoolArray, FloatArray
 from fastml._core import trim
 
 # A value is unusual in this share at either end of its column.
@@ -54,3 +55,13 @@ class Profile:
         if self.n_two_valued:
             oddness[trim.count_outside(X, *self.gaps) < self.n_two_valued] = np.inf
         return oddness
+
+    def outvoted_levels(self, trusted: Moments, suspects: Moments) -> BoolArray:
+        """The columns that nearly always hold one value, and leave it more among the suspects."""
+        low, high = self.usual
+
+        def departures(rows: Moments) -> FloatArray:
+            return rows.xx.diagonal() + rows.weight * (rows.x_mean - low) ** 2
+
+        # The margin keeps rounding from deciding a tie.
+        return (low == high) & (departures(suspects) > (1 + 1e-6) * departures(trusted))

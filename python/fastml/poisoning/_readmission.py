@@ -7,15 +7,18 @@ most informative: the tails, and the rare categories. They come back by three ru
 2. A typical row may also overshoot its prediction, away from the centre of the targets, by as much
    as the prediction is from that centre. Lines fitted to the middle of curved, skewed or
    heteroscedastic data understate the tails, and each row admitted draws the line towards the next.
-3. A typical row with a level that no trusted row has cannot be predicted. It is trusted if others
-   of that level agree with it, or if the effect that it implies is like those of other columns.
+3. Where most rows of a rare level are distrusted, the line knows nothing of that level, or has it
+   from poison. Its typical rows then vote on its effect. The majority is trusted if the effect is
+   like those of other columns, or if several rows agree and no trusted row contradicts them.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from fastml._base.moments import Moments
+from fastml._base.types import FloatArray
 from fastml._core import trim
 from fastml.poisoning._line import LeastSquares, Line
 from fastml.poisoning._profile import Profile
@@ -33,8 +36,11 @@ _WIDE_CUT = 6.0
 _MAX_GROWTH_ROUNDS = 10
 # A round that admits a smaller share of the rows no longer moves the line.
 _NEGLIGIBLE_SHARE = 1e-3
-# A row with more levels than this that nobody else has is not just from a rare category.
-_MAX_NEW_LEVELS = 2
+# A row with more disputed levels than this is not just from a rare category. A two-level
+# category in two columns counts twice.
+_MAX_RARE_LEVELS = 4
+# Rows of one level agree if the effects that they imply differ by this share, noise aside.
+_AGREEMENT = 0.15
 # The effect of a new level may be this many times the span of the known columns' effects.
 _PLAUSIBLE_EFFECT = 2.0
 
@@ -95,7 +101,7 @@ class Readmission:
         wider = self._grow(fit, _CUT * scale)
         if wider.moments.n_rows - fit.moments.n_rows <= _CROWDED_BAND * self._n_rows:
             fit, cut = wider, _CUT * scale
-        if (with_rare := self._admit_rare(fit, cut)) is not fit:
+        if (with_rare := self._settle_rare_levels(fit, cut)) is not fit:
             fit = self._grow(with_rare, cut)
         # The rows that are not typical come last, so that they draw no others in.
         fit = self._extend(fit, abs(fit.residuals) <= cut)
@@ -130,20 +136,32 @@ class Readmission:
                 break
         return fit
 
-    def _admit_rare(self, fit: _Fit, cut: float) -> _Fit:
-        constant = fit.moments.xx.diagonal() == 0
-        if not constant.any():
+    def _settle_rare_levels(self, fit: _Fit, cut: float) -> _Fit:
+        suspects = self._rows.summarise(self._typical & ~fit.mask)
+        outvoted = self._profile.outvoted_levels(fit.moments, suspects)
+        if not outvoted.any():
             return fit
-        low = np.where(constant, fit.moments.x_mean, -np.inf)
-        high = np.where(constant, fit.moments.x_mean, np.inf)
-        n_new = self._rows.per_row(lambda X, _: trim.count_outside(X, low, high))
-        trial = self._extend(fit, (n_new > 0) & (n_new <= _MAX_NEW_LEVELS) & self._typical)
-        if trial is fit:
+        usual = self._profile.usual[0]
+        low, high = np.where(outvoted, usual, -np.inf), np.where(outvoted, usual, np.inf)
+        n_levels = self._rows.per_row(lambda X, _: trim.count_outside(X, low, high))
+        voters = (n_levels <= _MAX_RARE_LEVELS) & self._typical
+        plausible = _PLAUSIBLE_EFFECT * np.ptp(fit.line.coef * self._profile.ranges) + cut
+        elected = overruled = fit.mask & False
+        for column in np.flatnonzero(outvoted):
+            members = (self._rows.per_row(partial(_less, column, usual[column])) != 0) & voters
+            if not (n_members := int(members.sum())):
+                continue
+            lowest = float(np.where(members, fit.residuals, np.inf).min())
+            effect = lowest + _median_size(self._rows, fit.residuals - lowest, members)
+            agreeing = members & (abs(fit.residuals - effect) <= 2 * cut + _AGREEMENT * abs(effect))
+            n_agreeing, n_trusted = int(agreeing.sum()), int((members & fit.mask).sum())
+            is_credible = abs(effect) <= plausible or (n_agreeing > 1 and not n_trusted)
+            if 2 * n_agreeing > n_members and is_credible:
+                elected, overruled = elected | agreeing, overruled | (members & ~agreeing)
+        mask = fit.mask & ~overruled | elected
+        if not (mask != fit.mask).any():
             return fit
-        contrast = np.ptp(fit.line.coef * self._profile.ranges)
-        plausible = abs(fit.residuals) <= _PLAUSIBLE_EFFECT * contrast + cut
-        residuals = np.where(plausible, trial.residuals, self._left_out(trial))
-        return self._extend(fit, trial.mask & (self._excess(residuals) <= cut))
+        return self._fit(mask, self._rows.summarise(mask), fit.line)
 
     def _left_out(self, fit: _Fit) -> PerRow:
         """Each row's residual under the line fitted without it."""
@@ -162,9 +180,17 @@ class Readmission:
         return max(_robust_deviation(self._rows, residuals, among), rounding)
 
 
-def _robust_deviation(rows: Rows, residuals: PerRow, among: PerRow | None = None) -> float:
-    sizes = abs(residuals) if among is None else np.where(among, abs(residuals), np.inf)
+def _less(column: int, value: float, X: FloatArray, _: FloatArray) -> FloatArray:
+    return X[:, column].astype(np.float64) - value
+
+
+def _median_size(rows: Rows, values: PerRow, among: PerRow | None) -> float:
+    """The lower median of the absolute values."""
+    sizes = abs(values) if among is None else np.where(among, abs(values), np.inf)
     count = rows.shape[0] if among is None else int(among.sum())
     lower_half, _ = rows.smallest(sizes, (count + 1) // 2)
-    median = float(np.where(lower_half, sizes, 0.0).max())
-    return max(_MEDIAN_TO_DEVIATION * median, _SMALLEST_SCALE)
+    return float(np.where(lower_half, sizes, 0.0).max())
+
+
+def _robust_deviation(rows: Rows, residuals: PerRow, among: PerRow | None = None) -> float:
+    return max(_MEDIAN_TO_DEVIATION * _median_size(rows, residuals, among), _SMALLEST_SCALE)

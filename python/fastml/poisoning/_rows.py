@@ -11,7 +11,7 @@ from fastml._base.types import FloatArray, IntArray
 from fastml._core import trim
 
 # One value per row, stored where the rows are. TRIM uses only element-wise NumPy operations on it,
-# and ``sum``, ``any`` and ``max``, so a Dask array serves.
+# and ``sum``, ``any``, ``min`` and ``max``, so a Dask array serves.
 PerRow: TypeAlias = Any
 
 

@@ -10,6 +10,7 @@ import scipy.special
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._base import params
+from fastml._base.blas import blas_threads_for
 from fastml._base.estimator import fit_method
 from fastml._base.random import make_generator
 from fastml._base.targets import check_labels, encode_labels
@@ -182,8 +183,15 @@ class TRIMClassifier(LinearClassifier):
         """
         X = check_fit_features(self, X, sparse=True)
         self.classes_, codes = encode_labels(check_labels(y, X.shape[0]))
-        trimmer, generator = _Trimmer(X, codes, self), make_generator(self.random_state)
-        fit = trimmer.fit(np.ones(len(codes), dtype=bool))
+        with blas_threads_for(*X.shape):
+            fit = self._trim(_Trimmer(X, codes, self), len(codes))
+        self.coef_, self.intercept_ = fit.model.coef_, fit.model.intercept_
+        self.inlier_mask_, self.outlier_scores_ = fit.mask, fit.losses
+        return self
+
+    def _trim(self, trimmer: _Trimmer, n_rows: int) -> _Fit:
+        generator = make_generator(self.random_state)
+        fit = trimmer.fit(np.ones(n_rows, dtype=bool))
         if self.method == "adaptive":
             fit = self._best_start(trimmer, fit, generator)
         fit, self.n_iter_, converged = trimmer.concentrate(fit, self.max_iter)
@@ -191,13 +199,9 @@ class TRIMClassifier(LinearClassifier):
             warnings.warn(
                 f"The trimmed loss was still falling after {self.max_iter} steps. Raise max_iter.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
-        if self.method == "adaptive":
-            fit = trimmer.readmit(fit, generator)
-        self.coef_, self.intercept_ = fit.model.coef_, fit.model.intercept_
-        self.inlier_mask_, self.outlier_scores_ = fit.mask, fit.losses
-        return self
+        return trimmer.readmit(fit, generator) if self.method == "adaptive" else fit
 
     def _best_start(self, trimmer: _Trimmer, of_all: _Fit, generator: np.random.Generator) -> _Fit:
         best = trimmer.concentrate(of_all, _SCREENING_STEPS)[0]

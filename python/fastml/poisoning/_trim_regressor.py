@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._base import params
+from fastml._base.blas import blas_threads_for
 from fastml._base.estimator import fit_method
 from fastml._base.random import make_generator
 from fastml._base.targets import check_values
@@ -138,7 +139,8 @@ class TRIMRegressor(DenseRegressor):
         """Fit checked rows, wherever they lie. The per-row attributes stay beside them."""
         generator = make_generator(self.random_state)
         method = self._textbook if self.method == "textbook" else self._adaptive
-        core, verdict = method(rows, self._problem(), generator)
+        with blas_threads_for(rows.shape[1], rows.shape[1]):
+            core, verdict = method(rows, self._problem(), generator)
         if not core.converged:
             warnings.warn(
                 f"The trimmed loss was still falling after {self.max_iter} steps. Raise max_iter.",
