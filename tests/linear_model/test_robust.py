@@ -23,11 +23,14 @@ def huber_objective(model, X, y, weights):
     return model.scale_ * weights @ (1 + losses) + model.alpha * model.coef_ @ model.coef_
 
 
-@pytest.mark.parametrize("model", [HuberRegressor(), RANSACRegressor(max_trials=10)])
-def test_estimator_checks(model):
-    reason = "scikit-learn's class fails it too"
+def test_huber_estimator_checks():
+    assert_passes_estimator_checks(HuberRegressor())
+
+
+def test_ransac_estimator_checks():
+    reason = "repeated rows change the draws; scikit-learn's class fails it too"
     names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
-    assert_passes_estimator_checks(model, dict.fromkeys(names, reason))
+    assert_passes_estimator_checks(RANSACRegressor(max_trials=10), dict.fromkeys(names, reason))
 
 
 @pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -59,6 +62,7 @@ def test_huber_warm_start_and_warning():
         HuberRegressor(max_iter=1).fit(X, y)
 
 
+@pytest.mark.filterwarnings("ignore:R.2 score")
 def test_zero_spread():
     x, y = np.arange(10.0)[:, None], np.full(10, 0.3)
     y[[2, 6]] = 50
@@ -103,3 +107,10 @@ def test_ransac_stops_and_refusals():
         RANSACRegressor(Ridge()).fit(X, y)
     with pytest.raises(ValueError, match="n_samples = 200"):
         RANSACRegressor(min_samples=201).fit(X, y)
+
+
+def test_huber_ignores_how_far_an_outlier_is():
+    X, y = with_outliers()
+    near = HuberRegressor().fit(X, y)
+    y[:20] = 1e100
+    np.testing.assert_allclose(HuberRegressor().fit(X, y).coef_, near.coef_, rtol=1e-5)

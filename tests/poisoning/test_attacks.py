@@ -8,12 +8,14 @@ import sklearn.linear_model
 import sklearn.svm
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
+from fastml.ensemble import RandomForestRegressor
 from fastml.linear_model import ElasticNet, Lasso, LinearRegression, LogisticRegression, Ridge
 from fastml.poisoning import TRIMRegressor, poison_classifier, poison_regression, poisoning_curve
 from fastml.svm import SVC
@@ -235,3 +237,18 @@ def test_curve():
         poisoning_curve(models, *train, X_test, y_test, rates=[0, 20])
     with pytest.raises(ValueError, match="mixes"):
         poisoning_curve([Ridge(), SVC()], *train, X_test, y_test)
+
+
+def test_curve_for_a_forest_on_a_frame_with_text():
+    columns, y = mixed_frame()
+    X = pd.DataFrame(columns)
+    curve = poisoning_curve(RandomForestRegressor(5), X, y, X, y, rates=[0, 0.3], random_state=0)
+    assert curve.errors[0, 1] > curve.errors[0, 0]
+
+
+def test_documents_are_flipped():
+    texts, labels = ["buy now", "win cash", "see you", "at noon"] * 5, [1, 1, 0, 0] * 5
+    model = make_pipeline(CountVectorizer(), LogisticRegression())
+    poison = poison_classifier(model, texts, labels, rate=0.2, random_state=0)
+    assert [1 - labels[texts.index(text)] for text in poison.X] == poison.y.tolist()
+    assert len(poison.y) == 5

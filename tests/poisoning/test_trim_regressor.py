@@ -179,3 +179,11 @@ def test_ctrl_c_leaves_no_half_fitted_model():
     model = trim(n_starts=10**9)
     assert_interruptible(lambda: model.fit(X, y))
     assert not hasattr(model, "n_features_in_")
+
+
+def test_the_rows_of_a_rare_level_outvote_a_flipped_copy():
+    X, y, _ = planted(share=0)
+    rare = np.arange(300) < 4
+    y[1:4] += 6
+    model = trim().fit(np.column_stack([X, rare]), y)
+    assert model.inlier_mask_[:4].tolist() == [False, True, True, True]

@@ -29,6 +29,7 @@ _MAX_WHITENED_COLUMNS = 512
 _SMALLEST_EIGENVALUE = 1e-10
 # In units of the targets' spread. An exact fit would drive the scale to 0.
 _SMALLEST_SCALE = 1e-14
+_FAR = 1e4
 
 
 class _Objective:
@@ -45,6 +46,8 @@ class _Objective:
         deviations = np.abs(y - self._y_centre)
         self._unit = self._median(deviations) or float(self._shares @ deviations) or 1.0
         self._y = (y - self._y_centre) / self._unit
+        # The loss leaves out a constant for each gross outlier, which would drown the rest.
+        self._far_pulls = model.epsilon * np.sign(self._y) * (np.abs(self._y) > _FAR)
         self._alpha = model.alpha * self._unit / total
         self._x_centre, self._scales, self._axes = self._whitening()
 
@@ -73,11 +76,12 @@ class _Objective:
 
     def __call__(self, point: FloatArray) -> tuple[float, FloatArray]:
         coef, (offset, scale) = self._coef(point), point[-2:]
-        residuals = self._y - self._X @ coef - (offset - self._x_centre @ coef)
-        clipped = np.clip(residuals / scale, -self._epsilon, self._epsilon)
+        predicted = self._X @ coef + (offset - self._x_centre @ coef)
+        clipped = np.clip((self._y - predicted) / scale, -self._epsilon, self._epsilon)
         pulls = self._shares * clipped
         for_scale, total_pull = 1 - pulls @ clipped, pulls.sum()
-        loss = scale * for_scale + 2 * pulls @ residuals + self._alpha * coef @ coef
+        terms = (clipped - self._far_pulls) * self._y - clipped * predicted
+        loss = scale * for_scale + 2 * self._shares @ terms + self._alpha * coef @ coef
         for_coef = self._alpha * coef - pulls @ self._X + total_pull * self._x_centre
         for_coef *= 2 * self._scales
         if self._axes is not None:
@@ -140,6 +144,8 @@ class HuberRegressor(LinearRegressor):
     feature_names_in_ : ndarray of shape (n_features,)
         Only if X has column names.
     """
+
+    scale_: float
 
     _rules: ClassVar[params.Rules] = {
         "epsilon": params.real(1.0, ends="[)"),
@@ -206,7 +212,7 @@ class HuberRegressor(LinearRegressor):
             method="L-BFGS-B",
             jac=True,
             bounds=scipy.optimize.Bounds(lower, np.inf),
-            # Gross outliers make up most of the loss, so a small relative gain proves nothing.
+            # Outliers can make up most of the loss, so a small relative gain proves nothing.
             options={"maxiter": self.max_iter, "gtol": self.tol, "ftol": 1e-14, "maxls": 50},
         )
         if not np.isfinite(result.fun):

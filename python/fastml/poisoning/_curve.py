@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 from sklearn.base import is_classifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from fastml._base import params
 from fastml._base.progress import progress
@@ -15,8 +17,8 @@ from fastml._base.random import make_generator
 from fastml._base.targets import check_labels, check_values
 from fastml._base.types import Array, Data, FloatArray, RandomState
 from fastml.poisoning._attack import ESTIMATOR, Poison, check_held_out, fit_poisoned
-from fastml.poisoning._design import as_rows
-from fastml.poisoning._families import family_of, final_step, with_final_step
+from fastml.poisoning._design import Design, as_rows
+from fastml.poisoning._families import family_of, final_step
 from fastml.poisoning._least_squares_victim import LEAST_SQUARES
 from fastml.poisoning._poison_classifier import poison_classifier
 from fastml.poisoning._poison_regression import poison_regression
@@ -124,7 +126,7 @@ def poisoning_curve(
     )
 
     if victim is None:
-        contests = [(_stand_in(model, attack_options), [model]) for model in models]
+        contests = [(_stand_in(model, X, attack_options), [model]) for model in models]
     else:
         contests = [(victim, models)]
     seeds = make_generator(random_state).integers(2**32, size=n_repeats).tolist()
@@ -155,12 +157,12 @@ def _by_name(estimators: Any) -> dict[str, Any]:
     return named
 
 
-def _stand_in(model: Any, options: Mapping[str, Any]) -> Any:
+def _stand_in(model: Any, X: Data, options: Mapping[str, Any]) -> Any:
     needs_gradient = options.get("method", "gradient") in ("gradient", "defence_aware")
     if is_classifier(model) or not needs_gradient or family_of(model, LEAST_SQUARES):
         return model
     # The gradient attack sees this as ridge regression.
-    return with_final_step(model, TRIMRegressor())
+    return make_pipeline(FunctionTransformer(Design(X).encode), TRIMRegressor())
 
 
 def _errors(

@@ -65,8 +65,9 @@ class Design:
     def __init__(self, X: Data) -> None:
         self.X = X
         self._columns = Columns.of(X) if is_frame(X) else None
-        encoded = X if self._columns is None else self._columns.encode(X)
-        codes = dense(encoded, allow_nan=True)
+        # A pipeline may take documents. They can be copied, but have no numbers to move.
+        self.is_text = self._columns is None and X.ndim == 1 and X.dtype.kind in "OUT"
+        codes = self._codes_of(X)
         self._levels = np.zeros(codes.shape[1], dtype=np.intp)
         if self._columns is not None:
             self._levels[:] = self._columns.cardinalities
@@ -80,6 +81,10 @@ class Design:
         self._codes = _filled(codes)
         self.values = self._expand(self._codes)
 
+    def encode(self, X: Data) -> FloatArray:
+        """What ``values`` is for the clean rows, for others of their form."""
+        return self._expand(_filled(self._codes_of(X)))
+
     def domain(self, bounds: Data, keep_valid: bool) -> Domain:
         """Where poison may lie. Categories and booleans always stay valid."""
         low, high = check_bounds(bounds, self._codes, "bounds")
@@ -89,11 +94,14 @@ class Design:
         low = np.where(is_flag, 0.0, np.where(is_time, self._codes.min(axis=0), low))
         high = np.where(is_flag, 1.0, np.where(is_time, self._codes.max(axis=0), high))
         groups = tuple(Group(np.arange(span.start, span.stop)) for _, span in self._categories())
-        box = Domain(*(np.repeat(part, self._sizes) for part in (low, high, is_flag)), groups)  # type: ignore[call-arg]
+        low, high, is_flag = (np.repeat(part, self._sizes) for part in (low, high, is_flag))
+        box = Domain(low, high, is_flag, groups)
         return valid_domain(box, self.values) if keep_valid else box
 
     def restore(self, values: FloatArray) -> Data:
         """Valid rows of numbers, in the form of X."""
+        if self.is_text:
+            raise ValueError("X holds documents, which take no bounds and can only be flipped.")
         if self._columns is None:
             return type(self.X)(values) if scipy.sparse.issparse(self.X) else values
         codes = values[:, self._starts]
@@ -120,6 +128,11 @@ class Design:
             flags = self._starts[np.equal(self._columns.kinds, "boolean")]
             rows[1 + flags, flags] = 1 - base[flags]
         return rows
+
+    def _codes_of(self, X: Data) -> FloatArray:
+        if self.is_text:
+            return np.zeros((len(X), 1))
+        return dense(X if self._columns is None else self._columns.encode(X), allow_nan=True)
 
     def _categories(self) -> list[tuple[int, slice]]:
         return [
@@ -168,6 +181,8 @@ class Features:
     def linearise(self) -> bool:
         """Prepare ``of_values`` and ``pull_back``; False if the steps are not affine."""
         design = self._design
+        if design.is_text:
+            return False
         if not self._steps and self.clean.shape == design.values.shape:
             return True
         probes = design.probes()

@@ -23,11 +23,3 @@ def family_of(estimator: Any, names: Collection[str]) -> str | None:
         if kind.__name__ in names and kind.__module__.partition(".")[0] in ("fastml", "sklearn"):
             return kind.__name__
     return None
-
-
-def with_final_step(estimator: Any, model: Any) -> Any:
-    """The same steps, if any, before another model."""
-    if not isinstance(estimator, Pipeline):
-        return model
-    name, last = estimator.steps[-1]
-    return Pipeline([*estimator.steps[:-1], (name, with_final_step(last, model))])

@@ -24,6 +24,8 @@ _MAX_DESCENT_ROUNDS = 10_000
 class Curvature:
     """The factorised Hessian of a fit, ``xx + l2 * I``, on the columns that are free to move."""
 
+    _upper: FloatArray
+
     def __init__(self, xx: FloatArray, l2: float, free: IntArray) -> None:
         self._size, self._free = len(xx), free
         hessian = xx[free][:, free] if len(free) < len(xx) else xx.copy()

@@ -64,4 +64,5 @@ class Profile:
             return rows.xx.diagonal() + rows.weight * (rows.x_mean - low) ** 2
 
         # The margin keeps rounding from deciding a tie.
-        return (low == high) & (departures(suspects) > (1 + 1e-6) * departures(trusted))
+        is_outvoted: BoolArray = departures(suspects) > (1 + 1e-6) * departures(trusted)
+        return is_outvoted & np.equal(low, high)

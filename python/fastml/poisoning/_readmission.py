@@ -147,7 +147,7 @@ class Readmission:
         voters = (n_levels <= _MAX_RARE_LEVELS) & self._typical
         plausible = _PLAUSIBLE_EFFECT * np.ptp(fit.line.coef * self._profile.ranges) + cut
         elected = overruled = fit.mask & False
-        for column in np.flatnonzero(outvoted):
+        for column in np.flatnonzero(outvoted).tolist():
             members = (self._rows.per_row(partial(_less, column, usual[column])) != 0) & voters
             if not (n_members := int(members.sum())):
                 continue
