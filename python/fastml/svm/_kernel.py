@@ -39,25 +39,22 @@ class Kernel:
 
     def values(self, X: Matrix, Y: Matrix) -> FloatArray:
         """The float64 matrix of k(x, y), for checked rows."""
-        values: FloatArray = self.formula.matrix(X, Y)
-        return values
+        return self.formula.matrix(X, Y)
 
     def gradient(self, X: FloatArray, Y: FloatArray, weights: FloatArray) -> FloatArray:
         """Row i is the gradient of ``sum_j weights[i, j] k(x, Y[j])`` at ``x = X[i]``."""
-        gradient: FloatArray
         if self.name == "rbf":
             slopes = 2 * self.gamma * weights * self.values(X, Y)
             # Differences from a row keep their precision far from the origin.
             origin = Y[0].astype(np.float64)
-            gradient = slopes @ (Y - origin) - slopes.sum(axis=1, keepdims=True) * (X - origin)
-            return gradient
+            totals = slopes.sum(axis=1, keepdims=True)
+            return np.asarray(slopes @ (Y - origin) - totals * (X - origin))
         if self.name == "poly":
             lowered = Formula("dot", "power", self.gamma, self.coef0, max(self.degree - 1, 0))
             weights = self.gamma * self.degree * weights * lowered.matrix(X, Y)
         elif self.name == "sigmoid":
             weights = self.gamma * weights * (1 - self.values(X, Y) ** 2)
-        gradient = weights @ Y
-        return gradient
+        return np.asarray(weights @ Y)
 
     def allows_single_precision(self, X: Matrix, coefficient: float, error: float) -> bool:
         """Whether float32 products of X keep ``coefficient * k(x, y)`` within ``error``."""
