@@ -36,6 +36,14 @@ struct Transposed {
 };
 
 template <class T>
+[[gnu::always_inline]] inline void prefetch(MatrixView<const T> x, Range rows) {
+  constexpr Index kPerLine = kCacheLine / sizeof(T);
+  for (Index i = rows.begin; i < rows.end; ++i) {
+    for (Index j = 0; j < x.cols; j += kPerLine) __builtin_prefetch(x.row(i) + j, 0, 2);
+  }
+}
+
+template <class T>
 PartSums sum_part(MatrixView<const T> x, Range part, const RowPass& pass,
                   const Transposed& by_column, const RowRule& rule) {
   const auto& tile = simd::routines<simd::TileTable, double>();
@@ -56,13 +64,17 @@ PartSums sum_part(MatrixView<const T> x, Range part, const RowPass& pass,
       pack(x.row(first + i), pass.centre.data(), 1, x.cols, row, simd::kSlabWidth);
       for (Index j = 0; pass.square && j < x.cols; ++j) row[j] *= row[j];
     }
-    if (n_scores == 1) {
-      for (Index i = 0; i < count; ++i) {
+    const Index group = n_scores == 1 ? 1 : simd::kTileRows;
+    for (Index i = 0; i < count; i += group) {
+      // The next block arrives from memory while this one is scored.
+      prefetch(x, {first + count + i, std::min(x.rows, first + count + i + group)});
+      if (n_scores == 1) {
         scores[i] = dot(&block[i * width], by_column.values.data(), width);
+      } else {
+        tile.dot({std::min(group, count - i), score_stride, x.cols + 1, &block[i * width], width, 1,
+                  by_column.values.data(), tile.panel_width, score_stride,
+                  &scores[i * score_stride], score_stride});
       }
-    } else {
-      tile.dot({count, score_stride, x.cols + 1, block.data(), width, 1, by_column.values.data(),
-                tile.panel_width, score_stride, scores.data(), score_stride});
     }
     sums.loss += rule.apply({first, first + count}, {scores.data(), count, n_scores, score_stride});
     tile.dot({n_scores, width, count, scores.data(), 1, score_stride, block.data(),

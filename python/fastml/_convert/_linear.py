@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -13,21 +12,12 @@ import sklearn.svm
 from fastml import linear_model
 from fastml._base.estimator import Estimator
 from fastml._convert import from_sklearn
+from fastml._convert._state import with_same_state
 from fastml.svm import LinearSVC
 
 
-def _with_same_state(kind: type[Estimator], model: Any) -> Estimator:
-    known = inspect.signature(kind).parameters
-    options = {name: value for name, value in model.get_params(deep=False).items() if name in known}
-    ours = kind(**copy.deepcopy(options))
-    for name, value in vars(model).items():
-        if name.endswith("_") and not name.startswith("_"):
-            setattr(ours, name, copy.deepcopy(value))
-    return ours
-
-
 def _ridge_classifier(model: Any) -> Estimator:
-    ours = _with_same_state(linear_model.RidgeClassifier, model)
+    ours = with_same_state(linear_model.RidgeClassifier, model)
     ours.classes_ = model.classes_.copy()
     # Nothing public records a multilabel fit but the shape of the predictions.
     blank = copy.copy(model)
@@ -37,7 +27,7 @@ def _ridge_classifier(model: Any) -> Estimator:
 
 
 def _ransac(model: Any) -> Estimator:
-    ours = _with_same_state(linear_model.RANSACRegressor, model)
+    ours = with_same_state(linear_model.RANSACRegressor, model)
     ours.estimator_ = from_sklearn(model.estimator_)
     if model.estimator is not None:
         ours.estimator = type(ours.estimator_)(**ours.estimator_.get_params(deep=False))
@@ -46,11 +36,11 @@ def _ransac(model: Any) -> Estimator:
 
 CONVERTERS: dict[type, Callable[[Any], Estimator]] = {
     **{
-        getattr(sklearn.linear_model, name): functools.partial(_with_same_state, kind)
+        getattr(sklearn.linear_model, name): functools.partial(with_same_state, kind)
         for name in linear_model.__all__
         if isinstance(kind := getattr(linear_model, name), type)
     },
     sklearn.linear_model.RidgeClassifier: _ridge_classifier,
     sklearn.linear_model.RANSACRegressor: _ransac,
-    sklearn.svm.LinearSVC: functools.partial(_with_same_state, LinearSVC),
+    sklearn.svm.LinearSVC: functools.partial(with_same_state, LinearSVC),
 }

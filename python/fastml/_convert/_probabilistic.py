@@ -1,34 +1,24 @@
 """scikit-learn's Gaussian naive Bayes and linear discriminant analysis."""
 
-import copy
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import sklearn.discriminant_analysis
 import sklearn.naive_bayes
 
 from fastml._base.estimator import Estimator
+from fastml._convert._state import with_same_state
 from fastml.discriminant_analysis._lda import Discriminants, LinearDiscriminantAnalysis
 from fastml.naive_bayes import GaussianNB
 
-_Model = TypeVar("_Model", bound=Estimator)
-
-
-def _with_same_state(kind: type[_Model], model: Any) -> _Model:
-    ours = kind(**model.get_params(deep=False))
-    for name, value in vars(model).items():
-        if name.endswith("_") and not name.startswith("_"):
-            setattr(ours, name, copy.deepcopy(value))
-    return ours
-
 
 def _gaussian_naive_bayes(model: Any) -> GaussianNB:
-    return _with_same_state(GaussianNB, model)
+    return with_same_state(GaussianNB, model)
 
 
 def _discriminant_analysis(model: Any) -> LinearDiscriminantAnalysis:
-    ours = _with_same_state(LinearDiscriminantAnalysis, model)
+    ours = with_same_state(LinearDiscriminantAnalysis, model)
     weights, offsets = model.coef_.astype(np.float64), model.intercept_.astype(np.float64)
     if len(model.classes_) == 2:
         weights, offsets = np.vstack([-weights, weights]) / 2, np.hstack([-offsets, offsets]) / 2

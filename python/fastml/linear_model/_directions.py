@@ -15,7 +15,8 @@ _ROW_COST = 1000
 _DENSE_ENTRY_COST = 25
 _SPARSE_ENTRY_COST = 150
 _EXTRA_SCORE_SHARE = 0.4
-_FACTORISATION_COST = 1.0
+_FACTORISATION_COST = 1.5
+_MATRIX_ENTRY_COST = 800
 # The Hessian is formed if that costs at most this many passes over the rows.
 _PASSES_PER_STEP = 12
 _PASSES_PER_SPARSE_STEP = 40
@@ -40,6 +41,10 @@ def _pass_cost(extent: Extent) -> float:
 
 def _products_cost(extent: Extent) -> float:
     return _CALL_COST / 2 + extent.n_rows * (extent.width**2 + _ROW_COST)
+
+
+def _factorisation_cost(size: int) -> float:
+    return size**2 * (_FACTORISATION_COST * size + _MATRIX_ENTRY_COST)
 
 
 def _fits_memory(extent: Extent, n_entries: int) -> bool:
@@ -122,7 +127,7 @@ class Iterated:
         extent = fit.extent
         # Float32 and thinning make a block about a quarter as dear as an exact one.
         cost = _products_cost(extent) / 4 + extent.n_rows * _ROW_COST
-        cost += _CALL_COST + _FACTORISATION_COST * extent.width**3
+        cost += _CALL_COST + _factorisation_cost(extent.width)
         fits = _fits_memory(extent, extent.width**2)
         self._steps_per_block = cost / _pass_cost(extent) if fits else np.inf
         self._can_split = _fits_memory(extent, extent.n_scores * extent.width**2)
@@ -188,17 +193,19 @@ class Descended:
         return point.reshape(coef.shape) - coef
 
 
-def choose_direction(fit: DataFit, penalty: Penalty) -> Factorised | Iterated | Descended:
+def choose_direction(
+    fit: DataFit, penalty: Penalty, smooth: bool
+) -> Factorised | Iterated | Descended:
     """The way that should be fastest for a problem of this size."""
     extent = fit.extent
     size, n_pairs = (
         extent.n_scores * extent.width,
         max(extent.n_scores * (extent.n_scores - 1) // 2, 1),
     )
-    cost = n_pairs * _products_cost(extent) + _FACTORISATION_COST * size**3
+    cost = n_pairs * _products_cost(extent) + _factorisation_cost(size)
     passes = cost / _pass_cost(extent) if _fits_memory(extent, size**2) else np.inf
     if penalty.l1.any():
         return Descended(fit, penalty, passes <= _PASSES_PER_SPARSE_STEP * extent.n_scores)
     if passes > _PASSES_PER_STEP:
         return Iterated(fit, penalty)
-    return Factorised(fit, penalty, lifetime=2 if passes > _PASSES_FOR_REUSE else 1)
+    return Factorised(fit, penalty, lifetime=2 if smooth and passes > _PASSES_FOR_REUSE else 1)

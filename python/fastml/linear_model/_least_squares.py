@@ -14,7 +14,7 @@ from fastml._base.estimator import fit_method
 from fastml._base.types import Array, Data, FloatArray, Matrix
 from fastml.linear_model._base import LinearRegressor
 from fastml.linear_model._regression import Regression, check_regression, set_line
-from fastml.linear_model._triangle import Triangle, factorise, solve_least_norm
+from fastml.linear_model._triangle import Triangle, factorise, norms, solve_least_norm
 
 # Sparse rows are factorised only if that costs about as much as iterating on them.
 _PRODUCTS_PER_ENTRY = 100
@@ -132,17 +132,17 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
                 coef[:] = [scipy.optimize.nnls(R, target)[0] for target in targets.T]
         else:
             solution = solve_least_norm(triangle)
-            coef, self.rank_ = solution.coef, solution.rank
+            coef, self.rank_ = solution.coef, len(solution.core)
             self.singular_ = np.zeros(min(triangle.n_rows, triangle.n_features), dtype)
-            values = np.linalg.svd(R, compute_uv=False)[: len(self.singular_)]
+            values = np.linalg.svd(solution.core, compute_uv=False)[: len(self.singular_)]
             self.singular_[: len(values)] = values
 
-            freedom = triangle.n_rows - solution.rank - self.fit_intercept
+            freedom = triangle.n_rows - self.rank_ - self.fit_intercept
             noise = solution.residual_norms / (np.sqrt(freedom) if freedom > 0 else np.nan)
             at_origin = np.hypot.reduce(triangle.means[0] @ solution.spread)
             at_origin = np.hypot(at_origin, self.fit_intercept / np.sqrt(triangle.weight))
             each = 0 if vector_target else slice(None)
-            self.coef_stderr_ = np.outer(noise, np.hypot.reduce(solution.spread, axis=1))[each]
+            self.coef_stderr_ = np.outer(noise, norms(solution.spread, axis=1))[each]
             self.intercept_stderr_, self.residual_std_ = (noise * at_origin)[each], noise[each]
         set_line(
             self,

@@ -46,13 +46,15 @@ def minimise(
     tol: float,
     max_iter: int,
     verbose: int = 0,
+    smooth: bool = True,
 ) -> Solution:
     """Minimise loss plus penalty, whose strengths are arrays shaped like ``start``.
 
     It stops when a step gains less than ``tol / 100`` of the objective, which does not depend on
-    the scale of the columns, and no slope of the mean objective exceeds ``tol``.
+    the scale of the columns, and no slope of the mean objective exceeds ``tol``. A loss that is
+    not ``smooth`` has a Hessian that jumps, so that an old one is of no use.
     """
-    direction, weight = choose_direction(fit, penalty), fit.extent.weight
+    direction, weight = choose_direction(fit, penalty, smooth), fit.extent.weight
     has_l1 = penalty.l1.any()
     coef, accuracy = np.array(start, dtype=np.float64, order="C"), _ACCURACY_RANGE[1]
     loss, gradient = fit.evaluate(coef)

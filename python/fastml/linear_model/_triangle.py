@@ -123,7 +123,8 @@ class LeastNorm:
     """The least-squares solution of least norm."""
 
     coef: FloatArray  # (targets, features)
-    rank: int
+    # As wide as the rank, and with the singular values of X that count.
+    core: FloatArray
     # The coefficients' covariance is the residual variance times ``spread @ spread.T``.
     spread: FloatArray
     residual_norms: FloatArray
@@ -136,34 +137,45 @@ def solve_least_norm(triangle: Triangle) -> LeastNorm:
     """
     width = triangle.n_features
     R, targets = triangle.factor[:, :width], triangle.factor[:, width:]
-    scales = np.hypot(np.hypot.reduce(R, axis=0), np.sqrt(triangle.weight) * triangle.means[0])
+    scales = np.hypot(norms(R, axis=0), np.sqrt(triangle.weight) * triangle.means[0])
     scales[scales == 0] = 1
     arithmetic = 2 * np.finfo(float).eps * (np.sqrt(width) + np.sqrt(triangle.n_rows))
     noise = max(triangle.rounding / 2, arithmetic)
 
-    if len(R) >= width:
-        inverse, singular = lapack.dtrtri(R[:width] / scales)
-        # The inverse's Frobenius norm bounds the smallest singular value from below.
-        if not singular and np.hypot.reduce(inverse, axis=None) * noise < 1:
-            coef = scipy.linalg.solve_triangular(R[:width], targets[:width], check_finite=False)
-            residuals = np.hypot.reduce(targets[width:], axis=0)
-            return LeastNorm(coef.T, width, inverse / scales[:, None], residuals)
+    if len(R) >= width and (inverse := _safe_inverse(R[:width] / scales, noise)) is not None:
+        coef = scipy.linalg.solve_triangular(R[:width], targets[:width], check_finite=False)
+        residuals = norms(targets[width:], axis=0)
+        return LeastNorm(coef.T, R[:width], inverse / scales[:, None], residuals)
 
-    scaled = R / scales
-    if 0 < len(R) < width:
-        # A square factor has the same left singular vectors and values.
-        scaled = _qr(scaled.T).T
-    U, values, _ = np.linalg.svd(scaled, full_matrices=False)
-    rank = int(np.count_nonzero(values > noise))
-    U = U[:, :rank]
+    # A wide matrix has the left singular vectors and values of a square factor.
+    square = _qr((R / scales).T).T if 0 < len(R) < width else R / scales
+    if 0 < len(R) < width and _safe_inverse(square.T, noise) is not None:
+        U = np.eye(len(R))
+    else:
+        U, values, _ = np.linalg.svd(square, full_matrices=False)
+        U = U[:, values > noise]
     # The solution lies in the row space of the unscaled matrix. QR finds a basis of that
     # accurately if the largest rows come first. Constant columns stay out, and get exact zeros.
     varying = np.flatnonzero(np.any(R, axis=0))
     order = varying[np.argsort(-scales[varying], kind="stable")]
-    spread = np.zeros((width, rank))
-    if rank:
+    spread, upper = np.zeros((width, U.shape[1])), np.zeros((0, 0))
+    if U.size:
         basis, upper = scipy.linalg.qr((U.T @ R[:, order]).T, mode="economic", overwrite_a=True)
         spread[order] = blas.dtrsm(1.0, upper, basis, side=1, trans_a=1, overwrite_b=True)
     explained = U.T @ targets
-    residuals = np.hypot.reduce(targets - U @ explained, axis=0)
-    return LeastNorm((spread @ explained).T, rank, spread, residuals)
+    return LeastNorm((spread @ explained).T, upper, spread, norms(targets - U @ explained, axis=0))
+
+
+def _safe_inverse(upper: FloatArray, noise: float) -> FloatArray | None:
+    """The inverse of a triangle, if its norm proves that no singular value is down to ``noise``."""
+    inverse, singular = lapack.dtrtri(upper)
+    is_safe = not singular and np.einsum("ij,ij", inverse, inverse) < noise**-2
+    return inverse if is_safe else None
+
+
+def norms(matrix: FloatArray, axis: int) -> FloatArray:
+    """Euclidean norms that neither overflow nor underflow."""
+    sizes = np.abs(matrix)
+    largest = sizes.max(axis=axis, keepdims=True, initial=np.finfo(float).tiny)
+    sizes /= largest
+    return np.asarray(np.sqrt(np.square(sizes, out=sizes).sum(axis=axis)) * largest.squeeze(axis))

@@ -189,6 +189,7 @@ class LinearSVC(LinearClassifier, SparseCoefMixin):
             start,
             tol=self.tol,
             max_iter=self.max_iter,
+            smooth=False,
         )
 
     def _minimise_hinge(self, X: Matrix, labels: IntArray, weights: FloatArray) -> Solution:
