@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import scipy.sparse
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
@@ -27,7 +28,8 @@ def count_rows(X: Data) -> int:
 
 def take_rows(X: Data, rows: IntArray) -> Data:
     """These rows, in the kind of container that X is."""
-    return _safe_indexing(indexable(X)[0], rows)
+    is_csc = scipy.sparse.issparse(X) and X.format == "csc"
+    return _safe_indexing(X if is_csc else indexable(X)[0], rows)
 
 
 def map_refits(
