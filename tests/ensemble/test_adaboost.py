@@ -55,7 +55,7 @@ def test_the_same_model_as_scikit_learn(n_classes, member):
     np.testing.assert_allclose(ours.estimator_weights_, theirs.estimator_weights_, atol=1e-9)
     np.testing.assert_allclose(ours.estimator_errors_, theirs.estimator_errors_)
     np.testing.assert_equal(ours.predict(X), theirs.predict(X))
-    np.testing.assert_equal(ours[3].predict(X), theirs[3].predict(X))
+    np.testing.assert_equal(ours[-1].predict(X), theirs[-1].predict(X))
     assert list(ours.staged_score(X, y)) == list(theirs.staged_score(X, y))
     for name in ("decision_function", "predict_proba", "predict_log_proba"):
         np.testing.assert_allclose(getattr(ours, name)(X), getattr(theirs, name)(X), atol=1e-9)

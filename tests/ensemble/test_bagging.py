@@ -193,3 +193,14 @@ def test_voting_is_scikit_learns():
     assert fastml.ensemble.VotingRegressor is sklearn.ensemble.VotingRegressor
     voters = [("bag", BaggingClassifier(random_state=0)), ("tree", DecisionTreeClassifier())]
     assert fastml.ensemble.VotingClassifier(voters, voting="soft").fit(X, Y).score(X, Y) == 1
+
+
+@pytest.mark.parametrize("form", ["csr", "csc"])
+def test_other_members_get_the_users_sparse_format(form):
+    class Recording(KNeighborsRegressor):
+        def fit(self, X, y):
+            self.format_ = X.format
+            return super().fit(X, y)
+
+    rows = scipy.sparse.csr_array(X).asformat(form)
+    assert BaggingRegressor(Recording(), 1, max_features=3).fit(rows, Y)[0].format_ == form

@@ -20,9 +20,10 @@ def _convert_committee(kind: type, model: Any) -> Any:
         if name.endswith("_") and name not in ("estimator_", "estimators_"):
             setattr(ours, name, copy.deepcopy(value))
     ours.estimators_ = members
-    ours.estimator_ = clone(members[0]).set_params(
-        **{k: v for k, v in model.estimator_.get_params().items() if k == "random_state"}
-    )
+    ours.estimator_ = clone(members[0])
+    if hasattr(model.estimator_, "random_state"):
+        # The member has a seed of its own.
+        ours.estimator_.random_state = model.estimator_.random_state
     ours.estimator = None if model.estimator is None else clone(ours.estimator_)
     ours._columns = None
     return ours

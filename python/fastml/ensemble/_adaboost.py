@@ -69,7 +69,7 @@ class AdaBoost(Committee):
         self.estimator_errors_ = np.ones(self.n_estimators)
         floor = _LEAST_WEIGHT * (weights > 0)
         chance_odds = task.chance_error / (1 - task.chance_error)
-        seeds = make_generator(self.random_state).integers(2**32, size=self.n_estimators)
+        seeds = make_generator(self.random_state).integers(2**32, size=int(self.n_estimators))
         for at, seed in enumerate(seeds.tolist()):
             weights = np.maximum(weights, floor)
             member, losses = task.fit_member(weights, seed)

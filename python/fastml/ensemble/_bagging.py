@@ -164,7 +164,8 @@ class Bagging(Committee):
             )
             return self
         # A warm start draws the seeds of the members that it keeps too, and ends as one fit would.
-        seeds = make_generator(self.random_state).integers(2**32, size=self.n_estimators)[n_kept:]
+        seeds = make_generator(self.random_state).integers(2**32, size=int(self.n_estimators))
+        seeds = seeds[n_kept:]
         draws = Draws.of(self, seeds, X.shape[0], weights)
         self._add_members(X, y, draws, metadata)
         if self.oob_score:
@@ -273,8 +274,8 @@ class Bagging(Committee):
                 sums[rows] += self._member_values(member, left_out, {})
         if not voters.all():
             warnings.warn(
-                "Some inputs do not have OOB scores, because every member drew them. "
-                "Raise n_estimators.",
+                "Some inputs do not have OOB scores. This probably means too few estimators were "
+                "used to compute any reliable oob estimates.",
                 stacklevel=4,
             )
         totals = self._trees().sums(X, np.array(in_bag)) if self._has_trees else sums

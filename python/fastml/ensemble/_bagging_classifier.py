@@ -106,7 +106,7 @@ class BaggingClassifier(ClassifierMixin, Bagging):
         return wide
 
     def _record_out_of_bag(self, y: Array, values: FloatArray) -> None:
-        self.oob_decision_function_ = np.where(values.any(axis=1)[:, None], values, np.nan)
+        self.oob_decision_function_ = np.where(values.any(axis=1, keepdims=True), values, np.nan)
         self.oob_score_ = float(np.mean(values.argmax(axis=1) == y))
 
     def _views(self, X: Data) -> Iterator[tuple[Any, Data]]:
@@ -171,7 +171,7 @@ class BaggingClassifier(ClassifierMixin, Bagging):
         mean: FloatArray = total - np.log(len(self.estimators_))
         return mean
 
-    @available_if(_members_decide)  # type: ignore[untyped-decorator]
+    @available_if(_members_decide)
     def decision_function(self, X: Data, **params: Any) -> FloatArray:
         """The mean of the members' ``decision_function``.
 

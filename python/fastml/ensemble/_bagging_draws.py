@@ -34,8 +34,8 @@ class Draws:
                 source = "number of samples" if weights is None else "total sum of sample weights"
                 warnings.warn(
                     f"Using the fractional value max_samples={bag.max_samples} when the {source} "
-                    f"is {total} results in a low number ({size}) of bootstrap samples. Give "
-                    "max_samples as an integer.",
+                    f"is {total} results in a low number ({size}) of bootstrap samples. We "
+                    "recommend passing `max_samples` as an integer instead.",
                     stacklevel=4,
                 )
         if size >= 2**31:
