@@ -16,12 +16,14 @@ CellReader cell_reader(MatrixView<const T> matrix) {
 }
 
 template <class T>
+double cell_of(SparseRow<T> row, Index column) {
+  const Index at = std::lower_bound(row.columns, row.columns + row.size, column) - row.columns;
+  return at < row.size && row.columns[at] == column ? row.values[at] : 0;
+}
+
+template <class T>
 CellReader cell_reader(CsrView<T> matrix) {
-  return [matrix](Index i, Index column) -> double {
-    const SparseRow<T> row = matrix.row(i);
-    const Index at = std::lower_bound(row.columns, row.columns + row.size, column) - row.columns;
-    return at < row.size && row.columns[at] == column ? row.values[at] : 0;
-  };
+  return [matrix](Index row, Index column) { return cell_of(matrix.row(row), column); };
 }
 
 }  // namespace fastml::tree

@@ -28,24 +28,23 @@ Outcome ColumnSearch::search(const NodeView& node, Index index, std::uint64_t ra
   const Column& column = node.sample->columns[index];
   Contest contest{rules.min_leaf_rows, node.min_weight, node.bounds,
                   rules.monotonic.empty() ? 0 : rules.monotonic[index], bar};
-  const bool shortcuts = rules.strategy == Strategy::automatic && !rules.random_thresholds;
+  const bool automatic = rules.strategy == Strategy::automatic;
   Outcome outcome = Outcome::searched;
   std::optional<double> threshold;
   double merit = 0;
-  if (column.storage == Storage::flag && shortcuts) {
-    outcome = search_flag(node, column, contest);
-  } else if (column.storage == Storage::sparse && shortcuts) {
-    outcome = search_sparse(node, column, contest);
-  } else if (column.categorical) {
+  if (column.categorical) {
     outcome = search_categories(node, column, RandomStream(node.seed, index), contest, best, merit);
+  } else if (rules.random_thresholds) {
+    threshold = search_at_random(node, column, RandomStream(node.seed, index), contest);
+    if (!threshold) return Outcome::constant;
+  } else if (column.storage == Storage::flag && automatic) {
+    outcome = search_flag(node, column, contest);
+  } else if (column.storage == Storage::sparse && automatic) {
+    outcome = search_sparse(node, column, contest);
   } else {
     const auto [codes, range] = gather(node, column);
     if (range.low == range.high) return Outcome::constant;
-    if (rules.random_thresholds) {
-      threshold = search_at_random(node, column, range, RandomStream(node.seed, index), contest);
-    } else {
-      search_codes(node, codes, range, range.high == column.missing, contest);
-    }
+    search_codes(node, codes, range, range.high == column.missing, contest);
   }
   if (contest.found) {
     best.column = index;
@@ -196,38 +195,61 @@ Outcome ColumnSearch::search_sparse(const NodeView& node, const Column& column, 
   return Outcome::searched;
 }
 
-// Tries one threshold, uniform between the node's extremes, and returns it. Missing values go to a
-// random side. The node's codes must be in codes_.
-double ColumnSearch::search_at_random(const NodeView& node, const Column& column, CodeRange range,
-                                      RandomStream random, Contest& contest) {
+// Tries one threshold, uniform between the node's extremes, and returns it; nothing if the column
+// is constant. Missing values go to a random side.
+std::optional<double> ColumnSearch::search_at_random(const NodeView& node, const Column& column,
+                                                     RandomStream random, Contest& contest) {
+  // keys_ lists all rows but the zeros of a sparse column.
   const Index count = std::ssize(node.rows);
-  Code* codes = codes_.data();
-  // A sparse column's zeros need no look-up.
-  const auto value = [&](Index i) {
-    const bool zero = column.storage == Storage::sparse && codes[i] == column.common;
-    return zero ? 0.0 : node.sample->value(node.rows[i], column);
-  };
-  Index lowest = 0, highest = -1;
-  for (Index i = 0; i < count; ++i) {
-    if (codes[i] == range.low) lowest = i;
-    if (codes[i] != column.missing && (highest < 0 || codes[i] > codes[highest])) highest = i;
+  Index listed = count;
+  if (column.storage == Storage::sparse) {
+    listed = collect_stored(node, column);
+  } else {
+    const Code* codes = gather(node, column).first;
+    keys_.ensure(count + 1);
+    for (Index i = 0; i < count; ++i) keys_[i] = make_key(codes[i], i);
   }
+  Key* keys = keys_.data();
+  const bool has_zeros = listed < count;
+  if (has_zeros) keys[listed] = make_key(column.common, count);
+  const std::span<const Key> all(keys, listed + has_zeros);
+  const auto value = [&](Key key) {
+    return position_of(key) == count ? 0 : node.sample->value(node.rows[position_of(key)], column);
+  };
+
+  const Key first_missing = make_key(column.missing, 0);
+  Key lowest = kLastKey, highest = 0, last = 0;
+  for (const Key key : all) {
+    lowest = std::min(lowest, key);
+    highest = std::max(highest, key & -Key{key < first_missing});
+    last = std::max(last, key);
+  }
+  if (code_of(lowest) == code_of(last)) return {};
   const double low = value(lowest), high = value(highest), share = random.uniform();
   double threshold = low * (1 - share) + high * share;
   if (!(low <= threshold && threshold < high)) threshold = low;
-  const bool missing_left = low < high && range.high == column.missing && random.bits() & 1;
+  const bool missing_left = low < high && last >= first_missing && random.bits() & 1;
 
   // Each look-up settles all codes on one side of it, so few are needed.
-  Code last_left = range.low, first_right = codes[highest];
-  for (Index i = 0; i < count; ++i) {
-    if (last_left < codes[i] && codes[i] < first_right) {
-      (value(i) <= threshold ? last_left : first_right) = codes[i];
+  Code last_left = code_of(lowest), first_right = code_of(highest);
+  for (const Key key : all) {
+    if (low < high && code_of(key) - last_left - 1 < first_right - last_left - 1) {
+      (value(key) <= threshold ? last_left : first_right) = code_of(key);
     }
   }
-  for (Index i = 0; i < count; ++i) {
-    codes[i] = codes[i] == column.missing ? !missing_left : codes[i] > last_left;
+
+  // The sweep takes the side without the zeros, as if it had one code.
+  const bool take_right = has_zeros && column.common <= last_left;
+  Index taken = 0;
+  for (Index i = 0; i < listed; ++i) {
+    const Key key = keys[i];
+    keys[taken] = make_key(0, position_of(key));
+    taken += ((code_of(key) <= last_left) | (missing_left & (key >= first_missing))) != take_right;
   }
-  search_codes(node, codes, {0, 1}, false, contest);
+  keys[taken] = kLastKey;
+  const std::span<const Key> side(keys, taken);
+  node.criterion->sweep_rows(side.first(taken - 1), side.last(1), {.mirror = take_right}, contest,
+                             scratch_);
   contest.best.code = last_left;
   contest.best.missing_left = missing_left;
   return low < high ? threshold : kInfinity;

@@ -77,8 +77,8 @@ class ColumnSearch {
   Outcome search_sparse(const NodeView& node, const Column& column, Contest& contest);
   Outcome search_categories(const NodeView& node, const Column& column, RandomStream random,
                             Contest& contest, Split& best, double& merit);
-  double search_at_random(const NodeView& node, const Column& column, CodeRange range,
-                          RandomStream random, Contest& contest);
+  std::optional<double> search_at_random(const NodeView& node, const Column& column,
+                                         RandomStream random, Contest& contest);
   void search_codes(const NodeView& node, const Code* codes, CodeRange range, bool has_missing,
                     Contest& contest);
   Key* sort_codes(const Code* codes, Index count, CodeRange range, Strategy strategy);
@@ -87,7 +87,6 @@ class ColumnSearch {
   const Routines& routines_ = simd::routines<Routines>();
   Buffer<Code> codes_, ranks_;
   Buffer<Key> keys_, spare_keys_;
-  Buffer<double> values_;
   std::array<FlagWords, 4> flag_words_;
   SweepScratch scratch_;
   CategoryGroups groups_;

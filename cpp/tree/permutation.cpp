@@ -32,7 +32,7 @@ void permutation_importances(std::span<const TreeView> trees, const CellReader& 
     std::fill_n(out.row(t), out.cols, 0.0);
     std::vector<Index> unseen;
     for (Index row = 0; row < rows; ++row) {
-      if (!(in_bag(t, row / 8) >> row % 8 & 1)) unseen.push_back(row);
+      if (!has_bit(in_bag.row(t), row)) unseen.push_back(row);
     }
     const Index count = std::ssize(unseen);
     // Each column's permutation is one shuffle of the rows, rotated by an offset of its own.

@@ -5,6 +5,7 @@
 
 #include "base/errors.hpp"
 #include "base/parallel.hpp"
+#include "tree/sparse_walk.hpp"
 
 namespace fastml::tree {
 namespace {
@@ -18,7 +19,9 @@ constexpr int kMaxRoundsPerCheck = 4;
 // memory once per block.
 constexpr Index kBlockBytes = 1 << 19;
 constexpr Index kMaxBlock = 4096;
-constexpr Index kMinDenseBlock = 64;
+constexpr Index kMinBlock = 64;
+// Sparse rows with a value in at least one of this many cells are made dense, a block at a time.
+constexpr Index kDenseEvery = 16;
 constexpr double kOperationsPerWalk = 40;
 // Working out a block's keys in advance pays if a row has at most this many cells for each tree.
 constexpr Index kKeysPerWalk = 16;
@@ -87,6 +90,30 @@ class DenseBlock {
   std::vector<T> cells_;
   CsrView<T> loaded_;
 };
+
+template <class T, class Consume>
+void for_each_sparse_tile(std::span<const TreeView> trees, CsrView<T> rows,
+                          MatrixView<const std::uint8_t> skipped, int threads,
+                          const Consume& consume) {
+  constexpr Index kRows = SparseWalk<T>::kRows;
+  PerWorker<SparseWalk<T>> walks(threads);
+  parallel_blocks(rows.rows, kRows, threads, [&](Range range, int worker) {
+    walks[worker].load(rows.row_range(range));
+    Index tile[kRows];
+    std::iota(tile, tile + kRows, range.begin);
+    for (Index t = 0; t < std::ssize(trees); ++t) {
+      if (t % kRows == kRows - 1) check_cancelled();
+      std::int32_t leaves[kRows];
+      std::uint64_t walking = 0;
+      for (Index i = 0; i < range.size(); ++i) {
+        leaves[i] = kSkipped;
+        walking |= std::uint64_t{skipped.rows == 0 || !has_bit(skipped.row(t), tile[i])} << i;
+      }
+      walks[worker].find_leaves(trees[t], walking, leaves);
+      consume(t, std::span<const Index>(tile, range.size()), leaves);
+    }
+  });
+}
 
 }  // namespace
 
@@ -212,7 +239,7 @@ void Predictor::walk_tile(const Node<Word>* nodes, const Block<T>& block, Range 
       walks.row_starts[count] = static_cast<std::uint32_t>((row - block.first_row) * features_);
       walks.slots[count] = static_cast<std::uint32_t>(slot);
       walks.ends[slot++] = kNoEnd;
-      count += skipped.rows == 0 || !(skipped(t, row >> 3) >> (row & 7) & 1);
+      count += skipped.rows == 0 || !has_bit(skipped.row(t), row);
     }
   }
   block.keys ? walk<true>(nodes, block.cells, block.keys, walks, count)
@@ -238,12 +265,15 @@ void Predictor::for_each_tile(Rows rows, MatrixView<const std::uint8_t> skipped,
   using T = typename Rows::Value;
   const Index trees = std::ssize(trees_);
   const int threads = threads_for(kOperationsPerWalk * rows.rows * trees);
+  if constexpr (std::is_same_v<Rows, CsrView<T>>) {
+    if (rows.stored() * kDenseEvery < rows.rows * rows.cols) {
+      return for_each_sparse_tile(trees_, rows, skipped, threads, consume);
+    }
+  }
   const bool worth_keys = low_categories_.empty() && rows.cols <= kKeysPerWalk * trees;
   const Index row_bytes = rows.cols * (worth_keys ? sizeof(std::int32_t) : sizeof(T));
-  // A walk touches few cells of a wide row, so its width matters only if it must be copied.
-  const Index fewest = std::is_same_v<Rows, CsrView<T>> || rows.cols > INT32_MAX / kMinDenseBlock
-                           ? std::clamp<Index>(4 * kBlockBytes / row_bytes, 1, kMinDenseBlock)
-                           : kMinDenseBlock;
+  // A walk touches few cells of a wide row, so a block may have many, if 32 bits can index them.
+  const Index fewest = std::min<Index>(kMinBlock, INT32_MAX / rows.cols);
   const Index most = std::clamp(kBlockBytes / row_bytes, fewest, kMaxBlock);
   const Index block_count = round_up(std::max<Index>(1, ceil_div(rows.rows, most)), threads);
 

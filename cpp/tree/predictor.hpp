@@ -14,6 +14,7 @@
 #include "base/buffer.hpp"
 #include "base/matrix.hpp"
 #include "tree/tree.hpp"
+#include "tree/types.hpp"
 
 namespace fastml::tree {
 

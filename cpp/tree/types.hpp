@@ -22,6 +22,11 @@ static constexpr Key make_key(Code code, Index position) {
 static constexpr Code code_of(Key key) { return static_cast<Code>(key >> 32); }
 static constexpr Index position_of(Key key) { return static_cast<std::uint32_t>(key); }
 
+// For a set of rows packed into bytes, lowest bit first.
+static constexpr bool has_bit(const std::uint8_t* bits, Index i) {
+  return bits[i >> 3] >> (i & 7) & 1;
+}
+
 // The lowest and the highest code among some rows.
 struct CodeRange {
   Code low;

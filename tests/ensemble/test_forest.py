@@ -11,6 +11,7 @@ from sklearn.metrics import f1_score, r2_score
 from sklearn.utils.class_weight import compute_sample_weight
 
 from fastml.ensemble import RandomForestClassifier, RandomForestRegressor
+from fastml.tree._tree import Grove
 from tests import support
 
 FORESTS = (RandomForestClassifier, RandomForestRegressor)
@@ -92,10 +93,30 @@ def test_values_that_tie_in_float32_are_told_apart(width):
     # The wide matrix leaves no room for a packed node's fields in 32 bits.
     rng = np.random.default_rng(0)
     values = np.concatenate([centre + np.arange(-500, 500) * 1e-12 for centre in (-3, 0, 1)])
-    X = scipy.sparse.csr_array((values, np.full(3000, width - 1), np.arange(3001)))
     y = rng.random(3000)
-    forest = RandomForestRegressor(1, bootstrap=False).fit(X, y)
-    np.testing.assert_equal(forest.predict(X), y)
+    (tree,) = RandomForestRegressor(1, bootstrap=False).fit(values[:, None], y)._grove.trees
+    rows = np.arange(3000) if width == 2 else np.array([1, 1500, 2998])
+    X = np.zeros((len(rows), width))
+    X[:, -1] = values[rows]
+    np.testing.assert_equal(Grove((tree.reading([width - 1]),), width).sums(X)[:, 0], y[rows])
+
+
+@pytest.mark.parametrize("density", [0.02, 0.3])
+def test_sparse_rows_give_what_dense_ones_do(density):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 60)) * (rng.random((300, 60)) < density)
+    y, rows = rng.random(300), scipy.sparse.csr_array(X)
+    forest = RandomForestRegressor(30, max_features=9, oob_score=True, random_state=0)
+    results = [
+        (
+            forest.fit(Z, y).oob_prediction_,
+            forest.apply(-Z),
+            forest.predict_quantiles(Z),
+            forest.oob_permutation_importances(Z, y, random_state=0).importances,
+        )
+        for Z in (X, rows)
+    ]
+    np.testing.assert_equal(*results)
 
 
 def test_no_hidden_approximation():

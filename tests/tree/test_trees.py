@@ -145,6 +145,15 @@ def test_random_thresholds_are_uniform_and_fit_the_data():
     assert np.abs(roots - np.linspace(0, 10, 200)).max() < 1.2
 
 
+def test_random_thresholds_part_missing_values():
+    X = np.random.default_rng(0).integers(3, size=(200, 2)).astype(float)
+    y = X @ [1, 3]
+    X[X == 1] = np.nan
+    for seed in range(10):
+        model = DecisionTreeRegressor(splitter="random", random_state=seed).fit(X, y)
+        np.testing.assert_equal(model.predict(X), y)
+
+
 def test_a_chain_of_twenty_thousand_splits():
     X, y = np.arange(20_000.0)[:, None], np.arange(20_000) % 2
     model = pickle.loads(pickle.dumps(DecisionTreeClassifier().fit(X, y)))
