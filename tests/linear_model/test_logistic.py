@@ -2,11 +2,14 @@ import numpy as np
 import pytest
 import scipy.sparse
 import sklearn.linear_model
+import threadpoolctl
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
 from fastml._base.protocols import Differentiable, Linear
+from fastml._base.sparse import Csr
+from fastml._core import moments
 from fastml.linear_model import LogisticRegression, _directions
 from fastml.linear_model._data_fit import Loss, RowFit
 from tests.support import assert_interruptible, assert_same_bits_on_any_threads
@@ -100,6 +103,35 @@ def test_no_penalty_means_no_dependence_on_units(scale, offset, n_classes):
     plain, moved = (LogisticRegression(C=np.inf).fit(rows, y) for rows in (X, X * scale + offset))
     assert_allclose(moved.predict_proba(X * scale + offset), plain.predict_proba(X), atol=1e-5)
     assert not moved.coef_[:, 5].any()
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_reused_hessians_reach_the_same_optimum(monkeypatch, n_classes):
+    X, y, _ = make_rows((300, 8), n_classes)
+    monkeypatch.setattr(_directions, "_PASSES_FOR_REUSE", np.inf)
+    fresh = LogisticRegression(tol=1e-10).fit(X, y)
+    monkeypatch.setattr(_directions, "_PASSES_FOR_REUSE", 0)
+    assert_allclose(LogisticRegression(tol=1e-10).fit(X, y).coef_, fresh.coef_, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "columns", [[1, 0, 0, 1], [0, 1, 1, 1], [0, 2, 0, 1], [0, 1, -1, 1]], ids=str
+)
+def test_kernels_refuse_bad_sparse_columns(columns):
+    def guess_mean(columns):
+        rows = Csr(np.ones(4), np.array(columns, np.int32), np.array([0, 2, 2, 4]), 2)
+        return moments.estimate_mean(rows, None)
+
+    assert_allclose(guess_mean([0, 1, 0, 1]), 2 / 3)
+    with pytest.raises(ValueError, match="out of range or out of order"):
+        guess_mean(columns)
+
+
+def test_blas_threads_are_restored():
+    with threadpoolctl.threadpool_limits(2, user_api="blas"):
+        before = threadpoolctl.threadpool_info()
+        LogisticRegression().fit(*make_rows((50, 6), 2))
+        assert threadpoolctl.threadpool_info() == before
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

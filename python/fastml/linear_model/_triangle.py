@@ -115,7 +115,9 @@ def _factorise_block(X: Matrix, y: FloatArray, weights: FloatArray, rounding: fl
 def _qr(rows: FloatArray) -> FloatArray:
     size = min(rows.shape)
     packed = lapack.dgeqrt(min(size, _REFLECTORS_PER_STEP), rows, overwrite_a=True)[0]
-    return np.asarray(np.triu(packed[:size]))
+    factor: FloatArray = packed if size == len(packed) else packed[:size].copy()
+    factor[:, :size] = np.triu(factor[:, :size])
+    return factor
 
 
 @dataclass(frozen=True)
@@ -158,10 +160,14 @@ def solve_least_norm(triangle: Triangle) -> LeastNorm:
     # accurately if the largest rows come first. Constant columns stay out, and get exact zeros.
     varying = np.flatnonzero(np.any(R, axis=0))
     order = varying[np.argsort(-scales[varying], kind="stable")]
-    spread, upper = np.zeros((width, U.shape[1])), np.zeros((0, 0))
+    basis, upper = np.zeros((len(order), 0)), np.zeros((0, 0))
     if U.size:
-        basis, upper = scipy.linalg.qr((U.T @ R[:, order]).T, mode="economic", overwrite_a=True)
-        spread[order] = blas.dtrsm(1.0, upper, basis, side=1, trans_a=1, overwrite_b=True)
+        basis, upper = scipy.linalg.qr(
+            (U.T @ R[:, order]).T, mode="economic", overwrite_a=True, check_finite=False
+        )
+        basis = blas.dtrsm(1.0, upper, basis, side=1, trans_a=1, overwrite_b=True)
+    spread = np.zeros((width, len(upper)))
+    spread[order] = basis
     explained = U.T @ targets
     return LeastNorm((spread @ explained).T, upper, spread, norms(targets - U @ explained, axis=0))
 
