@@ -24,7 +24,9 @@ def check_sample_weight(sample_weight: Data, n_rows: int) -> FloatArray | None:
             f"sample_weight.shape == {weights.shape}, expected {(n_rows,)}: one weight per row."
         )
     if weights.min() < 0:
-        raise ValueError("Negative values in sample_weight. Use 0 to leave a row out.")
+        raise ValueError(
+            "Negative values in data passed to `sample_weight`. Use 0 to leave a row out."
+        )
     if not weights.any():
         raise ValueError("sample_weight must contain at least one non-zero weight.")
     return plain_array(weights)
