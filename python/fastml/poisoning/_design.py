@@ -94,8 +94,8 @@ class Design:
         low = np.where(is_flag, 0.0, np.where(is_time, self._codes.min(axis=0), low))
         high = np.where(is_flag, 1.0, np.where(is_time, self._codes.max(axis=0), high))
         groups = tuple(Group(np.arange(span.start, span.stop)) for _, span in self._categories())
-        low, high, is_flag = (np.repeat(part, self._sizes) for part in (low, high, is_flag))
-        box = Domain(low, high, is_flag, groups)
+        sources = np.repeat(np.arange(len(low)), self._sizes)
+        box = Domain(low[sources], high[sources], is_flag[sources], groups)
         return valid_domain(box, self.values) if keep_valid else box
 
     def restore(self, values: FloatArray) -> Data:
