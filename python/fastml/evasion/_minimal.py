@@ -9,7 +9,7 @@ import numpy as np
 from fastml._base.params import RANDOM_STATE, check_arguments, integer, one_of
 from fastml._base.random import make_generator
 from fastml._base.types import Data, RandomState
-from fastml.evasion import _decision, _linear, _szegedy
+from fastml.evasion import _decision, _linear, _szegedy, _trees
 from fastml.evasion._options import NORM, Options
 from fastml.evasion._problem import Found, Problem, pose
 from fastml.evasion._verdict import VERDICT_QUERIES, AttackResult, cross, judge_minimal
@@ -18,6 +18,7 @@ from fastml.evasion._view import ModelView
 # The first that applies is used.
 SEARCHES: dict[str, Callable[[Problem], Found | None]] = {
     "linear": _linear.search,
+    "trees": _trees.search,
     "szegedy": _szegedy.search,
     "decision": _decision.search,
 }

@@ -10,7 +10,7 @@ from fastml._base import params
 from fastml._base.params import NON_NEGATIVE, RANDOM_STATE, check_arguments, one_of
 from fastml._base.random import make_generator
 from fastml._base.types import Array, BoolArray, Data, FloatArray, RandomState
-from fastml.evasion import _decision, _gradient, _linear
+from fastml.evasion import _decision, _gradient, _linear, _trees
 from fastml.evasion._minimal import DEFAULT_QUERIES, MAX_QUERIES, first_that_applies
 from fastml.evasion._options import NORM, Options
 from fastml.evasion._problem import Found, ShiftProblem
@@ -20,6 +20,7 @@ from fastml.evasion._view import ModelView
 # The first that applies is used.
 SEARCHES: dict[str, Callable[[ShiftProblem], Found | None]] = {
     "linear": _linear.shift,
+    "trees": _trees.shift,
     "gradient": _gradient.shift,
     "decision": _decision.shift,
 }

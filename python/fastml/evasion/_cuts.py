@@ -1,0 +1,168 @@
+"""A model's splits, restated exactly in the values that an attacker moves.
+
+Behind a scaler, rounding decides on which side of a threshold a value falls. It is monotone, so
+the last value that goes left is found by bisection through the user's own steps.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastml._base.tree_arrays import TreeArrays
+from fastml._base.types import BoolArray, FloatArray, IntArray
+from fastml.evasion._pipeline import take_apart
+from fastml.evasion._threat import to_single
+from fastml.evasion._view import ModelView
+
+# The cells of one batch of probes.
+_PROBE_CELLS = 2**22
+# How fast the steps away from a first guess grow, until they pass the cut.
+_GALLOP = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Cuts:
+    """What the compiled search needs beside the ``TreeArrays``."""
+
+    sources: IntArray  # (features,): the column that moves each, or -1
+    below: FloatArray  # (nodes,): at a split of a number, the last valid value that goes left
+    above: FloatArray  # and the first that goes right
+    level_features: FloatArray  # (levels, features): each feature, when its source has that level
+
+
+@dataclass(frozen=True, eq=False)
+class _Ranks:
+    """Numbers the valid values near some cuts in order: integers, float32 or float64."""
+
+    whole: BoolArray
+    single: BoolArray
+
+    def take(self, at: IntArray) -> "_Ranks":
+        return _Ranks(self.whole[at], self.single[at])
+
+    def floor(self, values: FloatArray) -> IntArray:
+        """The rank of the last valid value that is at most each of these."""
+        ranks = np.abs(values).view(np.int64)
+        if self.single.any():
+            singles = np.abs(to_single(values, -np.inf)).astype(np.float32)
+            ranks = np.where(self.single, singles.view(np.int32), ranks)
+        integers = np.floor(np.where(self.whole, values, 0)).astype(np.int64)
+        return np.where(self.whole, integers, np.where(values < 0, -ranks, ranks))
+
+    def values(self, ranks: IntArray) -> FloatArray:
+        sizes = np.abs(ranks).view(np.float64)
+        if self.single.any():
+            singles = np.where(self.single, np.abs(ranks), 0).astype(np.int32).view(np.float32)
+            sizes = np.where(self.single, singles, sizes)
+        return np.where(self.whole, ranks, np.where(ranks < 0, -sizes, sizes))
+
+
+def _ranks_near(view: ModelView, columns: IntArray, values: FloatArray) -> _Ranks:
+    single = view.threat.single[columns]
+    # Beyond this size, every float is an integer.
+    is_small = np.abs(values) < np.where(single, 2.0**23, 2.0**52)
+    return _Ranks(view.threat.whole[columns] & is_small, single)
+
+
+def find_cuts(view: ModelView, trees: TreeArrays) -> Cuts | None:
+    """None unless each feature follows one column, and rises with it if it is a number."""
+    mapping, n_levels = view.feature_map, view.threat.n_levels
+    sources = np.arange(trees.n_features) if mapping is None else mapping.sources()
+    if sources is None:
+        return None
+    is_number = (sources >= 0) & (n_levels[sources] == 0)
+    splits = np.flatnonzero((trees.features >= 0) & is_number[trees.features])
+    if np.isnan(trees.thresholds[splits]).any():
+        # The model takes these numbers as codes of categories.
+        return None
+    splits = splits[np.isfinite(trees.thresholds[splits])]
+    features, thresholds = trees.features[splits], trees.thresholds[splits]
+
+    if mapping is None or not take_apart(view.model)[0] or not len(splits):
+        ranks = _ranks_near(view, sources[features], thresholds)
+        last = ranks.floor(thresholds)
+    else:
+        slopes = np.asarray(mapping.matrix.sum(axis=0))
+        if (slopes[features] <= 0).any():
+            return None
+        # Complex numbers sort as pairs.
+        pairs, inverse = np.unique(features + 1j * thresholds, return_inverse=True)
+        distinct = pairs.real.astype(np.intp)
+        offsets = mapping.offsets[view.rows.gaps.argmin(axis=0)[sources[distinct]], distinct]
+        guesses = (pairs.imag - offsets) / slopes[distinct]
+        widths = np.abs(guesses) + np.abs(offsets) / slopes[distinct] + 2
+        ranks, last = _bisect(view, sources[distinct], distinct, pairs.imag, guesses, widths)
+        ranks, last = ranks.take(inverse), last[inverse]
+
+    # An infinite threshold sends every number left.
+    below = np.full(len(trees.features), np.finfo(np.float64).max)
+    above = np.full(len(trees.features), np.inf)
+    below[splits], above[splits] = ranks.values(last), ranks.values(last + 1)
+    return Cuts(sources.astype(np.int64), below, above, _level_features(view, trees.n_features))
+
+
+def _probes(view: ModelView, n_rows: int) -> FloatArray:
+    """Copies of a row that has a gap only where all rows have one."""
+    values, gaps = view.rows.values, view.rows.gaps
+    return np.tile(values[gaps.argmin(axis=0), np.arange(values.shape[1])], (n_rows, 1))
+
+
+def _features_of(view: ModelView, probes: FloatArray) -> FloatArray:
+    gaps = np.broadcast_to(view.rows.gaps.all(axis=0), probes.shape)
+    return view.transform(view.rows.query(np.zeros(len(probes), np.intp), probes, gaps))
+
+
+def _level_features(view: ModelView, n_features: int) -> FloatArray:
+    n_levels, columns = view.threat.n_levels, view.threat.categorical
+    if not len(columns):
+        return np.empty((0, n_features))
+    probes = _probes(view, n_levels.max())
+    probes[:, columns] = np.minimum(np.arange(len(probes))[:, None], n_levels[columns] - 1)
+    return np.ascontiguousarray(_features_of(view, probes))
+
+
+def _bisect(
+    view: ModelView,
+    columns: IntArray,
+    features: IntArray,
+    thresholds: FloatArray,
+    guesses: FloatArray,
+    widths: FloatArray,
+) -> tuple[_Ranks, IntArray]:
+    """The rank of the last value within the bounds that goes left, or of the one before them."""
+    least, most = view.threat.lower.min(axis=0)[columns], view.threat.upper.max(axis=0)[columns]
+    guesses = np.clip(guesses, least, most)
+    ranks = _ranks_near(view, columns, guesses)
+    low = ranks.floor(np.maximum(guesses - widths, least)) - 1
+    high = ranks.floor(np.minimum(guesses + widths, most)) + 1
+    tried, at, step = ranks.floor(guesses), np.arange(len(columns)), 1
+    while len(at):
+        values = ranks.take(at).values(tried)
+        goes_left = _read(view, columns[at], values, features[at]) <= thresholds[at]
+        low[at[goes_left]], high[at[~goes_left]] = tried[goes_left], tried[~goes_left]
+        is_open = low[at] + 1 < high[at]
+        at, goes_left = at[is_open], goes_left[is_open]
+        # Halved first, lest the difference overflow.
+        stride = np.clip(high[at] // 2 - low[at] // 2, 1, step)
+        tried = np.where(goes_left, low[at] + stride, high[at] - stride)
+        step = min(step * _GALLOP, 2**62)
+    return ranks, low
+
+
+def _read(view: ModelView, columns: IntArray, values: FloatArray, features: IntArray) -> FloatArray:
+    """Each feature when its column has that value. One probe serves a value of every column."""
+    order = np.argsort(columns, kind="stable")
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order)) - np.searchsorted(columns[order], columns[order])
+    assert view.feature_map is not None
+    batch, results = (
+        max(1, _PROBE_CELLS // max(view.feature_map.matrix.shape)),
+        np.empty_like(values),
+    )
+    for first in range(0, places.max() + 1, batch):
+        at = np.flatnonzero((first <= places) & (places < first + batch))
+        rows = places[at] - first
+        probes = _probes(view, rows.max() + 1)
+        probes[rows, columns[at]] = values[at]
+        results[at] = _features_of(view, probes)[rows, features[at]]
+    return results
