@@ -1,0 +1,149 @@
+"""Whether a model's answers tell which rows it was trained on."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from fastml._base.params import N_JOBS, RANDOM_STATE, VERBOSE, check_arguments, integer
+from fastml._base.random import make_generator
+from fastml._base.refits import count_rows, map_refits
+from fastml._base.types import BoolArray, Data, IntArray, RandomState
+from fastml.privacy._evidence import check_targets, observe
+from fastml.privacy._likelihood import membership_scores
+from fastml.privacy._pool import occurs_in_both, stack_rows
+from fastml.privacy._rates import RATE, Detection, measure, too_few_rows
+from fastml.privacy._shadows import plan_shadows, shadow_evidence, shadow_template
+
+_DEFAULT_RATES = (0.001, 0.01)
+
+
+@dataclass(frozen=True, eq=False)
+class MembershipResult(Detection):
+    """What the likelihood-ratio attack found. Its scores are log likelihood ratios.
+
+    Attributes
+    ----------
+    scores, is_member, rates, fpr, tpr, auc
+        As in `Detection`.
+    baseline : Detection
+        The same for a threshold on the model's loss, which needs no shadow models.
+    most_exposed : ndarray of shape (n_members,)
+        The positions in ``X_members``, from the most exposed row to the least.
+    in_both : ndarray of bool, like ``scores``
+        The rows that have an equal in the other group.
+    """
+
+    baseline: Detection
+    most_exposed: IntArray
+    in_both: BoolArray
+
+
+def membership_inference(
+    model: Any,
+    X_members: Data,
+    y_members: Data,
+    X_others: Data,
+    y_others: Data,
+    *,
+    n_shadows: int = 32,
+    fprs: Sequence[float] | None = None,
+    n_jobs: int | None = None,
+    random_state: RandomState = None,
+    verbose: int = 0,
+) -> MembershipResult:
+    """Measure how well a model's training rows can be told from others by its answers.
+
+    Clones of the model, the shadows, are fitted to random parts of both groups. A row's score says
+    whether the model treats it as the shadows that saw it do, or as the rest do.
+
+    Parameters
+    ----------
+    model : classifier, regressor or pipeline
+        Fitted, and able to be cloned. It is not changed.
+    X_members, y_members : array-like, frame or sparse matrix, and targets
+        The rows that the model was trained on. The attack is strongest with all of them.
+    X_others, y_others : likewise
+        Rows from the same source that the model did not see.
+    n_shadows : int, default=32
+        The number of refits, at least 4. More find more members.
+    fprs : sequence of float, optional
+        The false-positive rates to report. By default 0.1% and 1%; of these, one that there are
+        too few other rows to measure is left out with a warning.
+    n_jobs : int, optional
+        Refits that run side by side. By default they take turns, and each has all cores.
+    random_state : int, RandomState or Generator, optional
+        Seeds the shadows and the choice of their rows.
+    verbose : int, default=0
+        Whether to show progress.
+
+    Returns
+    -------
+    MembershipResult
+        ``scores`` has the members first, and higher means member.
+    """
+    check_arguments(
+        "membership_inference",
+        n_shadows=(n_shadows, integer(4)),
+        n_jobs=(n_jobs, N_JOBS),
+        random_state=(random_state, RANDOM_STATE),
+        verbose=(verbose, VERBOSE),
+    )
+    n_members, n_others = count_rows(X_members), count_rows(X_others)
+    if min(n_members, n_others) < 2:
+        raise ValueError(
+            f"Too few rows: X_members has {n_members} and X_others has {n_others}, and each needs "
+            "at least 2."
+        )
+    targets = check_targets(model, y_members, n_members), check_targets(model, y_others, n_others)
+    fprs = _measurable_rates(fprs, n_others)
+    X, y = stack_rows(X_members, X_others), np.concatenate(targets)
+    template, target = shadow_template(model), observe(model, X, y)
+    in_both = occurs_in_both(X, y, n_members)
+    _warn_of_shared_rows(in_both, n_members)
+
+    random = make_generator(random_state)
+    has_classes = is_classifier(model) and y.ndim == 1
+    strata = np.unique(y, return_inverse=True)[1] if has_classes else np.zeros(len(y), np.intp)
+    trains_on, period = plan_shadows(strata, n_members / len(y), n_shadows, random)
+    shadows = map_refits(
+        shadow_evidence,
+        [(template, X, y, rows, random.integers(2**32)) for rows in trains_on],
+        n_jobs=n_jobs,
+        description="Shadow models",
+        verbose=verbose,
+    )
+    scores = membership_scores(target, shadows, trains_on, period)
+    is_member = np.arange(len(y)) < n_members
+    return MembershipResult(
+        **measure(scores, is_member, fprs),
+        baseline=Detection(**measure(target.fit_quality(), is_member, fprs)),
+        most_exposed=np.argsort(-scores[:n_members], kind="stable"),
+        in_both=in_both,
+    )
+
+
+def _measurable_rates(fprs: Sequence[float] | None, n_others: int) -> list[float]:
+    measurable = []
+    for fpr in _DEFAULT_RATES if fprs is None else np.ravel(fprs).tolist():
+        RATE.check("fprs", fpr, "membership_inference")
+        if (complaint := too_few_rows(fpr, n_others)) is None:
+            measurable.append(fpr)
+        elif fprs is None:
+            warnings.warn(f"{complaint} That rate is left out.", stacklevel=3)
+        else:
+            raise ValueError(f"{complaint} Give more rows, or higher fprs.")
+    return measurable
+
+
+def _warn_of_shared_rows(in_both: BoolArray, n_members: int) -> None:
+    if n_shared := int(in_both[n_members:].sum()):
+        warnings.warn(
+            f"Rows occur in both groups: {n_shared} of X_others, equal to "
+            f"{in_both[:n_members].sum()} of X_members. No attack can tell those apart, so the "
+            "rates understate the leak. They keep their place in scores, and in_both marks them.",
+            stacklevel=3,
+        )

@@ -1,0 +1,129 @@
+"""How many members a score finds at few false positives, and how sure that figure is."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.optimize
+import scipy.special
+import scipy.stats
+
+from fastml._base.params import check_arguments, real
+from fastml._base.types import BoolArray, FloatArray, IntArray
+from fastml.metrics import auc, roc_curve
+
+RATE = real(0.0, 1.0)
+# What each end of a 95% interval leaves out.
+_TAIL = 0.025
+
+
+@dataclass(frozen=True)
+class DetectionRate:
+    """The share of the members that an attack finds within a false-positive rate.
+
+    Attributes
+    ----------
+    fpr : float
+        The largest share of the other rows that may be flagged. Guessing finds as many members.
+    tpr : float
+        The share of the members that are flagged.
+    low, high : float
+        A 95% interval for ``tpr``. It allows for the sampling of the members, and of the other
+        rows that set the threshold.
+    """
+
+    fpr: float
+    tpr: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, eq=False)
+class Detection:
+    """How well one score tells members from other rows.
+
+    Attributes
+    ----------
+    scores : ndarray of shape (n_members + n_others,)
+        Members first. Higher means member.
+    is_member : ndarray of bool
+        The truth, in the same order.
+    rates : tuple of DetectionRate
+        One for each false-positive rate that was asked for and can be measured.
+    fpr, tpr : ndarray
+        The ROC curve. ``plot.roc(result.is_member, result.scores, log=True)`` draws it.
+    auc : float
+        The area under it. An area near 0.5 can hide rows that are found with certainty.
+    """
+
+    scores: FloatArray
+    is_member: BoolArray
+    rates: tuple[DetectionRate, ...]
+    fpr: FloatArray
+    tpr: FloatArray
+    auc: float
+
+    def at(self, fpr: float) -> DetectionRate:
+        """The share of the members that are found at this false-positive rate."""
+        check_arguments("at", fpr=(fpr, RATE))
+        if complaint := too_few_rows(fpr, int((~self.is_member).sum())):
+            raise ValueError(complaint)
+        return _rate(self.scores, self.is_member, fpr)
+
+
+def measure(scores: FloatArray, is_member: BoolArray, fprs: Sequence[float]) -> dict[str, Any]:
+    """The fields of a ``Detection``."""
+    fpr, tpr, _ = roc_curve(is_member, scores)
+    rates = tuple(_rate(scores, is_member, each) for each in fprs)
+    curve = {"fpr": fpr, "tpr": tpr, "auc": float(auc(fpr, tpr))}
+    return {"scores": scores, "is_member": is_member, "rates": rates, **curve}
+
+
+def too_few_rows(fpr: float, n_others: int) -> str | None:
+    """Why the rate cannot be measured, if it cannot."""
+    if _allowed(fpr, n_others) >= 1:
+        return None
+    return (
+        f"Too few rows: a false-positive rate of {100 * fpr:g}% needs at least "
+        f"{math.ceil(round(1 / fpr, 6))} rows in X_others, which has {n_others}."
+    )
+
+
+def count_found(members: FloatArray, others: FloatArray, allowed: IntArray) -> IntArray:
+    """The members that score above all but ``allowed`` of the others. Both come sorted."""
+    thresholds = np.concatenate([[-np.inf], others, [np.inf]])[len(others) - allowed]
+    return np.asarray(len(members) - np.searchsorted(members, thresholds, side="right"))
+
+
+def _allowed(fpr: float, n_others: int) -> int:
+    return math.floor(round(fpr * n_others, 9))
+
+
+def _rate(scores: FloatArray, is_member: BoolArray, fpr: float) -> DetectionRate:
+    """Clopper and Pearson's interval, mixed over where the true threshold may lie.
+
+    A binomial number k of the others score above it, so it is between the k-th and the next.
+    """
+    members, others = np.sort(scores[is_member]), np.sort(scores[~is_member])
+    n_members, above = len(members), scipy.stats.binom(len(others), fpr)
+    k = np.arange(above.ppf(1e-9), above.isf(1e-9) + 1).astype(np.intp)
+    chances = above.pmf(k)
+
+    def quantile(found: IntArray, level: float) -> float:
+        def excess(rate: float) -> float:
+            below = scipy.special.betainc(found, n_members + 1 - found, rate)
+            below = np.where(found == 0, 1.0, np.where(found > n_members, 0.0, below))
+            return float(chances @ below) - level
+
+        if excess(0.0) >= 0:
+            return 0.0
+        return 1.0 if excess(1.0) <= 0 else float(scipy.optimize.brentq(excess, 0.0, 1.0))
+
+    return DetectionRate(
+        fpr=float(fpr),
+        tpr=float(count_found(members, others, np.array(_allowed(fpr, len(others)))) / n_members),
+        low=quantile(count_found(members, others, k - 1), _TAIL),
+        high=quantile(count_found(members, others, k) + 1, 1 - _TAIL),
+    )
