@@ -126,7 +126,8 @@ Rules rules_view(py::handle object, const Targets& targets, Index columns) {
   const bool classifies = rules.impurity == Impurity::gini || rules.impurity == Impurity::entropy;
   require(classifies == (targets.labels != nullptr) && !(classifies && rules.keep_targets),
           "The criterion does not suit the targets.");
-  require(rules.min_leaf_rows > 0 && rules.max_columns > 0, "A tree's limits must be positive.");
+  require(rules.max_depth > 0 && rules.min_leaf_rows > 0 && rules.max_columns > 0,
+          "A tree's limits must be positive.");
   require(rules.monotonic.empty() || (targets.outputs == 1 && targets.width <= 2),
           "Monotonic constraints need one output and at most two classes.");
   return rules;

@@ -107,8 +107,8 @@ class GiniCriterion final : public ClassCriterion<GiniCriterion> {
       const double rest = node.rest_of(weight);
       const double rest_squares = node.squares_ - 2 * overlap + squares;
       const double purity = (squares * rest + rest_squares * weight) / (weight * rest);
-      // The bound always holds, and matters when rounding swamps a tiny rest.
-      return std::min(purity - node.purity_, 2 * rest);
+      // The bound always holds, and matters when rounding swamps a tiny side.
+      return std::min(purity - node.purity_, 2 * std::min(weight, rest));
     }
     std::pair<double, double> predictions() const { return node.shares_of_second(taken, weight); }
 

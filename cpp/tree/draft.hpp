@@ -15,6 +15,7 @@ struct Neighbours {
 };
 
 // Values are read from the matrix only once the tree is grown, when the cache misses can overlap.
+// Until then a threshold is its neighbours, unless it was drawn at random or is not finite.
 using Threshold = std::variant<double, Neighbours>;
 
 struct DraftNode {

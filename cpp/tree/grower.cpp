@@ -43,6 +43,11 @@ Tree Grower::grow(const Sample& sample, std::uint64_t seed) {
   Task root{0, rows, 0, RandomStream(seed).bits(), {}, OpenColumns(columns / 64, UINT64_MAX)};
   if (columns % 64 != 0) root.open.push_back((std::uint64_t{1} << columns % 64) - 1);
 
+  // Pages that are reserved and never used cost nothing, but those left behind by growing do.
+  const Index most_leaves =
+      std::min({count / rules_.min_leaf_rows + 1, Index{1} << std::min<Index>(rules_.max_depth, 31),
+                rules_.max_leaves > 0 ? rules_.max_leaves : count});
+  draft_.nodes.reserve(2 * most_leaves);
   draft_.reset(sample.targets.width);
   if (rules_.max_leaves > 0) {
     grow_best_first(sample, std::move(root));

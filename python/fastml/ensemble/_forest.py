@@ -128,7 +128,7 @@ class RandomForest(TreeLearner):
             trees, seeds = self._grow(data, bag, weights, balance_each_tree, len(kept))
             self._grove = Grove((*kept, *trees), self.n_features_in_)
             self._seeds = np.concatenate([self._seeds, seeds]) if resume else seeds
-            self._bag = bag
+            self._bag = None if resume and self._bag is None else bag
         self._forget_out_of_bag()
         if self.oob_score:
             self._record_out_of_bag(targets, self._out_of_bag_values(X))
@@ -170,7 +170,8 @@ class RandomForest(TreeLearner):
         rules = replace(data.rules(self), keep_targets=data.targets.classes is None)
         data.require_room(rules, self.n_estimators)
         # A warm start draws the seeds of the trees that it keeps too, and so ends as one fit would.
-        seeds = make_generator(self.random_state).integers(2**32, size=self.n_estimators)[n_kept:]
+        count = int(self.n_estimators)
+        seeds = make_generator(self.random_state).integers(2**32, size=count)[n_kept:]
         bootstrap = bag.bootstrap()
         step = _TREES_PER_STEP * runtime.max_threads() if self.verbose else len(seeds)
         trees = (
@@ -259,6 +260,11 @@ class RandomForest(TreeLearner):
                 X, targets.y, targets.starts, self._in_bag(X.shape[0]), draw_seed(random_state)
             )
         return PermutationImportances(losses.T, losses.mean(axis=0), losses.std(axis=0))
+
+    @property
+    def estimator(self) -> DecisionTree:
+        """An unfitted tree of the kind that the forest grows, as in scikit-learn."""
+        return self._tree_class()
 
     @property
     def estimator_(self) -> DecisionTree:

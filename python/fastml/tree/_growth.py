@@ -80,7 +80,7 @@ class TrainingSet:
         n_rows = self.X.shape[0]
         n_features = self.X.shape[1] if n_features is None else n_features
         if model.criterion == "poisson":
-            _check_counts(self.targets.y)
+            _check_counts(self.targets.y, is_forest=hasattr(model, "n_estimators"))
         return Rules(
             criterion=criterion_of(model),
             random_thresholds=getattr(model, "splitter", "best") == "random",
@@ -168,12 +168,12 @@ class TrainingSet:
         return directions.astype(np.int8) if directions.any() else None
 
 
-def _check_counts(y: Array) -> None:
+def _check_counts(y: Array, is_forest: bool) -> None:
     if y.min() < 0:
         raise ValueError(
             "Some value(s) of y are negative which is not allowed for Poisson regression."
         )
     if not y.any():
-        raise ValueError(
-            "Sum of y is not strictly positive which is necessary for Poisson regression."
-        )
+        # Programs match scikit-learn's two wordings.
+        positive = "strictly positive" if is_forest else "positive"
+        raise ValueError(f"Sum of y is not {positive} which is necessary for Poisson regression.")
