@@ -9,7 +9,7 @@ import numpy as np
 from fastml._base.params import RANDOM_STATE, check_arguments, integer, one_of
 from fastml._base.random import make_generator
 from fastml._base.types import Data, RandomState
-from fastml.evasion import _decision, _linear, _szegedy, _trees
+from fastml.evasion import _decision, _linear, _neighbors, _szegedy, _trees
 from fastml.evasion._options import NORM, Options
 from fastml.evasion._problem import Found, Problem, pose
 from fastml.evasion._verdict import VERDICT_QUERIES, AttackResult, cross, judge_minimal
@@ -19,6 +19,7 @@ from fastml.evasion._view import ModelView
 SEARCHES: dict[str, Callable[[Problem], Found | None]] = {
     "linear": _linear.search,
     "trees": _trees.search,
+    "neighbors": _neighbors.search,
     "szegedy": _szegedy.search,
     "decision": _decision.search,
 }
