@@ -41,6 +41,16 @@ def load_split(
     return Split(X_train, y_train, X_test, y_test)
 
 
+def poisoned_regression(n_rows: int = 1_000_000, n_test: int = 10_000) -> Split:
+    """A noisy plane over 50 columns, with a fifth of the training targets flipped to a bound."""
+    rng = np.random.default_rng(0)
+    X = rng.random((n_rows + n_test, 50))
+    y = X @ rng.standard_normal(50) + 0.1 * rng.standard_normal(len(X))
+    poison = np.flatnonzero(rng.random(n_rows) < 0.2)
+    y[poison] = np.where(y[poison] > np.median(y), y.min(), y.max())
+    return Split(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
+
+
 def _standardise(train: np.ndarray, test: np.ndarray) -> None:
     mean = train.mean(axis=0, dtype=np.float64)
     spread = np.where(np.ptp(train, axis=0) > 0, train.std(axis=0, dtype=np.float64), 1.0)

@@ -128,3 +128,31 @@ class TorchMLP:
         import torch
 
         return self.network(torch.from_numpy(X)).argmax(dim=1).numpy()
+
+
+class NumpyTrim:
+    """TRIM's textbook iteration on ridge regression, keeping three rows in four."""
+
+    def __init__(self, alpha: float, tol: float) -> None:
+        self.alpha, self.tol = alpha, tol
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        n_kept = len(y) * 3 // 4
+        kept = np.random.default_rng(0).permutation(len(y)) < n_kept
+        previous, penalty = np.inf, self.alpha * np.eye(X.shape[1])
+        while True:
+            rows, targets = X[kept], y[kept]
+            mean, y_mean = rows.mean(axis=0), targets.mean()
+            gram = rows.T @ rows - n_kept * np.outer(mean, mean)
+            self.coef = np.linalg.solve(gram + penalty, (targets - y_mean) @ rows)
+            self.intercept = y_mean - mean @ self.coef
+            losses = (self.predict(X) - y) ** 2
+            kept = np.zeros(len(y), dtype=bool)
+            kept[np.argpartition(losses, n_kept - 1)[:n_kept]] = True
+            loss = losses[kept].sum() + self.alpha * self.coef @ self.coef
+            if loss >= (1 - self.tol) * previous:
+                return
+            previous = loss
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return X @ self.coef + self.intercept

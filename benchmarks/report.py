@@ -62,9 +62,12 @@ def table(results: Results) -> str:
             f"{reference.score:.4f}" if reference else "",
         ]
         lines.append(f"| {' | '.join(cells)} |")
-    if found:
-        mean = statistics.geometric_mean(lead for _, lead in found.values())
-        lines.append(f"\nGeometric mean of {len(found)} leads: {mean:.2f}")
+    # TRIM has no counterpart in another library.
+    if drop_ins := [lead for name, (_, lead) in found.items() if not name.startswith("trim")]:
+        mean = statistics.geometric_mean(drop_ins)
+        lines.append(
+            f"\nGeometric mean of the {len(drop_ins)} drop-in estimators' leads: {mean:.2f}"
+        )
     return "\n".join(lines)
 
 

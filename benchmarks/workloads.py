@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from benchmarks import peers
-from benchmarks.datasets import Split, load_split
+from benchmarks.datasets import Split, load_split, poisoned_regression
 from benchmarks.scores import accuracy, r2, variance_between_clusters, variance_kept
 
 # Makes an unfitted model, given the training rows.
@@ -96,6 +96,15 @@ MLP = drop_in(
     random_state=0,
 )
 MLP["torch"] = lambda X: peers.TorchMLP(256, 5)
+TEXTBOOK_TRIM = {
+    "fastml": drop_in("poisoning.TRIMRegressor", method="textbook", random_state=0)["fastml"],
+    "numpy": lambda X: peers.NumpyTrim(alpha=0.1, tol=1e-6),
+}
+# The whole defence, with its many starts, may cost five of scikit-learn's plain fits.
+TRIM = {
+    "fastml": drop_in("poisoning.TRIMRegressor", random_state=0)["fastml"],
+    "sklearn": drop_in("linear_model.Ridge", alpha=0.1)["sklearn"],
+}
 
 _ROWS = [
     ("svc-adult", SVC_1, data("adult", 30_000), "fit", accuracy, 4),
@@ -126,5 +135,7 @@ _ROWS = [
     ("naive-bayes", BAYES, images(), "both", accuracy, 8),
     ("pca", PCA, images(None, f32), "fit", variance_kept, 1.1),
     ("mlp", MLP, images(None, f32), "fit", accuracy, 2),
+    ("trim-textbook", TEXTBOOK_TRIM, poisoned_regression, "fit", r2, 3),
+    ("trim-against-ridge", TRIM, poisoned_regression, "fit", r2, 0.2),
 ]
 WORKLOADS = {row[0]: Workload(*row) for row in _ROWS}
