@@ -1,4 +1,4 @@
-"""Keeps small factorisations on one BLAS thread.
+"""Keeps BLAS on one thread for small factorisations, and in loops that also call kernels.
 
 After a threaded call, BLAS threads spin for about a tenth of a second and take cores from the next
 kernel. For work shorter than that they lose more than they gain.
@@ -45,8 +45,12 @@ class _OneThread:
 one_blas_thread = _OneThread()
 
 
-def blas_threads_for(n_rows: int, n_columns: int) -> contextlib.AbstractContextManager[None]:
-    """A context for factorising a matrix of this shape."""
-    work = min(n_rows, n_columns) * n_rows * n_columns
-    is_short = _THREADED_FROM <= work < _THREADS_PAY_FROM
+def blas_threads_for(
+    n_rows: int, n_columns: int, *, summarised: bool = False
+) -> contextlib.AbstractContextManager[None]:
+    """A context for factorising a matrix of this shape, or a kernel's summary of it."""
+    shorter = min(n_rows, n_columns)
+    work = shorter * n_rows * n_columns
+    shared_work = shorter**2 * n_columns if summarised else work
+    is_short = work >= _THREADED_FROM and shared_work < _THREADS_PAY_FROM
     return one_blas_thread if is_short else contextlib.nullcontext()

@@ -1,12 +1,9 @@
 """Threads and instruction sets of the compiled core."""
 
-import functools
 import os
 import platform
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar
 
 import joblib
 import threadpoolctl
@@ -34,39 +31,6 @@ class thread_limit:
     def __exit__(self, *_: object) -> None:
         if self._n_jobs is not None:
             runtime.set_thread_limit(self._previous)
-
-
-@functools.cache
-def _blas_pools() -> Any:
-    import scipy.linalg  # noqa: F401  (it loads a BLAS of its own)
-
-    return threadpoolctl.ThreadpoolController().select(user_api="blas")
-
-
-class single_threaded_blas:
-    """Keep BLAS on one thread, in a loop that alternates it with kernels.
-
-    Idle BLAS threads spin, and take the cores that the kernels need. The setting belongs to the
-    process, so the last thread to leave restores it.
-    """
-
-    _lock = threading.Lock()
-    _users = 0
-    _limit: ClassVar[Any] = None
-
-    def __enter__(self) -> None:
-        shared = single_threaded_blas
-        with shared._lock:
-            if shared._users == 0:
-                shared._limit = _blas_pools().limit(limits=1)
-            shared._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        shared = single_threaded_blas
-        with shared._lock:
-            shared._users -= 1
-            if shared._users == 0:
-                shared._limit.restore_original_limits()
 
 
 def _set_simd_level(name: str) -> None:

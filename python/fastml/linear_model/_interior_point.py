@@ -9,8 +9,8 @@ columns, which can both hold up coordinate descent for ever.
 
 import numpy as np
 
+from fastml._base.blas import one_blas_thread
 from fastml._base.moments import summarise
-from fastml._base.runtime import single_threaded_blas
 from fastml._base.types import FloatArray, Matrix
 from fastml.linear_model._directions import inverse_of
 from fastml.linear_model._newton import Solution
@@ -85,7 +85,7 @@ def minimise_hinge(
     X = (X if len(kept) == len(costs) else X[kept]).astype(np.float64, copy=False)
     point, costs = _Iterate(X, signs[kept], costs[kept], bias), costs[kept]
     goal, n_iter = max(_EXTRA_ACCURACY * tol, _SMALLEST_GAP), 0
-    with single_threaded_blas():
+    with one_blas_thread:
         for n_iter in range(1, min(max_iter, _MAX_STEPS) + 1):
             point.advance()
             objective = point.coef @ point.coef / 2 + costs @ point.slacks[1]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from fastml._base.blas import one_blas_thread
 from fastml._base.progress import progress
-from fastml._base.runtime import single_threaded_blas
 from fastml._base.types import FloatArray
 from fastml.linear_model._conjugate_gradient import inner
 from fastml.linear_model._data_fit import DataFit
@@ -61,7 +61,7 @@ def minimise(
     if not (np.isfinite(loss) and np.isfinite(gradient).all()):
         raise ValueError("The loss overflows float64. Scale X or the weights down.")
     objective = loss + penalty.value(coef)
-    with single_threaded_blas():
+    with one_blas_thread:
         for n_iter in progress(range(1, max_iter + 1), "Newton steps", verbose):
             step = direction.step(coef, gradient, accuracy)
             promised = -inner(gradient + penalty.l2 * coef, step)

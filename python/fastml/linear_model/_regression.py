@@ -1,15 +1,15 @@
 """What the least-squares estimators share: their input, their summary and their intercept."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
+from fastml._base.blas import blas_threads_for
 from fastml._base.estimator import Estimator
 from fastml._base.moments import Moments, summarise
-from fastml._base.runtime import single_threaded_blas
 from fastml._base.targets import check_values
 from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix
 from fastml._base.validation import check_fit_features, require_finite
@@ -19,10 +19,6 @@ from fastml.linear_model._base import LinearModel
 
 # A summary this narrow costs nothing, whatever the rows are like.
 _ALWAYS_SUMMARISED = 64
-# NumPy and SciPy each bring BLAS threads, which spin against each other and against the kernels.
-# Below this many products that costs more than the threads gain; below the second, none wake.
-_THREADED_BLAS = 2e9
-_SLEEPING_BLAS = 1e4
 
 
 @dataclass(frozen=True)
@@ -56,9 +52,7 @@ class Regression:
 
     def blas_threads(self) -> AbstractContextManager[None]:
         """A context in which BLAS has as many threads as factorising this problem repays."""
-        products = min(self.X.shape) ** 2 * self.X.shape[1]
-        is_small = self.X.size > _SLEEPING_BLAS and products < _THREADED_BLAS
-        return single_threaded_blas() if is_small else nullcontext()
+        return blas_threads_for(*self.X.shape, summarised=True)
 
     def moments(self) -> Moments:
         """The summary, taken about the origin if there is no intercept."""

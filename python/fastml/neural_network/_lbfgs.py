@@ -1,21 +1,18 @@
 """Full-batch training of dense layers by L-BFGS."""
 
-import functools
 import math
 import warnings
 
 import numpy as np
 import scipy.optimize
-import threadpoolctl
 from sklearn.exceptions import ConvergenceWarning
 
+from fastml._base.blas import one_blas_thread
 from fastml._base.sparse import kernel_rows
 from fastml._base.types import FloatArray
 from fastml.neural_network._epochs import NON_FINITE_ADVICE
 from fastml.neural_network._examples import Examples, Targets
 from fastml.neural_network._model import Model
-
-_thread_pools = functools.cache(threadpoolctl.ThreadpoolController)
 
 
 def minimise(
@@ -50,7 +47,7 @@ def minimise(
         return loss + penalty, gradient
 
     # BLAS threads would spin against ours between evaluations.
-    with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+    with one_blas_thread, np.errstate(all="ignore"):
         result = scipy.optimize.minimize(
             objective,
             np.concatenate(arrays, dtype=np.float64),
