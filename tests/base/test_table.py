@@ -127,3 +127,20 @@ def test_decoding_keeps_index_types_and_untouched_cells():
     decoded = columns.decode(np.array([[5, 1.5, 300, NAN], [2, 2, 2, 0]]), frame)
     expected = {"n": np.int8([5, 2]), "m": [1.5, 2], "k": [300, 2], "city": ["new", "a"]}
     pd.testing.assert_frame_equal(decoded, pd.DataFrame(expected, index=[7, 3]))
+
+
+def test_decoding_keeps_nullable_types_and_unused_categories():
+    frame = pd.DataFrame(
+        {
+            "count": pd.array([1, None, 3], "Int16"),
+            "flag": pd.array([True, None, False], "boolean"),
+            "town": pd.Categorical(["Ely", None, "Rye"], ["Rye", "Ayr", "Ely"]),
+        }
+    )
+    columns = Columns.of(frame)
+    values = columns.encode(frame)
+    values[0] = values[2]
+    expected = frame.iloc[[2, 1, 2]].reset_index(drop=True)
+    pd.testing.assert_frame_equal(columns.decode(values, frame), expected)
+    counts = pl.DataFrame({"count": [1, None, 3]})
+    assert Columns.of(counts).decode(values[:, :1], counts).schema == counts.schema

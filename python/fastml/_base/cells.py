@@ -137,15 +137,31 @@ def with_changed_cells(
     cells[rows[filled]] = _decoded_cells(values[filled], kind, categories, like)
 
     dtype: Any = like.dtype
+    native = like.to_native()
+    is_pandas = like.implementation.is_pandas()
     if kind == "number" and not _holds_objects(like):
         encoded = np.array(cells, dtype=np.float64)
-        if dtype.is_integer() and np.array_equal(encoded, np.round(encoded)):
+        refuses_gaps = is_pandas and isinstance(native.dtype, np.dtype)
+        held = encoded if refuses_gaps else encoded[~np.isnan(encoded)]
+        if dtype.is_integer() and np.array_equal(held, np.round(held)):
             limits = np.iinfo(str(dtype).lower())
-            dtype = (
-                dtype if limits.min <= encoded.min() <= encoded.max() <= limits.max else nw.Int64
-            )
+            dtype = dtype if ((limits.min <= held) & (held <= limits.max)).all() else nw.Int64
         elif dtype != nw.Float32:
             dtype, cells = nw.Float64, np.where(np.equal(cells, None), None, encoded)  # type: ignore[call-overload]
     elif _holds_objects(like) or (kind == "boolean" and None in cells):
         dtype = None
+    if is_pandas and not isinstance(native.dtype, np.dtype) and kind not in _TIME_TYPES:
+        return _in_extension_type(like, cells, dtype)
     return nw.new_series(like.name, cells.tolist(), dtype, backend=like.implementation)
+
+
+def _in_extension_type(like: Series, cells: Array, dtype: Any) -> Series:
+    """A pandas column that, unlike a new one, stays nullable and keeps its unused categories."""
+    native = like.to_native()
+    kept = native.dtype if dtype in (None, like.dtype) else str(dtype)
+    if like.dtype in (nw.Categorical, nw.Enum):
+        added = set(cells).difference(native.cat.categories, [None])
+        kept = native.cat.add_categories(sorted(added)).dtype if added else kept
+    column = type(native)(cells.tolist(), name=like.name, dtype=kept)
+    series: Series = nw.from_native(column, series_only=True)
+    return series
