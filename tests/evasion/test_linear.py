@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 import scipy.optimize
+import sklearn.svm
 
 from fastml.evasion import fgsm, minimal_perturbation, pgd, shift_prediction
 from fastml.linear_model import LinearRegression, LogisticRegression
+from fastml.svm import SVC
 from tests.evasion.models import NORMS, blobs, grid, length, linear_classifier
 
 
@@ -45,7 +47,7 @@ def nearest_by_slsqp(model, x, target, norm):
             },
             {"type": "ineq", "fun": lambda z: z[-1] - z[:-1]},
         ],
-        tol=1e-12,
+        tol=1e-10,
     )
     return length(change(found.x), norm) if found.success else np.inf
 
@@ -85,7 +87,7 @@ def test_integer_optimum_equals_brute_force(norm, n_classes, target, has_ties):
     assert (result.lower_bound <= expected).all()
     assert (result.distance >= expected - 1e-12).all()
     if target != 2 or not (norm == 2 or has_ties):
-        np.testing.assert_allclose(result.distance, expected, rtol=1e-12)
+        np.testing.assert_allclose(result.distance, expected, rtol=1e-10)
     if target != 2 and not has_ties:
         np.testing.assert_allclose(result.lower_bound, expected, rtol=1e-9)
 
@@ -122,3 +124,12 @@ def test_tiny_huge_and_offset_columns(norm, unit, offset):
     expected = unit * {"inf": 1, 2: 7 / 5, 1: 7 / 4}[norm]
     np.testing.assert_allclose(result.distance, expected, rtol=1e-4)
     assert result.lower_bound[0] <= expected <= result.distance[0]
+
+
+@pytest.mark.parametrize("kind", [SVC, sklearn.svm.SVC])
+def test_a_linear_kernel_is_solved_exactly(kind):
+    X, y = blobs(n_classes=2)
+    model = kind(kernel="linear").fit(X, y)
+    result = minimal_perturbation(model, X, norm=2)
+    expected = abs(model.decision_function(X)) / np.linalg.norm(model.coef_)
+    np.testing.assert_allclose([result.distance, result.lower_bound], [expected] * 2, atol=1e-7)

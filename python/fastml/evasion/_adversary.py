@@ -8,16 +8,13 @@ import numpy as np
 import scipy.sparse
 
 from fastml._base.protocols import Differentiable, Pullback
-from fastml._base.types import Array, Data, FloatArray
+from fastml._base.types import Array, Data, FloatArray, Matrix
 from fastml._base.validation import check_matrix, is_frame
-from fastml.evasion._ascent import Walk, lead_of, random_start
+from fastml.evasion._ascent import Walk, lead_of, random_start, step_shares
 from fastml.evasion._moves import Moves
 from fastml.evasion._options import Options, make_threat
 from fastml.evasion._rows import Rows
 from fastml.evasion._threat import Threat
-
-# The steps of one attack add up to this many radii, enough to cross the ball from any start.
-_TRAVEL = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +34,8 @@ class Adversary:
 
         It is first needed after the estimator has checked X, and it spares a copy of X.
         """
-        X, options = self.X, self.options
-        is_table = is_frame(X) or scipy.sparse.issparse(X)
-        X = check_matrix(X, sparse=True) if is_table else np.asarray(X)
+        options, is_table = self.options, is_frame(self.X) or scipy.sparse.issparse(self.X)
+        X: Matrix = check_matrix(self.X, sparse=True) if is_table else np.asarray(self.X)
         ends = [X.min(axis=0), X.max(axis=0)]
         ends = [end.toarray().ravel() if scipy.sparse.issparse(end) else end for end in ends]
         rows = Rows(np.stack(ends), {}, [])
@@ -81,8 +77,8 @@ class Adversary:
             values, _ = Moves(threat, objective(threat.origin)[1]()).furthest(radius)
         else:
             walk = Walk(threat, radius, random_start(threat, radius, self.random))
-            for _ in range(self.steps):
-                walk.step(objective(walk.values)[1](), _TRAVEL / self.steps)
+            for share in step_shares(self.steps):
+                walk.step(objective(walk.values)[1](), share)
             values = walk.values
         X = X.copy()
         X[chosen] = values.reshape(count, *X.shape[1:])

@@ -65,7 +65,7 @@ def step_shares(steps: int) -> FloatArray:
 
 def random_start(threat: Threat, radius: FloatArray, random: np.random.Generator) -> FloatArray:
     """Random values within the bounds and the radius; categories stay."""
-    noise = random.random(threat.origin.shape, dtype=threat.origin.dtype) * 2 - 1  # type: ignore[call-overload]
+    noise = random.random(threat.origin.shape, dtype=threat.origin.dtype) * 2 - 1
     noise *= radius[:, None] * np.where(threat.n_levels, 0, threat.scale)
     if threat.norm == np.inf:
         return np.asarray(np.clip(threat.origin + noise, threat.lower, threat.upper))

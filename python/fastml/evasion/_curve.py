@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from fastml._base.params import RANDOM_STATE, check_arguments
-from fastml._base.protocols import Linear
 from fastml._base.random import make_generator
 from fastml._base.types import Data, FloatArray, RandomState
 from fastml.evasion._ascent import step_shares
@@ -114,7 +113,7 @@ def robustness_curve(
     is_right = ~problem.is_met(view.predictions)
 
     bound = None
-    if budgets is not None and view.has_gradient and not isinstance(view.inner, Linear):
+    if budgets is not None and view.has_gradient and view.linear_scores is None:
         distance, method = _distances_by_pgd(problem, budgets), "pgd"
     else:
         found = solve(problem)

@@ -87,9 +87,9 @@ def _scatter(problem: Problem, best: Incumbents) -> None:
         unit = np.where(np.isfinite(width), width, unit)
         noise = random.standard_normal((len(at), _EDITS, len(spread)))
         moved = origin + noise * unit * _log_uniform(random, 0.05, reach, len(at))[..., None]
-        moved = _with_random_levels(threat, moved, random)
+        drawn = _with_random_levels(threat, moved, random)
         share = random.uniform(0, 1.5, (len(at), _EDITS, 1))
-        best.offer(at, np.where(_some_columns(threat, share, random), moved, origin))
+        best.offer(at, np.where(_some_columns(threat, share, random), drawn, origin))
         at, reach = at[np.isinf(best.distance[at])], min(2 * reach, 1e4)
 
 

@@ -20,6 +20,8 @@ from fastml.evasion._problem import Found, Problem, ShiftProblem, Task
 _CHUNK_CELLS = 2**17
 # A score is taken to be off by at most this many roundings of the sum of its terms' sizes.
 _ROUNDINGS = 8
+# An SVM sums over its support vectors instead, whose terms are larger and cancel.
+_EXPANSION_ERROR = 1e-9
 # Covers the rounding of the slopes, and of the search itself.
 _RELATIVE_ERROR = 1e-12
 
@@ -36,8 +38,8 @@ class _Scores:
     @classmethod
     def of(cls, task: Task) -> Self:
         view = task.view
-        assert view.inner is not None
-        weights, offsets = view.inner._linear_scores()
+        assert view.linear_scores is not None
+        weights, offsets = view.linear_scores
         features = view.features(task.rows, task.threat.origin)
         sizes, slopes = np.abs(features), weights
         if (mapping := view.feature_map) is not None:
@@ -45,13 +47,15 @@ class _Scores:
             sizes = np.abs(mapping.offsets[task.rows]) + terms @ abs(mapping.matrix)
             slopes = mapping.pull_back(weights)
         rounding = _ROUNDINGS * float(np.finfo("f4" if view.rows.single.any() else "f8").eps)
+        if not isinstance(view.inner, Linear):
+            rounding += _EXPANSION_ERROR
         errors = rounding * (sizes @ np.abs(weights).T + np.abs(offsets))
         return cls(features @ weights.T + offsets, errors, slopes, rounding + _RELATIVE_ERROR)
 
 
 def search(problem: Problem) -> Found | None:
     """The smallest change that fools a linear classifier."""
-    if not isinstance(problem.view.inner, Linear):
+    if problem.view.linear_scores is None:
         return None
     parts = [_search(part) for part in problem.chunks(_CHUNK_CELLS)]
     values, bounds = map(np.concatenate, zip(*parts, strict=True))
@@ -94,16 +98,16 @@ def _search(problem: Problem) -> tuple[FloatArray, FloatArray]:
             rivals = np.arange(n_classes) != goal[row]
             slopes = scores.slopes[goal[row]] - scores.slopes[rivals]
             one = threat.take(slice(row, row + 1))
-            values[row], floor = enter_polytope(
+            values[row], least = enter_polytope(
                 one, slopes, needs[row, rivals], errors[row, rivals], best[row]
             )
-            bound[row] = max(bound[row], floor)
+            bound[row] = max(bound[row], least)
     return values, bound * (1 - scores.relative_error)
 
 
 def shift(problem: ShiftProblem) -> Found | None:
     """The largest shift of a linear regressor."""
-    if not isinstance(problem.view.inner, Linear):
+    if problem.view.linear_scores is None:
         return None
     values, bounds = [], []
     for part in problem.chunks(_CHUNK_CELLS):

@@ -147,7 +147,7 @@ def _scale(rows: Rows, scale: Any, measured: BoolArray) -> FloatArray:
         spread = high - low if scale == "range" else rows.values.std(axis=0, where=present)
         return np.where(measured & (high > low), spread, 1.0)
     if isinstance(scale, Mapping):
-        units = np.ones(len(measured))
+        units = per_column(None, rows.shape, 1, "scale")
         for column, unit in scale.items():
             units[rows.position(column, "scale")] = per_column(unit, (1,), 1, "scale")[0]
     else:

@@ -101,7 +101,9 @@ class Survey:
                 real = [not _is_gap(level) and level not in self._fillers for level in levels]
                 if any(real):
                     self.levels[column] = levels[real]
-        elif not (kind in _AFFINE or isinstance(step, SelectorMixin)) or getattr(step, "clip", 0):
+        elif not (kind in _AFFINE or isinstance(step, SelectorMixin)) or getattr(
+            step, "clip", False
+        ):
             self.additive = False
         return None
 

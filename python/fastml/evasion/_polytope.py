@@ -6,6 +6,7 @@ dual then places the rest.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import scipy.optimize
@@ -102,7 +103,7 @@ def _programme(threat: Threat, slopes: FloatArray, needs: FloatArray) -> tuple[F
     by_column = scipy.sparse.csr_array((costs, (owners, places)))
 
     gains = np.hstack([np.hstack([slopes, -slopes]) * units, np.zeros((len(needs), 1))])
-    constraints = [(gains, needs, np.inf)]
+    constraints: list[tuple[Any, ...]] = [(gains, needs, np.inf)]
     if len(levels):
         counts = scipy.sparse.hstack([by_column > 0, np.zeros((width, 1))], format="csr")
         constraints.append((counts[threat.categorical], 0, 1))

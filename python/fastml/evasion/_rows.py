@@ -42,7 +42,7 @@ class Rows:
     """The rows under attack. ``levels`` has the categories that the model knows, by column."""
 
     def __init__(self, X: Data, levels: Mapping[int, Array], one_hot: Any) -> None:
-        self.X = X if is_frame(X) else as_array(X)
+        self.X: Data = X if is_frame(X) else as_array(X)
         self.shape: tuple[int, ...] = tuple(self.X.shape[1:])
         width = math.prod(self.shape)
         self._columns: Columns | None = None
@@ -129,9 +129,10 @@ class Rows:
         """Runs of 0/1 columns that are named, and exclude each other, as from ``get_dummies``."""
         if not self.names:
             return []
-        binary = np.isin(cells, (0, 1)).all(axis=0)
+        binary = np.asarray(np.isin(cells, (0, 1)).all(axis=0))
         binary[list(self._levels)] = False
-        names, groups, start = [str(name) for name in self.names], [], 0
+        groups: list[IntArray] = []
+        names, start = [str(name) for name in self.names], 0
         while start < len(names):
             run: IntArray = np.array([start])
             for cut in (at + 1 for at, letter in enumerate(names[start]) if letter == "_"):

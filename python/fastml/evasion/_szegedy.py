@@ -46,8 +46,8 @@ def _search(problem: Problem) -> FloatArray:
     _search_penalty(problem, best)
     unit = (1 / threat.scale[threat.whole]).max(initial=1)
     for factor in _WIDENINGS:
-        at = np.flatnonzero(np.isinf(best.distance))
-        _ascend_within(problem, best, at, np.full(len(at), factor * unit))
+        lost = np.flatnonzero(np.isinf(best.distance))
+        _ascend_within(problem, best, lost, np.full(len(lost), factor * unit))
 
     at = best.found()
     best.approach(at, best.values[at], calls=3)

@@ -97,7 +97,7 @@ class TorchModel:
             scores = _to_numpy(torch.cat([self._forward(batch) for batch in batches]))
         if self.regressor:
             return scores[:, 0] if scores.shape[1] == 1 else scores
-        return self.classes_[scores.argmax(axis=1)]
+        return np.asarray(self.classes_[scores.argmax(axis=1)])
 
     def _scores_and_pullback(self, X: FloatArray) -> tuple[FloatArray, Pullback]:
         import torch

@@ -44,8 +44,8 @@ class AdversarialTraining(ClassifierMixin, MetaEstimatorMixin, Estimator):
         How the distance is measured.
     bounds, mutable, scale
         The threat model, as in `pgd`. All columns count as continuous.
-    adversarial_fraction : float, default=0.5
-        The share of each minibatch that is replaced.
+    adversarial_fraction : float, default=0.9
+        The share of each minibatch that is replaced. Less gives up robustness for clean accuracy.
     attack : {"pgd", "fgsm"}, default="pgd"
         "fgsm" takes one gradient. That is exact for a linear model of two classes, but a network
         may learn to mislead it and stay open to stronger attacks.
@@ -85,7 +85,7 @@ class AdversarialTraining(ClassifierMixin, MetaEstimatorMixin, Estimator):
         bounds: Any = None,
         mutable: Any = None,
         scale: Any = None,
-        adversarial_fraction: float = 0.5,
+        adversarial_fraction: float = 0.9,
         attack: str = "pgd",
         steps: int = 7,
         random_state: RandomState = None,

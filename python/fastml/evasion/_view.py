@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import is_classifier, is_regressor
 
-from fastml._base.protocols import Differentiable, Pullback
+from fastml._base.protocols import Differentiable, Linear, Pullback
 from fastml._base.table import Columns
 from fastml._base.types import Array, Data, FloatArray, IntArray
 from fastml._base.validation import is_frame
@@ -89,11 +89,26 @@ class ModelView:
         return True
 
     @functools.cached_property
+    def linear_scores(self) -> tuple[FloatArray, FloatArray] | None:
+        """The weights and offsets of ``inner``, if its scores are linear in its features."""
+        inner = self.inner
+        if isinstance(inner, Linear):
+            return inner._linear_scores()
+        if isinstance(inner, Differentiable) and getattr(inner, "kernel", None) == "linear":
+            # With more classes, an SVM predicts by votes and not by the largest linear score.
+            n_scores = 1 if self.classes is None else len(self.classes)
+            if n_scores <= 2:
+                zeros = np.zeros((n_scores, self.last.n_features_in_))
+                scores, pullback = inner._scores_and_pullback(zeros)
+                return pullback(np.eye(n_scores)), scores[0]
+        return None
+
+    @functools.cached_property
     def feature_map(self) -> FeatureMap | None:
         """The way from values to the features of ``inner``; None if they are the same."""
         if not self._steps and not self.rows.groups:
             return None
-        free = (self.threat.lower < self.threat.upper).any(axis=0)
+        free = np.asarray((self.threat.lower < self.threat.upper).any(axis=0))
         return measure_map(self.rows, free, self.transform)
 
     def transform(self, X: Data) -> FloatArray:
