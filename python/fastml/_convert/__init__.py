@@ -23,6 +23,16 @@ def converters() -> dict[type, Callable[[Any], Estimator]]:
     return {kind: convert for table in tables for kind, convert in table.items()}
 
 
+def as_ours(estimator: Any) -> Any:
+    """The converted estimator or, if its class or a setting has no counterpart, itself."""
+    if (convert := converters().get(type(estimator))) is None:
+        return estimator
+    try:
+        return convert(estimator)
+    except (TypeError, ValueError):
+        return estimator
+
+
 def from_sklearn(model: Any) -> Estimator:
     """Convert a fitted scikit-learn model to the fastml model that predicts the same.
 

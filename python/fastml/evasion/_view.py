@@ -11,7 +11,7 @@ from fastml._base.protocols import Differentiable, Linear, Pullback
 from fastml._base.table import Columns
 from fastml._base.types import Array, Data, FloatArray, IntArray
 from fastml._base.validation import is_frame
-from fastml._convert import converters
+from fastml._convert import as_ours
 from fastml.evasion._features import FeatureMap, measure_map
 from fastml.evasion._options import Options, make_threat
 from fastml.evasion._pipeline import Survey, take_apart
@@ -47,7 +47,7 @@ class ModelView:
         self._steps, last = take_apart(model)
         survey = Survey()
         survey.follow(self._steps, list(range(X.shape[1])))
-        self.last = _as_ours(last)
+        self.last = as_ours(last)
         self._table: Columns | None = getattr(self.last, "_columns", None)
         if self._table is not None and not self._table.is_numeric:
             if self._steps:
@@ -144,13 +144,3 @@ class ModelView:
     def predict(self, rows: IntArray, values: FloatArray) -> Array:
         """What the user's model predicts for valid versions of these rows."""
         return np.asarray(self.model.predict(self.rows.query(rows, values)))
-
-
-def _as_ours(estimator: Any) -> Any:
-    if (convert := converters().get(type(estimator))) is None:
-        return estimator
-    try:
-        return convert(estimator)
-    except (TypeError, ValueError):
-        # A setting that has no counterpart leaves the model to the search that needs only predict.
-        return estimator
