@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
+import scipy.special
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from fastml._base.estimator import Estimator
@@ -104,6 +105,46 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             return weights, offsets
         # The softmax of (-s/2, s/2) is the logistic function of s.
         return np.concatenate([-weights, weights]) / 2, np.concatenate([-offsets, offsets]) / 2
+
+
+class LogisticClassifier(LinearClassifier):
+    """A linear classifier whose scores are logits."""
+
+    def predict_proba(self, X: Data) -> FloatArray:
+        """Estimate the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of ``classes_``.
+        """
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return np.asarray(scipy.special.expit(np.column_stack([-scores, scores])))
+        return np.asarray(scipy.special.softmax(scores, axis=1))
+
+    def predict_log_proba(self, X: Data) -> FloatArray:
+        """Estimate the log probability of each class, without underflow.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The log probabilities, in the order of ``classes_``.
+        """
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return np.asarray(scipy.special.log_expit(np.column_stack([-scores, scores])))
+        return np.asarray(scipy.special.log_softmax(scores, axis=1))
 
 
 class SparseCoefMixin(LinearModel):

@@ -4,13 +4,12 @@ import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.special
 
 from fastml._base import params
 from fastml._base.estimator import fit_method
 from fastml._base.types import Data, FloatArray, IntArray, Matrix, RandomState
 from fastml._core import moments
-from fastml.linear_model._base import LinearClassifier, SparseCoefMixin
+from fastml.linear_model._base import LogisticClassifier, SparseCoefMixin
 from fastml.linear_model._classification import check_classification, spread_penalty
 from fastml.linear_model._data_fit import DataFit, Loss, RowFit
 from fastml.linear_model._newton import minimise, warn_unconverged
@@ -19,7 +18,7 @@ from fastml.linear_model._penalty import Penalty
 _SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
 
 
-class LogisticRegression(LinearClassifier, SparseCoefMixin):
+class LogisticRegression(LogisticClassifier, SparseCoefMixin):
     """Logistic regression; softmax regression for more than two classes.
 
     Minimises ``C * sum(log loss) + l1_ratio * |w|_1 + (1 - l1_ratio) * |w|^2 / 2``.
@@ -156,42 +155,6 @@ class LogisticRegression(LinearClassifier, SparseCoefMixin):
             centre = moments.estimate_mean(rows.X, weights)
         self._minimise(self._data_fit(rows.X, rows.codes, weights, centre), centre, rows.X.dtype)
         return self
-
-    def predict_proba(self, X: Data) -> FloatArray:
-        """Estimate the probability of each class.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The probabilities, in the order of ``classes_``.
-        """
-        scores = self.decision_function(X)
-        if scores.ndim == 1:
-            return np.asarray(scipy.special.expit(np.column_stack([-scores, scores])))
-        return np.asarray(scipy.special.softmax(scores, axis=1))
-
-    def predict_log_proba(self, X: Data) -> FloatArray:
-        """Estimate the log probability of each class, without underflow.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The log probabilities, in the order of ``classes_``.
-        """
-        scores = self.decision_function(X)
-        if scores.ndim == 1:
-            return np.asarray(scipy.special.log_expit(np.column_stack([-scores, scores])))
-        return np.asarray(scipy.special.log_softmax(scores, axis=1))
 
     def _l1_share(self) -> float:
         return {"l1": 1.0, "l2": 0.0}.get(str(self.penalty), self.l1_ratio or 0.0)
