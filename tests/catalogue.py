@@ -36,12 +36,17 @@ OUTPUTS = (
     "predict_quantiles",
 )
 
+_LABELS = ["ant", "bee", "caf\u00e9"]
 _FEW = {"n_estimators": 4, "max_iter": 3, "n_clusters": 3, "n_starts": 2}
 _OPTIONS = {
     "NetworkClassifier": lambda: {"layers": [nn.Dense(5), nn.BatchNorm(), nn.ReLU()]},
     "NetworkRegressor": lambda: {"layers": [nn.Dense(5), nn.Tanh(), nn.Dropout(0.1)]},
     "MLPClassifier": lambda: {"hidden_layer_sizes": (5,)},
     "MLPRegressor": lambda: {"hidden_layer_sizes": (5,)},
+    "PrivateGaussianNB": lambda: {"bounds": (0, 9), "classes": _LABELS},
+    "PrivateLogisticRegression": lambda: {"bounds": (0, 9), "classes": _LABELS},
+    "PrivateRidge": lambda: {"bounds": (0, 9), "y_bounds": (0, 3)},
+    "PrivateTraining": lambda: {"network": nn.MLPClassifier((5,), max_iter=3), "classes": _LABELS},
     "SVC": lambda: {"probability": True},
 }
 # The shape of one row, where it is not flat.
@@ -65,7 +70,7 @@ def rows_for(name, n_rows=60):
     X = rng.integers(0, 6, (n_rows, *_SHAPES.get(name, (4,)))).astype(float)
     X[:, 0] += (2 * codes).reshape(-1, *[1] * (X.ndim - 2))
     if is_classifier(make(name)):
-        return X, np.array(["ant", "bee", "caf\u00e9"], dtype=object)[codes]
+        return X, np.array(_LABELS, dtype=object)[codes]
     return X, codes + rng.integers(0, 4, n_rows) / 4
 
 

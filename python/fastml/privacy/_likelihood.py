@@ -1,4 +1,4 @@
-"""Is the model's answer for a row more like those of the shadows with it, or of those without?
+"""Whether the answer for a row is more like those of the shadows with it, or of those without.
 
 The test of Carlini et al. 2022, "Membership inference attacks from first principles".
 """

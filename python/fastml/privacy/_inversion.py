@@ -1,0 +1,160 @@
+"""The input that a model finds most typical of a class (Fredrikson, Jha and Ristenpart 2015)."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.optimize
+import scipy.special
+
+from fastml._base.params import NON_NEGATIVE, RANDOM_STATE, check_arguments, integer
+from fastml._base.random import make_generator
+from fastml._base.refits import count_rows
+from fastml._base.types import Data, FloatArray, RandomState
+from fastml.evasion._options import Options, read_bounds
+from fastml.evasion._view import ModelView
+
+_ONLY_ROW = np.zeros(1, np.intp)
+
+
+def model_inversion(
+    model: Any,
+    label: Any,
+    *,
+    bounds: Any = None,
+    start: Data = None,
+    alpha: float = 0.01,
+    n_starts: int = 4,
+    max_iter: int = 200,
+    random_state: RandomState = None,
+) -> Any:
+    """Find the input that a differentiable classifier holds most surely to be of a class.
+
+    Where a class is one person, as in face recognition, it can resemble their training rows.
+
+    Parameters
+    ----------
+    model : classifier or pipeline
+        Fitted, with gradients as for ``evasion.pgd``.
+    label : label
+        The class.
+    bounds : (low, high)
+        Required: finite numbers, or arrays shaped like a row. With a frame as ``start``, it may be
+        a dict with a pair for each numeric column.
+    start : array of the shape (1, ...) or frame of one row, optional
+        Where to begin; by default the middle of the bounds. A model that needs a frame needs it.
+        Its categories, booleans, dates and gaps stay as they are.
+    alpha : float, default=0.01
+        The pull towards ``start``. The class's log probability is maximised, less ``alpha`` times
+        the mean squared move, in which a column's range counts as 1.
+    n_starts : int, default=4
+        The number of searches. All but the first begin at random points.
+    max_iter : int, default=200
+        The most steps of each search.
+    random_state : int, RandomState or Generator, optional
+        Seeds the starting points.
+
+    Returns
+    -------
+    ndarray or frame
+        One row, within the bounds: of the shape of a row or, with ``start``, of its kind and shape.
+    """
+    check_arguments(
+        "model_inversion",
+        alpha=(alpha, NON_NEGATIVE),
+        n_starts=(n_starts, integer(1)),
+        max_iter=(max_iter, integer(1)),
+        random_state=(random_state, RANDOM_STATE),
+    )
+    if bounds is None or isinstance(bounds, str):
+        raise ValueError("model_inversion needs bounds=(low, high), the range of a valid input.")
+    if start is not None and count_rows(start) != 1:
+        raise ValueError(f"start must hold one row. Got {count_rows(start)}.")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        view = _view(model, _middle(model, bounds) if start is None else start, bounds)
+        found = view.rows.write(
+            _search(view, _class_index(view, label), alpha, n_starts, max_iter, random_state)
+        )
+    return found[0] if start is None else found
+
+
+def _middle(model: Any, bounds: Any) -> FloatArray:
+    shapes = [np.shape(end) for end in bounds] if isinstance(bounds, tuple | list) else []
+    network = getattr(model, "estimator_", model)
+    known = getattr(network, "input_shape_", None) or (getattr(model, "n_features_in_", None),)
+    shape = np.broadcast_shapes(*shapes) if None in known else known
+    if not shape:
+        raise ValueError(
+            "The model does not tell the shape of its input. Give start, or bounds of that shape."
+        )
+    low, high = read_bounds(bounds, shape)
+    _require_finite(low, high)
+    return (low / 2 + high / 2).reshape(1, *shape)
+
+
+def _require_finite(low: FloatArray, high: FloatArray) -> None:
+    if not np.isfinite([low, high]).all():
+        raise ValueError("bounds must be finite at both ends, for every numeric column.")
+
+
+def _view(model: Any, start: Data, bounds: Any) -> ModelView:
+    try:
+        view = ModelView(model, start, Options(bounds=bounds))
+    except (TypeError, ValueError) as error:
+        error.add_note("If the model needs a frame, give one row of such a frame as start.")
+        raise
+    if not (view.is_classifier and view.has_gradient):
+        raise TypeError(
+            f"model_inversion needs a classifier with gradients, such as a linear model, an SVM or "
+            f"a network. {type(view.last).__name__} is none, or the steps before it have none."
+        )
+    return view
+
+
+def _class_index(view: ModelView, label: Any) -> int:
+    classes = [] if view.classes is None else view.classes.tolist()
+    if np.ndim(label) or label not in classes:
+        raise ValueError(f"label {label!r} is not among the model's classes, {classes}.")
+    return classes.index(label)
+
+
+def _search(
+    view: ModelView,
+    wanted: int,
+    alpha: float,
+    n_starts: int,
+    max_iter: int,
+    random_state: RandomState,
+) -> FloatArray:
+    """L-BFGS-B over the free columns, each scaled to run from 0 to 1."""
+    threat = view.threat
+    is_number = (threat.n_levels == 0) & ~view.rows.boolean
+    free = np.flatnonzero(is_number & (threat.lower[0] < threat.upper[0]))
+    low, high = threat.lower[0, free], threat.upper[0, free]
+    _require_finite(low, high)
+    if not len(free):
+        return threat.origin
+    origin = (threat.origin[0, free] - low) / (high - low)
+
+    def values_at(point: FloatArray) -> FloatArray:
+        values = threat.origin.copy()
+        values[0, free] = np.clip(low + point * (high - low), low, high)
+        return values
+
+    def objective(point: FloatArray) -> tuple[float, FloatArray]:
+        scores, pullback = view.scores(_ONLY_ROW, values_at(point))
+        logs = scipy.special.log_softmax(scores.astype(np.float64), axis=1)
+        errors = np.exp(logs) - (np.arange(logs.shape[1]) == wanted)
+        slope, move = np.nan_to_num(pullback(errors)[0, free]) * (high - low), point - origin
+        loss = alpha * np.mean(move**2) - logs[0, wanted]
+        return float(np.nan_to_num(loss, nan=np.inf)), slope + 2 * alpha * move / len(move)
+
+    starts = [origin, *make_generator(random_state).random((n_starts - 1, len(free)))]
+    options = {"maxiter": max_iter, "gtol": 1e-9, "ftol": 1e-12}
+    box = scipy.optimize.Bounds(0.0, 1.0)
+    searches = [
+        scipy.optimize.minimize(objective, each, jac=True, bounds=box, options=options)
+        for each in starts
+    ]
+    return threat.snap(values_at(min(searches, key=lambda search: search.fun).x))
