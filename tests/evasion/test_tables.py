@@ -16,7 +16,7 @@ from fastml.decomposition import PCA
 from fastml.ensemble import RandomForestClassifier
 from fastml.evasion import fgsm, minimal_perturbation, pgd, shift_prediction
 from fastml.linear_model import LogisticRegression, Ridge
-from fastml.naive_bayes import MixedNB
+from fastml.naive_bayes import CategoricalNB, MixedNB, MultinomialNB
 from fastml.svm import SVC
 from tests.evasion.models import NORMS, OnlyPredict, blobs, length, loans, table_pipeline
 
@@ -221,3 +221,21 @@ def test_a_wide_frame_gives_what_its_array_gives():
         for rows in (X, frame)
     ]
     np.testing.assert_array_equal(results[0].X, results[1].X)
+
+
+@pytest.mark.parametrize("kind", [CategoricalNB, MultinomialNB])
+def test_counts_and_codes_stay_what_the_model_accepts(kind):
+    X, y = blobs()
+    X = (5 * X).round()
+    result = minimal_perturbation(kind().fit(X, y), X[:9], norm=1, max_queries=200, random_state=0)
+    assert result.success.all()
+    assert result.X.min() >= 0
+
+
+def test_series_of_bounds_and_scales_are_matched_by_name():
+    X, y = blobs()
+    X = pd.DataFrame(X * [1, 2, 3, 4], columns=list("abcd"))
+    model, mirrored = LogisticRegression().fit(X, y), X.iloc[:, ::-1]
+    limits = {"bounds": (mirrored.min(), mirrored.max()), "scale": mirrored.std(ddof=0)}
+    expected = fgsm(model, X, eps=1, bounds="data", scale="std")
+    pd.testing.assert_frame_equal(fgsm(model, X, eps=1, **limits).X, expected.X)

@@ -144,3 +144,11 @@ def test_the_wrong_kind_of_model_is_pointed_to_the_right_attack(model):
         minimal_perturbation(SVC().fit(X, y), X, method="linear")
     with pytest.raises(ValueError, match="none negative"):
         robustness_curve(model, X, y, budgets=[0, -1])
+
+
+def test_a_curve_counts_a_class_that_training_never_saw_as_wrong(model):
+    labels = np.where(y == 2, 9, y)
+    curve = robustness_curve(model, X, labels, budgets=[0])
+    assert curve.accuracy[0] == model.score(X, labels)
+    with pytest.raises(ValueError, match="y holds '0'"):
+        robustness_curve(model, X, y.astype(str))

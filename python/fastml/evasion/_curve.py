@@ -1,12 +1,13 @@
 """Accuracy against the attacker's budget."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fastml._base.params import RANDOM_STATE, check_arguments
 from fastml._base.random import make_generator
+from fastml._base.targets import check_labels
 from fastml._base.types import Data, FloatArray, RandomState
 from fastml.evasion._ascent import step_shares
 from fastml.evasion._gradient import DEFAULT_STEPS, descend
@@ -109,7 +110,11 @@ def robustness_curve(
         ):
             raise ValueError(f"budgets must be a list of finite numbers, none negative: {budgets}.")
     view = ModelView(model, X, Options(norm, bounds, mutable, scale, integer, one_hot))
-    problem = pose(view, y, None, make_generator(random_state), max_queries)
+    labels = check_labels(y, len(view.predictions))
+    # A class that training never saw is a row that the model gets wrong. None in common is a slip.
+    is_related = view.classes is None or not set(view.classes.tolist()).isdisjoint(labels.tolist())
+    problem = pose(view, None if is_related else y, None, make_generator(random_state), max_queries)
+    problem = replace(problem, all_labels=labels)
     is_right = ~problem.is_met(view.predictions)
 
     bound = None

@@ -170,7 +170,8 @@ def solve(
     # Prices stay within their range if each row's best gain for a unit of cost is 1.
     unit = (gains * scale).max(axis=1)
     unit = np.where(unit > 0, unit, 1.0)
-    goals = np.asarray(goals**norm if by_cost else goals / unit, dtype=np.float64)
+    goals = np.asarray(goals, dtype=np.float64)
+    goals = np.minimum(goals, _MOST_PRICE) ** norm if by_cost else goals / unit
     gains = np.ascontiguousarray(gains / unit[:, None], dtype=np.float64)
     rooms = np.ascontiguousarray(np.where(gains > 0, rooms, 0), dtype=np.float64)
     columns = np.array([scale, scale, whole], dtype=np.float64)

@@ -59,7 +59,8 @@ def minimal_perturbation(
         "auto" takes the first of the others that suits the model. Rows on which it fails without
         a proof are passed to "decision", which needs only ``predict``.
     max_queries : int, default=2000
-        The most predictions that "decision" asks for each row.
+        The most predictions that "decision" asks for each row. The work of "trees" grows in
+        proportion to it.
     starts : array-like or frame, optional
         More rows, such as training rows, among which "decision" looks for a first change that
         works. It always looks in X.

@@ -98,7 +98,8 @@ def shift_prediction(
     method : {"auto", "linear", "trees", "gradient", "decision"}, default="auto"
         "auto" takes the first of the others that suits the model.
     max_queries : int, default=2000
-        The most predictions that "decision" asks for each row.
+        The most predictions that "decision" asks for each row. The work of "trees" grows in
+        proportion to it.
     random_state : int, RandomState or Generator, optional
         Seeds the searches that are random.
 

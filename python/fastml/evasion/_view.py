@@ -1,11 +1,13 @@
 """Any fitted model, with the rows under attack, as attacks see it."""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import get_tags
 
 from fastml._base.protocols import Differentiable, Linear, Pullback
 from fastml._base.table import Columns
@@ -55,9 +57,15 @@ class ModelView:
             else:
                 known = enumerate(self._table.categories)
                 survey.levels = {at: levels for at, levels in known if len(levels)}
+        elif not self._steps and hasattr(last, "n_categories_"):
+            survey.levels = dict(enumerate(map(np.arange, last.n_categories_)))
         self.inner = self.last if survey.additive else None
         self.rows = Rows(X, survey.levels, options.one_hot)
-        self.threat = make_threat(self.rows, options)
+        self.threat = threat = make_threat(self.rows, options)
+        is_bare = not self._steps and hasattr(last, "__sklearn_tags__")
+        if is_bare and get_tags(last).input_tags.positive_only:
+            lower = np.maximum(threat.lower, np.minimum(threat.origin, 0))
+            self.threat = replace(threat, lower=lower)
 
     @property
     def is_classifier(self) -> bool:

@@ -112,7 +112,9 @@ def adversarial_examples(
 
 
 def _short(value: Any, digits: int = 4) -> str:
-    return f"{value:.{digits}g}" if isinstance(value, float | np.floating) else literal(value, 18)
+    if not isinstance(value, float | np.floating):
+        return literal(value, 18)
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:,.{digits}g}"
 
 
 def _pair(before: Any, after: Any) -> str:
