@@ -31,6 +31,7 @@ constexpr Index kTreesPerDrop = 3;
 constexpr double kLeadSlack = 1e-6;
 
 constexpr std::int32_t kInfinityKey = 0x7f800000;
+constexpr std::uint32_t kKeyOf64 = std::bit_cast<std::uint32_t>(64.0f);
 constexpr std::int32_t kSetKey = INT32_MIN;
 // The keys from here up number a tree's leaves, as far as they reach.
 constexpr std::int32_t kFirstLeafKey = kInfinityKey + 1;
@@ -169,13 +170,9 @@ void Predictor::pack() {
   nodes_ = std::move(nodes);
 }
 
-// Whether a value goes right, when it is missing, meets a set, or ties in float32.
-bool Predictor::settle(Index place, std::uint64_t word, bool is_set, double value) const {
-  const bool missing_right = word >> column_bits_ & 1;
-  if (std::isnan(value) || word == 0) return missing_right;
-  if (is_set && 0 <= value && value < 64) {
-    return missing_right != (low_categories_[place] >> static_cast<int>(value) & 1);
-  }
+// Whether a value goes right, by the stored tree: for ties, and for categories from 64 up.
+bool Predictor::settle(Index place, std::uint64_t word, double value) const {
+  if (word == 0) return false;
   const Index t = std::ranges::upper_bound(starts_, place) - starts_.begin() - 1;
   const Index left_child = place - starts_[t] + (word >> column_bits_ >> 1);
   return trees_[t].goes_right(left_child / 2, value);
@@ -197,12 +194,23 @@ void Predictor::walk(const Node<Word>* nodes, const T* cells, const std::int32_t
         const std::int32_t key = has_keys ? keys[cell] : key_of(cells[cell]);
         const std::int32_t threshold = nodes[place].key;
         auto next = static_cast<std::uint32_t>(place + (word >> distance_shift));
-        if (key == threshold || (!has_keys && (threshold == kSetKey || std::isnan(cells[cell]))))
-            [[unlikely]] {
-          next += settle(place, word, threshold == kSetKey, cells[cell]);
-        } else {
-          next += key > threshold;
+        unsigned right = key > threshold, unsure = key == threshold;
+        if constexpr (!has_keys) {
+          // Gaps and sets come at random, so they too are handled without a branch.
+          const unsigned is_gap = std::isnan(cells[cell]), is_set = threshold == kSetKey;
+          const unsigned missing_right = word >> (distance_shift - 1) & 1;
+          if (sets) {
+            const unsigned is_low = static_cast<std::uint32_t>(key) < kKeyOf64;
+            const int category = static_cast<int>(std::bit_cast<float>(key & -is_low));
+            right ^= is_set & (right ^ missing_right ^ sets[place] >> category);
+            unsure |= is_set & ~(is_low | is_gap);
+          }
+          right ^= is_gap & (right ^ missing_right);
         }
+        if (unsure) [[unlikely]] {
+          right = settle(place, word, cells[cell]);
+        }
+        next += right;
         walks.places[i] = next;
         __builtin_prefetch(nodes + next);
       }

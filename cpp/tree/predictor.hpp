@@ -67,7 +67,7 @@ class Predictor {
   void walk(const Node<Word>* nodes, const T* cells, const std::int32_t* keys, Walks& walks,
             Index count) const;
   Index leaf_at(Index tree, Index place, std::int32_t key) const;
-  bool settle(Index place, std::uint64_t word, bool is_set, double value) const;
+  bool settle(Index place, std::uint64_t word, double value) const;
   template <class Word, class T>
   void walk_tile(const Node<Word>* nodes, const Block<T>& block, Range trees,
                  std::span<const Index> rows, std::int32_t* leaves) const;
