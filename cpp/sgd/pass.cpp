@@ -17,21 +17,28 @@ constexpr Index kRowsBetweenChecks = 256;
 constexpr Index kPrefetchRows = 4;
 constexpr Index kPrefetchBytes = 1024;
 
-void prefetch(const void* start, Index bytes) {
+[[gnu::always_inline]] inline void prefetch(const void* start, Index bytes) {
   for (Index at = 0; at < std::min(bytes, kPrefetchBytes); at += kCacheLine) {
     __builtin_prefetch(static_cast<const char*>(start) + at);
   }
 }
 
 template <class T>
-void prefetch_row(MatrixView<const T> x, Index row) {
+[[gnu::always_inline]] inline void prefetch_row(MatrixView<const T> x, Index row) {
   prefetch(x.row(row), x.cols * sizeof(T));
 }
 
 template <class T>
-void prefetch_row(CsrView<T> x, Index row) {
-  prefetch(x.row(row).values, x.row(row).size * sizeof(T));
-  prefetch(x.row(row).columns, x.row(row).size * sizeof(std::int32_t));
+[[gnu::always_inline]] inline void prefetch_row(CsrView<T> x, Index row) {
+  // A length that varied with the row would cost a mispredicted branch.
+  prefetch(x.row(row).values, 3 * kCacheLine);
+  prefetch(x.row(row).columns, 2 * kCacheLine);
+}
+
+// The default exponents are roots, which cost far less than a general power.
+double power(double base, double exponent) {
+  if (exponent == 0.25) return std::sqrt(std::sqrt(base));
+  return exponent == 0.5 ? std::sqrt(base) : std::pow(base, exponent);
 }
 
 template <class Rows>
@@ -77,7 +84,7 @@ class Pass {
   double rate_at(Index step) const {
     const double first = learner_.rate, slowdown = settings_.slowdown;
     if (settings_.schedule == Schedule::optimal) return first / (1 + first * slowdown * (step - 1));
-    if (settings_.schedule == Schedule::invscaling) return first / std::pow(step, slowdown);
+    if (settings_.schedule == Schedule::invscaling) return first / power(step, slowdown);
     return first;
   }
 

@@ -108,7 +108,7 @@ class DescentModel(SparseCoefMixin):
         if self.learning_rate != "optimal":
             return float(self.eta0)
         # Bottou's rule: a first step as long as the weights are expected to become.
-        size = float(self.alpha) ** -0.25
+        size = math.pow(self.alpha, -0.25)
         return size / max(1.0, sgd.slope(settings.loss, settings.epsilon, -size, 1.0))
 
     def _start(self, count: int, coef_init: Data, intercept_init: Data) -> FloatArray:
@@ -170,7 +170,7 @@ class DescentModel(SparseCoefMixin):
             raise ValueError("early_stopping should be False with partial_fit.")
         generator, settings = make_generator(self.random_state), self._settings(lessons.X)
         learners = self._learners(start, settings)
-        rows = np.flatnonzero(lessons.weights)
+        rows: IntArray = np.flatnonzero(lessons.weights)
         validate = None
         if self.early_stopping:
             rows, validate = self._hold_out(lessons, rows, learners, generator)
@@ -206,7 +206,8 @@ class DescentModel(SparseCoefMixin):
 
         def step(X: Any, rows: IntArray, targets: FloatArray, weights: FloatArray) -> FloatArray:
             losses = sgd.run_pass(X, rows, targets, weights, lessons.sides, settings, learners)
-            learners.steps[learners.rates > 0] += math.ceil(len(rows) / settings.batch_size)
+            n_steps = math.ceil(len(rows) / settings.batch_size)
+            np.add(learners.steps, n_steps, out=learners.steps, where=learners.rates > 0)
             return losses
 
         if hook is None:

@@ -1,11 +1,13 @@
 """The state of stochastic gradient descent, and its epochs. Each class has its own learner."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from fastml._base.types import FloatArray, IntArray
+from fastml._core import runtime
 
 # In the order of cpp/sgd/loss.hpp and cpp/sgd/pass.hpp.
 MARGIN_LOSSES = ("hinge", "perceptron", "squared_hinge", "modified_huber", "log_loss")
@@ -49,15 +51,16 @@ class Learners:
             return self.weights
         return np.where(counts > 0, self.sums / np.maximum(counts, 1), self.weights)
 
-    def penalties(self, settings: Settings) -> FloatArray:
+    def penalties(self, settings: Settings) -> list[float]:
         """The penalty on each learner's weights."""
         coef = self.weights[:, :-1]
         total = np.zeros(len(coef))
-        if settings.l1:
-            total += settings.l1 * np.abs(coef).sum(axis=1)
-        if settings.l2:
-            total += settings.l2 / 2 * np.einsum("ij,ij->i", coef, coef)
-        return total
+        with np.errstate(over="ignore", invalid="ignore"):
+            if settings.l1:
+                total += settings.l1 * np.abs(coef).sum(axis=1)
+            if settings.l2:
+                total += settings.l2 / 2 * np.einsum("ij,ij->i", coef, coef)
+        return list(total.tolist())
 
 
 @dataclass(frozen=True)
@@ -81,27 +84,29 @@ def descend(
     ``run_epoch`` gives each learner's mean loss. Progress is judged by ``validate``, for which
     higher is better, or else by the objective.
     """
+    # An epoch of a few hundred rows is shorter than a dozen NumPy calls, so this uses lists.
     count = len(learners.rates)
-    best, stalls, objectives = np.full(count, np.inf), np.zeros(count, int), np.zeros(count)
-    penalties = learners.penalties(settings)
-    while (active := learners.rates > 0).any():
-        losses = run_epoch()
-        with np.errstate(over="ignore", invalid="ignore"):
-            before, penalties = penalties, learners.penalties(settings)
+    best, stalls, objectives = [math.inf] * count, [0] * count, [0.0] * count
+    active, penalties = list(range(count)), learners.penalties(settings)
+    while active:
+        losses = run_epoch().tolist()
+        before, penalties = penalties, learners.penalties(settings)
+        for k in active:
             # The losses were taken along the way, so the penalty is too, as far as is known.
-            along = (before + penalties) / 2
-            objectives = np.where(active, losses + along, objectives)
-        if not (np.isfinite(objectives).all() and np.isfinite(learners.weights).all()):
+            objectives[k] = losses[k] + (before[k] + penalties[k]) / 2
+        if not math.isfinite(sum(objectives)) or any(runtime.non_finite(learners.weights.ravel())):
             raise ValueError(
                 "Floating-point under-/overflow occurred: the descent diverged. Scale the data, "
                 "for example with StandardScaler, or lower eta0."
             )
         if patience.tol is not None:
-            badness = objectives if validate is None else -validate()
-            stalls = np.where(badness > best - patience.tol, stalls + 1, 0)
-            best = np.minimum(best, badness)
-            if (stalled := stalls >= patience.epochs).any():
-                goes_on = patience.slows_down_first & (learners.rates[stalled] > _LEAST_RATE)
-                learners.rates[stalled] *= goes_on / _RATE_DIVISOR
-                stalls[stalled] = 0
-        yield float(objectives.sum()) / count
+            badness = objectives if validate is None else (-validate()).tolist()
+            for k in active:
+                stalls[k] = stalls[k] + 1 if badness[k] > best[k] - patience.tol else 0
+                best[k] = min(best[k], badness[k])
+                if stalls[k] >= patience.epochs:
+                    goes_on = patience.slows_down_first and learners.rates[k] > _LEAST_RATE
+                    learners.rates[k] *= goes_on / _RATE_DIVISOR
+                    stalls[k] = 0
+            active = [k for k in active if learners.rates[k] > 0]
+        yield sum(objectives) / count
