@@ -142,3 +142,15 @@ def test_layout_and_constant_columns(model, shape):
         .coef_,
         atol=1e-4,
     )
+
+
+@pytest.mark.parametrize("scale", [1e-170, 1.0, 1e100])
+@pytest.mark.parametrize("least_singular_value", [1e-1, 2e-3, 1e-6])
+def test_wide_rows_keep_their_digits(least_singular_value, scale):
+    rng = np.random.default_rng(0)
+    left, right = (np.linalg.qr(rng.normal(size=(n, 12)))[0] for n in (12, 40))
+    values, y = np.geomspace(1, least_singular_value, 12), rng.normal(size=12)
+    model = LinearRegression(fit_intercept=False).fit(left * values @ right.T * scale, y)
+    expected = right @ (y @ left / values)
+    assert_allclose(model.coef_ * scale, expected, atol=1e-9 * np.abs(expected).max())
+    assert_allclose(model.singular_ / scale, values, rtol=1e-8)

@@ -80,6 +80,12 @@ def factorise(X: Matrix, y: FloatArray, weights: FloatArray | None) -> Triangle:
     return functools.reduce(Triangle.merge, parts, empty)
 
 
+def _accurate_cholesky(products: FloatArray) -> FloatArray | None:
+    upper, failed = lapack.dpotrf(products)
+    norm = np.abs(products).sum(axis=0).max()
+    return None if failed or lapack.dpocon(upper, norm)[0] * _MAX_CONDITION < 1 else upper
+
+
 def _cholesky_factor(summary: Moments) -> FloatArray | None:
     spread = np.sqrt(np.maximum(summary.scatter.diagonal(), 0))
     sizes = np.abs(summary.mean) + spread
@@ -87,9 +93,7 @@ def _cholesky_factor(summary: Moments) -> FloatArray | None:
     if len(varies) == 0 or ((sizes > 0) & (sizes < _TINY)).any():
         return None
     correlation = summary.scatter[np.ix_(varies, varies)] / np.outer(spread[varies], spread[varies])
-    upper, failed = lapack.dpotrf(correlation)
-    norm = np.abs(correlation).sum(axis=0).max()
-    if failed or lapack.dpocon(upper, norm)[0] * _MAX_CONDITION < 1:
+    if (upper := _accurate_cholesky(correlation)) is None:
         return None
     factor = np.zeros_like(summary.scatter)
     factor[np.ix_(varies, varies)] = upper * spread[varies]
@@ -149,6 +153,9 @@ def solve_least_norm(triangle: Triangle) -> LeastNorm:
         residuals = norms(targets[width:], axis=0)
         return LeastNorm(coef.T, R[:width], inverse / scales[:, None], residuals)
 
+    if 0 < len(R) < width and (solution := _solve_wide(R, targets, scales.max(), noise)):
+        return solution
+
     # A wide matrix has the left singular vectors and values of a square factor.
     square = _qr((R / scales).T).T if 0 < len(R) < width else R / scales
     if 0 < len(R) < width and _safe_inverse(square.T, noise) is not None:
@@ -170,6 +177,16 @@ def solve_least_norm(triangle: Triangle) -> LeastNorm:
     spread[order] = basis
     explained = U.T @ targets
     return LeastNorm((spread @ explained).T, upper, spread, norms(targets - U @ explained, axis=0))
+
+
+def _solve_wide(R: FloatArray, targets: FloatArray, unit: float, noise: float) -> LeastNorm | None:
+    """From the products of the rows, if those are accurate and the rows clearly independent."""
+    rows = R / unit
+    upper = _accurate_cholesky(rows @ rows.T)
+    if upper is None or (inverse := _safe_inverse(upper, noise)) is None:
+        return None
+    spread = rows.T @ (inverse @ inverse.T) / unit
+    return LeastNorm((spread @ targets).T, upper * unit, spread, np.zeros(targets.shape[1]))
 
 
 def _safe_inverse(upper: FloatArray, noise: float) -> FloatArray | None:
