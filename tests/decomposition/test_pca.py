@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -159,3 +161,14 @@ def test_float32_products_are_used_only_where_they_suffice(values, shape, unit):
     X = (with_spectrum(*shape, values) * unit).astype(np.float32)
     expected = Peer(3, svd_solver="full").fit(X.astype(float)).singular_values_
     assert_allclose(PCA(3).fit(X).singular_values_, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(450, 400), (400, 400), (400, 450)])
+def test_near_square_float32_is_exact_in_little_memory(shape):
+    X = (decaying(*shape) + 10).astype(np.float32)
+    tracemalloc.start()
+    model = PCA(5).fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2.3 * X.nbytes
+    assert_same_fit(model, Peer(5, svd_solver="full").fit(X.astype(np.float64)), 1e-4)

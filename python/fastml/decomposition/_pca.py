@@ -28,6 +28,17 @@ _TALL = 10
 # this many times the number of components.
 _LANCZOS_DENSE = (2000, 50)
 _LANCZOS_SPARSE = (100, 4)
+# With fewer rows per column, a centred copy in float32 is smaller than sums in float64.
+_NEAR_SQUARE = 3
+
+
+def _single_spectrum(X: FloatArray, count: int) -> Spectrum | None:
+    """From products in float32, unless those would leave its range."""
+    if len(X) >= _NEAR_SQUARE * X.shape[1]:
+        return from_moments(summarise(X, single=True), count)
+    centred = Centred.of(X, np.float32)
+    with blas_threads_for(*X.shape):
+        return centred.by_products(count) if centred.fits_single else None
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -184,6 +195,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 return Centred.of(X).by_lanczos(count, 0.0, make_generator(0))
         if not is_dense or (self.svd_solver == "covariance_eigh" and X.dtype == np.float64):
             return from_moments(summarise(X), count)
+        if self._may_use_single(X):
+            spectrum = _single_spectrum(X, count)
+            if spectrum and self._is_resolved(spectrum, count, _LEAST_SHARE_SINGLE):
+                return spectrum
         return (
             self._wide_spectrum(X, count) if len(X) < X.shape[1] else self._tall_spectrum(X, count)
         )
@@ -196,22 +211,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _wide_spectrum(self, X: FloatArray, count: int) -> Spectrum:
         with blas_threads_for(*X.shape):
-            if self._may_use_single(X) and (single := Centred.of(X, np.float32)).fits_single:
-                spectrum = single.by_row_products(count)
-                if self._is_resolved(spectrum, count, _LEAST_SHARE_SINGLE):
-                    return spectrum
             centred = Centred.of(X)
-            spectrum = centred.by_row_products(count)
+            spectrum = centred.by_products(count)
             if self._is_resolved(spectrum, count, _LEAST_SHARE_DOUBLE):
                 return spectrum
             return centred.by_svd()
 
     def _tall_spectrum(self, X: FloatArray, count: int) -> Spectrum:
         n_rows, n_features = X.shape
-        if self._may_use_single(X):
-            spectrum = from_moments(summarise(X, single=True), count)
-            if self._is_resolved(spectrum, count, _LEAST_SHARE_SINGLE):
-                return spectrum
         moments = summarise(X)
         spectrum = from_moments(moments, count)
         if self.svd_solver == "covariance_eigh" or self._is_resolved(

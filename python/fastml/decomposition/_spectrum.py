@@ -1,5 +1,6 @@
 """Ways to find the leading principal directions of a matrix."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,16 +30,20 @@ class Spectrum:
     total: float
 
 
-def _leading_eigenpairs(matrix: FloatArray, count: int) -> tuple[FloatArray, FloatArray]:
-    """Of a symmetric matrix, whose upper triangle is read. Those at rounding level become 0."""
-    size = len(matrix)
-    values = np.empty(0)
+def _leading_eigenpairs(
+    make_matrix: Callable[[], FloatArray], size: int, count: int
+) -> tuple[FloatArray, FloatArray]:
+    """Of a symmetric matrix, made in Fortran order so that LAPACK can work in its lower triangle.
+
+    Those at rounding level become 0.
+    """
+    values, options = np.empty(0), {"overwrite_a": True, "check_finite": False}
     if count <= _SUBSET_SHARE * size:
         wanted = [size - count, size - 1]
-        values, vectors = scipy.linalg.eigh(matrix.T, subset_by_index=wanted, check_finite=False)
+        values, vectors = scipy.linalg.eigh(make_matrix(), subset_by_index=wanted, **options)
     # LAPACK may also find too few among equal eigenvalues.
     if len(values) < count:
-        values, vectors = scipy.linalg.eigh(matrix.T, driver="evd", check_finite=False)
+        values, vectors = scipy.linalg.eigh(make_matrix(), driver="evd", **options)
     values = values[::-1][:count]
     return np.where(values > size * _EPS * values[0], values, 0.0), vectors.T[::-1][:count]
 
@@ -61,9 +66,10 @@ def _product(left: FloatArray, right: FloatArray) -> FloatArray:
 
 def from_moments(moments: Moments, count: int) -> Spectrum:
     """By the eigenvectors of the scatter matrix."""
-    with blas_threads_for(*moments.scatter.shape):
-        squares, directions = _leading_eigenpairs(moments.scatter, count)
-    return Spectrum(moments.n_rows, moments.mean, directions, squares, moments.scatter.trace())
+    scatter = moments.scatter
+    with blas_threads_for(*scatter.shape):
+        squares, directions = _leading_eigenpairs(lambda: scatter.copy().T, len(scatter), count)
+    return Spectrum(moments.n_rows, moments.mean, directions, squares, scatter.trace())
 
 
 @dataclass(frozen=True)
@@ -134,15 +140,19 @@ class Centred:
         directions, values, _ = scipy.linalg.svd(transposed, full_matrices=False, **options)
         return self._spectrum(values, directions.T)
 
-    def by_row_products(self, count: int) -> Spectrum:
-        """For wide dense rows: by the eigenvectors of their products with each other."""
+    def by_products(self, count: int) -> Spectrum:
+        """For dense rows: by the eigenvectors of the smaller of X'X and XX'."""
         syrk = scipy.linalg.get_blas_funcs("syrk", (self.rows,))
-        products = syrk(1, self.rows.T, trans=True, lower=True)
-        squares, mixtures = _leading_eigenpairs(products.T, count)
-        mixtures = mixtures / np.sqrt(np.where(squares > 0, squares, 1))[:, None]
-        directions = _product(self.rows.T, mixtures.T).T
-        if count == len(self.rows):
-            squares[-1], directions[-1] = 0, _orthogonal_to(directions[:-1])
+        is_wide = len(self.rows) < self.rows.shape[1]
+        squares, directions = _leading_eigenpairs(
+            lambda: syrk(1, self.rows.T, trans=is_wide, lower=True), min(self.rows.shape), count
+        )
+        if is_wide:
+            # So far these are the shares of each row in the directions.
+            directions = directions / np.sqrt(np.where(squares > 0, squares, 1))[:, None]
+            directions = _product(self.rows.T, directions.T).T
+            if count == len(self.rows):
+                squares[-1], directions[-1] = 0, _orthogonal_to(directions[:-1])
         squares = squares.astype(np.float64)
         return Spectrum(len(self.rows), self.mean, directions, squares, self.total)
 
