@@ -5,6 +5,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from sklearn.datasets import load_iris
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -99,3 +100,15 @@ def test_the_dendrogram_is_cut_between_the_right_merges(ax):
 def test_regions_need_two_columns():
     with pytest.raises(ValueError, match="2 columns"):
         plot.decision_regions(SVC().fit(X, y), X, y)
+
+
+def test_support_vectors_of_a_sparse_fit_are_ringed(ax):
+    rows = X[:, 2:]
+    model = SVC().fit(scipy.sparse.csr_array(rows), y)
+    plot.decision_regions(model, rows, y, resolution=10, ax=ax)
+    np.testing.assert_array_equal(ax.collections[-1].get_offsets(), rows[model.support_])
+
+
+def test_a_single_cluster_is_cut_above_its_last_merge(ax):
+    model = AgglomerativeClustering(1, linkage="single").fit([[0], [1], [4], [11]])
+    assert plot.dendrogram(model, ax=ax).lines[-1].get_ydata()[0] > 7

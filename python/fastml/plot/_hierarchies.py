@@ -151,6 +151,8 @@ def dendrogram(
     check_is_fitted(model)
     heights = np.r_[0, model.linkage_matrix_[:, 2]]
     merges = len(heights) - model.n_clusters_
+    # A single cluster is cut just above its last merge.
+    heights = np.append(heights, 1.05 * heights[-1])
     cut = heights[merges : merges + 2].mean()
     ax = axes_or_new(ax)
     scipy.cluster.hierarchy.dendrogram(

@@ -5,6 +5,7 @@ from typing import Any
 import matplotlib
 import narwhals.stable.v2 as nw
 import numpy as np
+import scipy.sparse
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from sklearn.base import is_classifier
@@ -51,7 +52,7 @@ def decision_regions(
     labels = check_labels(y, len(rows))
     margin = _MARGIN * np.where((spread := np.ptp(rows, axis=0)) > 0, spread, 1)
     low, high = rows.min(axis=0) - margin, rows.max(axis=0) + margin
-    grid = np.stack(np.meshgrid(*np.linspace(low, high, resolution).T), axis=-1).reshape(-1, 2)
+    grid: Data = np.stack(np.meshgrid(*np.linspace(low, high, resolution).T), -1).reshape(-1, 2)
     names = ["x0", "x1"]
     if is_frame(X):
         names = (frame := nw.from_native(X, eager_only=True)).columns
@@ -75,11 +76,11 @@ def decision_regions(
         interpolation="nearest",
     )
     for label, colour in zip(classes, colours, strict=True):
-        ax.scatter(*rows[labels == label].T, s=14, color=colour, label=literal(label, 24))
+        own = rows[labels == label]
+        ax.scatter(own[:, 0], own[:, 1], s=14, color=colour, label=literal(label, 24))
     if (support := _support_vectors(model, X, rows)) is not None:
-        ax.scatter(
-            *support.T, s=60, facecolors="none", edgecolors="0.15", lw=0.7, label="support vector"
-        )
+        ring: dict[str, Any] = {"s": 60, "facecolors": "none", "edgecolors": "0.15", "lw": 0.7}
+        ax.scatter(*support.T, label="support vector", **ring)
     ax.set(xlabel=literal(names[0]), ylabel=literal(names[1]))
     ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return ax
@@ -89,8 +90,12 @@ def _support_vectors(model: Any, X: Data, rows: Any) -> Any:
     """The support vectors among the rows, or None if there are none."""
     last = model[-1] if isinstance(model, Pipeline) else model
     support = getattr(last, "support_", None)
-    if support is None or not hasattr(last, "support_vectors_") or support.max() >= len(rows):
+    if support is None or not hasattr(last, "support_vectors_") or (support >= len(rows)).any():
         return None
     seen = model[:-1].transform(X) if last is not model and len(model) > 1 else rows
-    seen, vectors = np.asarray(seen)[support], last.support_vectors_
+    seen, vectors = (
+        part.toarray() if scipy.sparse.issparse(part) else np.asarray(part)
+        for part in (seen, last.support_vectors_)
+    )
+    seen = seen[support]
     return rows[support] if seen.shape == vectors.shape and np.allclose(seen, vectors) else None

@@ -1,6 +1,6 @@
 """How well a classifier does."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -65,7 +65,11 @@ def roc(
 
 
 def confusion_matrix(
-    y: Data, predicted: Data, *, normalize: str | None = None, ax: Axes | None = None
+    y: Data,
+    predicted: Data,
+    *,
+    normalize: Literal["true", "pred", "all"] | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw how often each true class is predicted as each class.
 
