@@ -72,6 +72,20 @@ def _is_ready(X: Data, dtypes: tuple[type, ...], min_rows: int) -> bool:
     )
 
 
+def _is_ready_csr(X: Data, dtypes: tuple[type, ...], min_rows: int) -> bool:
+    return (
+        type(X) in (scipy.sparse.csr_array, scipy.sparse.csr_matrix)
+        and X.ndim == 2
+        and X.dtype in dtypes
+        and X.shape[0] >= min_rows
+        and X.shape[1] > 0
+    )
+
+
+def _is_nameless(X: Data) -> bool:
+    return type(X) is np.ndarray or scipy.sparse.issparse(X)
+
+
 def check_matrix(
     X: Data,
     name: str = "X",
@@ -89,7 +103,10 @@ def check_matrix(
     its own sums can save a pass with ``check_finite=False``, and then calls ``require_finite``.
     """
     dtypes = dtype if isinstance(dtype, tuple) else (np.dtype(dtype).type,)
-    if not _is_ready(X, dtypes, min_rows):
+    if sparse and _is_ready_csr(X, dtypes, min_rows):
+        type(X)(X, copy=False).check_format()
+        X = canonical_csr(X)
+    elif not _is_ready(X, dtypes, min_rows):
         if np.ma.is_masked(X):
             X = X.astype(dtypes[0]).filled(np.nan)
         elif isinstance(X, np.ndarray) and not X.dtype.isnative:
@@ -121,7 +138,7 @@ def check_matrix(
 
 def record_features(estimator: Estimator, X: Data, n_features: int) -> None:
     """Set ``n_features_in_`` and, if the training rows X have names, ``feature_names_in_``."""
-    if type(X) is np.ndarray:
+    if _is_nameless(X):
         estimator.__dict__.pop("feature_names_in_", None)
     else:
         validate_data(estimator, X, "no_validation", skip_check_array=True)
@@ -155,7 +172,7 @@ def check_feature_names(estimator: Estimator, X: Data) -> None:
 def check_features(estimator: Estimator, X: Data, **options: Any) -> Matrix:
     """``check_matrix`` for rows given to a fitted estimator, whose columns they must have."""
     estimator._check_fitted()
-    if type(X) is not np.ndarray or "feature_names_in_" in estimator.__dict__:
+    if not _is_nameless(X) or "feature_names_in_" in estimator.__dict__:
         # Names come first: a frame with other columns may not even convert.
         check_feature_names(estimator, X)
     checked = check_matrix(X, estimator=estimator, **options)
