@@ -114,7 +114,8 @@ class ModelView:
     @functools.cached_property
     def feature_map(self) -> FeatureMap | None:
         """The way from values to the features of ``inner``; None if they are the same."""
-        if not self._steps and not self.rows.groups:
+        takes_levels = self._table is not None and not self._table.is_numeric
+        if not (self._steps or self.rows.groups or (self.rows.n_levels.any() and not takes_levels)):
             return None
         free = np.asarray((self.threat.lower < self.threat.upper).any(axis=0))
         return measure_map(self.rows, free, self.transform)
@@ -124,7 +125,7 @@ class ModelView:
         for step in self._steps:
             X = step.transform(X)
         if is_frame(X):
-            return (self._table or Columns.of(X)).encode(X)
+            return self._table.encode(X) if self._table else _as_numbers(X)
         dense = X.toarray() if scipy.sparse.issparse(X) else X
         return np.asarray(dense, dtype=np.float64).reshape(X.shape[0], -1)
 
@@ -152,3 +153,14 @@ class ModelView:
     def predict(self, rows: IntArray, values: FloatArray) -> Array:
         """What the user's model predicts for valid versions of these rows."""
         return np.asarray(self.model.predict(self.rows.query(rows, values)))
+
+
+def _as_numbers(frame: Data) -> FloatArray:
+    """A frame as a model of arrays reads it: a category counts as its number, not as its place."""
+    columns = Columns.of(frame)
+    features = columns.encode(frame)
+    for cells, levels in zip(features.T, columns.categories, strict=True):
+        if len(levels):
+            known = ~np.isnan(cells)
+            cells[known] = levels[cells[known].astype(np.intp)]
+    return features
