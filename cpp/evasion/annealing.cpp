@@ -7,10 +7,12 @@ namespace {
 
 // A tree's better leaves are rarely more splits away than this.
 constexpr int kMaxCrossings = 3;
-// At first, a move that loses half of one tree's typical gain passes about one time in three.
-constexpr double kFirstTemperature = 0.5;
-// The weight of the newest move in the running unit and price.
+// At first, a move that loses a fifth of one tree's typical gain passes about one time in three.
+constexpr double kFirstTemperature = 0.2;
+// The weight of the newest move in the running unit.
 constexpr double kAdaptation = 0.03;
+// The price's logarithm can change by this in a run. A faster price swings, and loses good columns.
+constexpr double kPriceRate = 4;
 // A priced point may overshoot the limit by this factor, so that it can trade columns.
 constexpr double kOvershoot = 1.5;
 // The shares of moves that return a column to its origin, and that go as far as the limit allows.
@@ -137,15 +139,27 @@ bool Annealing::propose_crossing() {
   return false;
 }
 
-bool Annealing::propose_return() {
-  const Index columns = row_.forest.columns();
-  for (Index tried = 0; tried < std::min<Index>(columns, 32); ++tried, ++work_) {
-    const Index column = random_.below(columns);
-    if (!row_.is_changed(point_, column)) continue;
-    move(column, row_.origin[column]);
-    return true;
+// A random one, or -1 if a few draws find none.
+Index Annealing::changed_column() {
+  for (int draw = 0; draw < 32; ++draw, ++work_) {
+    const Index column = random_.below(row_.forest.columns());
+    if (row_.is_changed(point_, column)) return column;
   }
-  return false;
+  return -1;
+}
+
+bool Annealing::propose_return() {
+  const Index column = changed_column();
+  if (column >= 0) move(column, row_.origin[column]);
+  return column >= 0;
+}
+
+// Under L1 or L2, makes one number take up the cost that the move on trial leaves or lacks.
+void Annealing::fit_to_limit() {
+  const Index column = changed_column();
+  if (column < 0 || row_.forest.levels(column)) return;
+  const double share = std::max(row_.cost(column, point_[column]) + limit_ - new_cost_, 0.0);
+  move(column, edge(column, point_[column] - row_.origin[column], row_.distance_of(share)));
 }
 
 // The lead after the move on trial.
@@ -190,6 +204,7 @@ void Annealing::run(double limit, Index max_work) {
   const double trees = static_cast<double>(row_.forest.trees());
   // The record is costly to update, so it gets only the best point of the run.
   Point best = point_;
+  double priced_at = 0;
   double lead = goal_.lead(totals_.data()), least = record_.loss_of(cost_, lead);
   for (Index step = 0; work_ < max_work && (record_.has_budget() || lead < 0 || cost_ > limit);
        ++step, ++work_) {
@@ -197,8 +212,9 @@ void Annealing::run(double limit, Index max_work) {
     moved_.clear();
     new_cost_ = cost_;
     const bool returns = random_.uniform() < (cost_ > limit ? 0.5 : kReturnShare);
-    if (!(returns ? propose_return() : propose_crossing()) ||
-        new_cost_ > std::max(cost_, kOvershoot * limit)) {
+    const bool has_move = returns ? propose_return() : propose_crossing();
+    if (has_move && is_priced && random_.uniform() < kEdgeShare) fit_to_limit();
+    if (!has_move || new_cost_ > std::max(cost_, kOvershoot * limit)) {
       reject();
       continue;
     }
@@ -207,14 +223,16 @@ void Annealing::run(double limit, Index max_work) {
       least = loss;
       best = point_;
     }
+    const double done = static_cast<double>(work_) / static_cast<double>(max_work);
     double gain = new_lead - lead;
     if (is_priced) {
       gain -= price_ * unit_ * (new_cost_ - cost_) / limit;
-      price_ *= cost_ > limit ? 1 + kAdaptation : 1 - kAdaptation;
+      price_ *= std::exp((cost_ > limit ? kPriceRate : -kPriceRate) * (done - priced_at));
+      priced_at = done;
       price_ = std::clamp(price_, trees / 1000, trees * 4);
     }
-    const double left = 1 - static_cast<double>(work_) / static_cast<double>(max_work);
-    if (gain >= 0 || gain > kFirstTemperature * unit_ * left * std::log(random_.uniform())) {
+    const double temperature = kFirstTemperature * unit_ * std::max(1 - done, 0.0);
+    if (gain >= 0 || gain > temperature * std::log(random_.uniform())) {
       accept();
       lead = new_lead;
     } else {

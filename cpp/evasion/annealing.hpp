@@ -30,6 +30,8 @@ class Annealing {
   bool cross(Index node);
   bool propose_crossing();
   bool propose_return();
+  Index changed_column();
+  void fit_to_limit();
   double evaluate();
   void accept();
   void reject();

@@ -12,6 +12,8 @@ constexpr double kBranchingWorkPerTree = 3000;
 // A small forest gets the proof work of one this large, which usually solves it.
 constexpr double kLeastBranchingTrees = 100;
 constexpr int kRounds = 8;
+// The trees of a regression are deep and all differ, so a round needs longer to settle.
+constexpr Index kShiftWork = 3;
 // Covers the rounding of a sum of costs, whose order differs from path to path.
 constexpr double kCostRounding = 1e-13;
 
@@ -50,8 +52,8 @@ double search_row(const Row& row, const Goal& goal, const Attack& attack, Random
     const auto work = static_cast<Index>(attack.effort * kAnnealingWorkPerTree * trees);
     Annealing annealing(row, goal, record, random);
     if (attack.budget) {
-      for (int half = 0; half < 2 && bound < record.loss(); ++half) {
-        annealing.run(budget, work * kRounds / 2);
+      for (int round = 0; round < kRounds && bound < record.loss(); ++round) {
+        annealing.run(budget, kShiftWork * work);
       }
     } else {
       close_in(row, annealing, record, bound, work);

@@ -216,3 +216,22 @@ def test_same_bits_on_any_threads(large):
 def test_interruptible(large):
     model, X = large
     assert_interruptible(lambda: minimal_perturbation(model, X, norm=1, max_queries=10**7))
+
+
+@pytest.mark.parametrize("size", [2.0**600, 2.0**-600])
+def test_squared_distances_neither_overflow_nor_vanish(size):
+    X, y = grid_data()
+    plain, scaled = (
+        minimal_perturbation(DecisionTreeClassifier(random_state=0).fit(rows, y), rows, norm=2)
+        for rows in (X + 0.25, (X + 0.25) * size)
+    )
+    assert_optimal(scaled, plain.distance * size)
+
+
+def test_a_model_that_reads_categories_as_their_numbers():
+    frame = pd.DataFrame(itertools.product([10, 20, 30], range(5)), columns=["code", "x"])
+    y = (frame.code == 30) & (frame.x > 3)
+    frame["code"] = frame.code.astype("category")
+    model = sklearn.tree.DecisionTreeClassifier().fit(frame, y)
+    expected = np.where(y, 1, (frame.code != 30) + 4 - frame.x)
+    assert_optimal(minimal_perturbation(model, frame, norm=1), expected)

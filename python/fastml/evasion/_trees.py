@@ -39,8 +39,12 @@ class _Forest:
         """Each row's best values and its bound; see ``cpp/evasion/search.hpp``."""
         view, threat = task.view, task.threat
         gaps = view.rows.gaps[task.rows]
+        # The search squares distances, so it gets them in a unit near the rows' own size.
+        sizes = (np.abs(threat.origin) / threat.scale)[threat.origin != 0]
+        unit = float(np.ldexp(0.5, np.frexp(np.median(sizes))[1])) if len(sizes) else 1.0
         cells = replace(
             threat,
+            scale=threat.scale * unit,
             origin=np.ascontiguousarray(np.where(gaps, np.nan, threat.origin)),
             lower=np.ascontiguousarray(threat.lower),
             upper=np.ascontiguousarray(threat.upper),
@@ -48,10 +52,10 @@ class _Forest:
         features = np.ascontiguousarray(view.transform(view.rows.query(task.rows, threat.origin)))
         effort, seed = task.max_queries / _STANDARD_QUERIES, int(task.random.integers(2**63))
         values, bound = kernels.search_trees(
-            self.trees, self.cuts, cells, features, scores, slack, labels, targeted, budget,
-            effort, seed,
+            self.trees, self.cuts, cells, features, scores, slack, labels, targeted,
+            None if budget is None else budget / unit, effort, seed,
         )  # fmt: skip
-        return np.where(gaps, threat.origin, values), bound
+        return np.where(gaps, threat.origin, values), bound * unit if budget is None else bound
 
 
 def _forest_of(task: Task) -> _Forest | None:
@@ -68,9 +72,9 @@ def _votes(forest: _Forest) -> tuple[FloatArray, FloatArray]:
     scores, n_trees = forest.trees.scores, forest.n_trees
     votes = scores * n_trees
     rounded = np.round(votes * _EXACT_PARTS) / _EXACT_PARTS
-    is_exact = (np.abs(votes - rounded) <= 2 * _EPSILON * np.abs(votes)).all(axis=1)
+    is_exact = np.all(np.abs(votes - rounded) <= 2 * _EPSILON * np.abs(votes), axis=1)
     error = 4 * n_trees**2 * _EPSILON * np.abs(votes).max()
-    return np.where(is_exact[:, None], rounded, votes), np.where(is_exact, 0, error)
+    return np.where(np.expand_dims(is_exact, 1), rounded, votes), np.where(is_exact, 0, error)
 
 
 def search(problem: Problem) -> Found | None:
