@@ -15,7 +15,7 @@ from fastml._base.estimator import fit_method
 from fastml._base.params import ARRAY_LIKE, NONE, POSITIVE, VERBOSE, Rule, Rules
 from fastml._base.progress import progress
 from fastml._base.protocols import GradientSteps, PrivatelyTrainable, Pullback
-from fastml._base.types import Data, FloatArray, RandomState
+from fastml._base.types import Data, FloatArray, IntArray, RandomState
 from fastml.privacy._accounting import calibrate_steps
 from fastml.privacy._mechanism import PrivateEstimator, check_classes
 
@@ -27,6 +27,15 @@ _SHOWN = ("classes_", "n_features_in_", "feature_names_in_")
 
 def _network_has(method: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(getattr(self, "estimator_", self.network), method)
+
+
+def _bounded_sum(steps: GradientSteps, rows: IntArray, clip_norm: float) -> FloatArray:
+    """A row whose gradient overflows gives none: it would spoil the fit, and so reveal itself."""
+    while True:
+        gradient, norms = steps.clipped_gradient(rows, clip_norm)
+        if np.isfinite(norms).all():
+            return gradient
+        rows = rows[np.isfinite(norms)]
 
 
 class PrivateTraining(MetaEstimatorMixin, PrivateEstimator):
@@ -135,7 +144,7 @@ class PrivateTraining(MetaEstimatorMixin, PrivateEstimator):
         for _ in progress(range(self.n_steps_), "Private steps", self.verbose):
             # The same as a coin for each row. An empty batch takes its noisy step like any other.
             rows = random.choice(steps.n_rows, random.binomial(steps.n_rows, rate), replace=False)
-            gradient, _norms = steps.clipped_gradient(np.sort(rows), self.clip_norm)
+            gradient = _bounded_sum(steps, np.sort(rows), self.clip_norm)
             gradient += random.normal(0.0, self.noise_multiplier_ * self.clip_norm, len(gradient))
             # The batch's true size is secret, so the mean is over the expected one.
             steps.descend(gradient / steps.batch_size)

@@ -1,0 +1,80 @@
+"""What membership inference finds and what it takes, and what private training costs.
+
+Name the parts to run, or none for all: membership, speed, logistic, network.
+"""
+
+import sys
+import time
+import warnings
+
+import numpy as np
+import sklearn.ensemble
+
+from benchmarks.datasets import load_split
+from fastml.ensemble import RandomForestClassifier
+from fastml.neural_network import MLPClassifier
+from fastml.privacy import PrivateLogisticRegression, PrivateTraining, membership_inference
+
+ROWS, SHADOWS, SEEDS = 3000, 32, range(3)
+
+
+def adult_groups():
+    """Members, others, and a third group of the same size."""
+    X, y, X_test, y_test = load_split("adult")
+    return (X[:ROWS], y[:ROWS]), (X_test[:ROWS], y_test[:ROWS]), (X[-ROWS:], y[-ROWS:])
+
+
+def membership():
+    members, others, third = adult_groups()
+    for name, trained_on in ("the members", members), ("neither group", third):
+        for seed in SEEDS:
+            model = RandomForestClassifier(random_state=seed).fit(*trained_on)
+            result = membership_inference(model, *members, *others, random_state=seed)
+            rate = result.at(0.01)
+            print(
+                f"Forest on {name}, seed {seed}: finds {rate.tpr:.1%} ({rate.low:.1%} to "
+                f"{rate.high:.1%}) at 1% and {result.at(0.001).tpr:.1%} at 0.1%; the loss finds "
+                f"{result.baseline.at(0.01).tpr:.1%} at 1%"
+            )
+
+
+def speed():
+    members, others, _ = adult_groups()
+    model = RandomForestClassifier(random_state=0).fit(*members)
+    start = time.perf_counter()
+    membership_inference(model, *members, *others, n_shadows=SHADOWS, random_state=0)
+    ours = time.perf_counter() - start
+
+    X, y = map(np.concatenate, zip(members, others, strict=True))
+    start = time.perf_counter()
+    for seed in range(SHADOWS):
+        rows = np.random.default_rng(seed).permutation(len(y))[:ROWS]
+        sklearn.ensemble.RandomForestClassifier(n_jobs=-1, random_state=seed).fit(X[rows], y[rows])
+    theirs = time.perf_counter() - start
+    print(f"The whole attack {ours:.2f} s; scikit-learn's fits alone {theirs:.2f} s")
+    print(f"Ratio {ours / theirs:.2f}")
+
+
+def logistic():
+    X, y, X_test, y_test = load_split("adult", standardise=False)
+    # Age, census weight, years of education, capital gain and loss, hours; then indicators.
+    high = np.append([100, 1.5e6, 16, 1e5, 5e3, 100], np.ones(X.shape[1] - 6))
+    model = PrivateLogisticRegression(epsilon=1, bounds=(0, high), classes=[0, 1])
+    scores = [model.set_params(random_state=seed).fit(X, y).score(X_test, y_test) for seed in SEEDS]
+    print(f"Logistic regression at epsilon {model.epsilon_spent_:.3f}: {np.round(scores, 4)}")
+
+
+def network():
+    X, y, X_test, y_test = load_split("fashion_mnist", dtype=np.float32, standardise=False)
+    X, X_test = (pixels.reshape(len(pixels), -1) / 255 for pixels in (X, X_test))
+    mlp = MLPClassifier((64,), batch_size=1024, max_iter=10, learning_rate_init=0.005)
+    model = PrivateTraining(mlp, epsilon=8, delta=1e-6, classes=range(10))
+    scores = [model.set_params(random_state=seed).fit(X, y).score(X_test, y_test) for seed in SEEDS]
+    print(f"DP-SGD at epsilon {model.epsilon_spent_:.3f}: {np.round(scores, 4)}")
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".*is seeded")
+    parts = {part.__name__: part for part in (membership, speed, logistic, network)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,0 +1,181 @@
+import joblib
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse
+import scipy.stats
+import sklearn.ensemble
+import sklearn.metrics
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
+from sklearn.multiclass import OutputCodeClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
+
+from fastml.cluster import KMeans
+from fastml.ensemble import RandomForestClassifier, RandomForestRegressor
+from fastml.linear_model import LogisticRegression
+from fastml.naive_bayes import MultinomialNB
+from fastml.neighbors import KNeighborsClassifier
+from fastml.privacy import membership_inference
+from fastml.privacy._rates import _rate
+from fastml.privacy._shadows import plan_shadows
+from fastml.svm import SVC
+from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+
+def noise(n_rows, n_classes=3, seed=0):
+    """Labels that can only be memorised."""
+    rng = np.random.default_rng(seed)
+    return rng.normal(size=(n_rows, 5)), rng.integers(n_classes, size=n_rows)
+
+
+def attack(model, X, y, n_members=200, **options):
+    options = {"n_shadows": 8, "fprs": [0.05], "random_state": 0, **options}
+    groups = X[:n_members], y[:n_members], X[n_members:], y[n_members:]
+    return membership_inference(model.fit(*groups[:2]), *groups, **options)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        RandomForestClassifier(20, random_state=0),
+        sklearn.ensemble.ExtraTreesClassifier(5, random_state=0),
+        KNeighborsClassifier(weights="distance"),
+        SVC(C=100, gamma=2),
+        SVC(C=100, gamma=2, decision_function_shape="ovo"),
+        OutputCodeClassifier(DecisionTreeClassifier(), code_size=4, random_state=0),
+        RandomForestRegressor(20, random_state=0),
+        DecisionTreeRegressor(),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_model_that_memorises_is_caught(model):
+    result = attack(model, *noise(400, n_classes=4))
+    assert result.auc > 0.8
+    assert result.baseline.auc > 0.75
+    assert np.isfinite(result.scores).all()
+
+
+def test_several_outputs():
+    X, _ = noise(400)
+    targets = noise(400, seed=1)[0][:, :2]
+    assert attack(DecisionTreeRegressor(), X, targets).at(0.05).tpr > 0.95
+    assert attack(DecisionTreeClassifier(), X, (targets > 0).astype(int)).auc > 0.8
+
+
+def test_a_model_that_saw_neither_group_gives_chance():
+    model, (X, y) = RandomForestClassifier(10, random_state=0), noise(2000)
+    model.fit(*noise(1000, seed=1))
+    groups = X[:1000], y[:1000], X[1000:], y[1000:]
+    result = membership_inference(model, *groups, n_shadows=8, random_state=0)
+    assert [rate.fpr for rate in result.rates] == [0.001, 0.01]
+    assert result.at(0.01).low < 0.01 < result.at(0.01).high
+    assert abs(result.auc - 0.5) < 0.04
+
+
+def test_shadows_beat_the_loss_where_rows_differ_in_hardness():
+    X, flipped = noise(2000, n_classes=8)
+    y = (X[:, 0] > 0) ^ (flipped == 0)
+    result = attack(RandomForestClassifier(30, random_state=0), X, y, 1000, n_shadows=16)
+    assert result.at(0.01).low > 0.1 > result.baseline.at(0.01).high
+    assert (flipped[result.most_exposed[:30]] == 0).mean() > 0.5
+
+
+def test_figures_agree_with_scikit_learn_and_jobs_change_nothing():
+    result = attack(RandomForestClassifier(5, random_state=0), *noise(500))
+    fpr, tpr, _ = sklearn.metrics.roc_curve(
+        np.arange(500) < 200, result.scores, drop_intermediate=False
+    )
+    assert result.rates[0].tpr == tpr[fpr <= 0.05].max()
+    assert result.auc == pytest.approx(sklearn.metrics.auc(fpr, tpr))
+    with joblib.parallel_config("threading"):
+        again = attack(RandomForestClassifier(5, random_state=0), *noise(500), n_jobs=2)
+    np.testing.assert_equal(again.scores, result.scores)
+
+
+def test_intervals_cover_the_true_rate():
+    rng, is_member = np.random.default_rng(0), np.arange(2000) < 1000
+    truth = scipy.stats.norm.sf(scipy.stats.norm.isf(0.01) - 1.5)
+    rates = [_rate(rng.normal(1.5 * is_member), is_member, 0.01) for _ in range(150)]
+    assert np.mean([rate.low <= truth <= rate.high for rate in rates]) >= 0.94
+    assert np.mean([rate.high - rate.low for rate in rates]) < 0.2
+
+
+def test_ties_are_not_found():
+    rate = _rate(np.zeros(400), np.arange(400) < 200, 0.1)
+    assert (rate.tpr, rate.low) == (0, 0)
+    assert rate.high == pytest.approx(1 - 0.025 ** (1 / 200))
+
+
+@pytest.mark.parametrize(("share", "used"), [(0.01, 0.25), (0.5, 0.5), (0.7, 0.75)])
+def test_shadows_use_all_rows_and_classes_evenly(share, used):
+    strata = np.repeat([0, 1], [96, 4])
+    trains_on, _ = plan_shadows(strata, share, 16, np.random.default_rng(0))
+    assert (trains_on.mean(axis=0) == used).all()
+    assert (trains_on[:, strata == 1].mean(axis=1) == used).all()
+
+
+def table(n_rows=400):
+    X, y = noise(n_rows)
+    frame = pd.DataFrame({"x": X[:, 0], "gappy": np.where(X[:, 1] > 1, np.nan, X[:, 2])})
+    frame["town"] = ["rare", *np.where(X[1:, 3] > 0, "Oslo", "Lima")]
+    return frame, pd.Series(np.array(["a", "b", "c"])[y]).mask(frame.index == 0, "once")
+
+
+@pytest.mark.parametrize("encoder", [OneHotEncoder(), OrdinalEncoder()])
+def test_pipelines_with_a_category_and_a_class_that_occur_once(encoder):
+    steps = make_column_transformer((encoder, ["town"]), remainder="passthrough")
+    assert attack(make_pipeline(steps, DecisionTreeClassifier()), *table()).auc > 0.7
+
+
+def test_any_container_gives_the_same_scores():
+    (frame, labels), (X, y), model = table(), noise(400), DecisionTreeClassifier(random_state=0)
+    expected = attack(model, frame, labels).scores
+    np.testing.assert_equal(attack(model, pl.from_pandas(frame), list(labels)).scores, expected)
+    expected = attack(model, X, y).scores
+    for form in X.tolist(), scipy.sparse.csr_array(X), pd.DataFrame(X):
+        np.testing.assert_equal(attack(model, form, y).scores, expected)
+
+
+def test_documents():
+    texts, model = [f"word{at} common" for at in range(400)], MultinomialNB()
+    assert attack(make_pipeline(CountVectorizer(), model), texts, noise(400)[1]).auc > 0.9
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, scipy.sparse.csr_array])
+def test_rows_in_both_groups_are_counted_and_keep_their_place(form):
+    X, y = noise(400)
+    X[300:308], y[300:307], y[307] = X[10:18], y[10:17], (y[17] + 1) % 3
+    with pytest.warns(UserWarning, match="both groups: 7 of X_others, equal to 7"):
+        result = attack(LogisticRegression(), form(X), y)
+    assert len(result.scores) == 400
+    assert np.flatnonzero(result.in_both).tolist() == [*range(10, 17), *range(300, 307)]
+
+
+def test_too_few_rows_for_a_rate():
+    with pytest.raises(ValueError, match=r"0\.1% needs at least 1000 rows in X_others, .* 200"):
+        attack(LogisticRegression(), *noise(400), fprs=[0.001])
+    with pytest.warns(UserWarning, match="Too few rows"):
+        result = attack(LogisticRegression(), *noise(400), fprs=None)
+    assert [rate.fpr for rate in result.rates] == [0.01]
+    with pytest.raises(ValueError, match="Too few rows"):
+        result.at(0.001)
+
+
+def test_bad_input_is_named():
+    X, y = noise(100)
+    model = LogisticRegression().fit(X, y)
+    for arguments, message in [
+        ((KMeans(2).fit(X), X, y, X, y), "must be a classifier"),
+        ((FrozenEstimator(model), X, y, X, y), "cannot be refitted"),
+        ((LogisticRegression(), X, y, X, y), "not fitted"),
+        ((model, X, y, X[:, :2], y), "shape of a row"),
+        ((model, X, y, pd.DataFrame(X), y), "both be frames"),
+        ((model, X, y[1:], X, y), "inconsistent numbers"),
+        ((model, X[:0], y[:0], X, y), "Too few rows"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            membership_inference(*arguments, fprs=[0.1])
