@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -246,3 +247,19 @@ def test_published_fashion_mnist_accuracy(load_split):
     accuracy = SVC(C=10).fit(X_train, y_train).score(X_test, y_test)
     print(f"Fashion-MNIST accuracy: {accuracy}")
     assert accuracy >= 0.897 - 0.01
+
+
+@pytest.mark.parametrize("estimator", [SVC, SVR])
+def test_an_asymmetric_kernel_is_made_symmetric(estimator):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 5))
+    y, gram, noise = X[:, 0] > 0, X @ X.T, rng.normal(size=(200, 200))
+    model = estimator(kernel="precomputed", tol=1e-8, max_iter=1_000_000)
+    with pytest.warns(UserWarning, match="differs from its transpose"):
+        model.fit(gram + noise - noise.T, y)
+    assert model.fit_status_ == 0
+    found = model.predict(gram).astype(float)
+    np.testing.assert_allclose(found, model.fit(gram, y).predict(gram), atol=1e-5)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        model.fit(gram + 1e-14 * noise, y)

@@ -1,10 +1,12 @@
 """The kernel functions of the support vector machines: their values and gradients."""
 
 import math
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
+from fastml._base.memory import require_memory
 from fastml._base.types import FloatArray, Matrix
 from fastml._core import svm
 from fastml.metrics._formula import Formula
@@ -15,6 +17,10 @@ _MIN_SINGLE_COLUMNS = 32
 _SINGLE_GAMMA_RANGE = 1e20
 # About the error of an RBF value whose dot product was taken in float32.
 _SINGLE_ERROR = 1e-6
+# Mirrored entries that differ by less than this share of the largest may do so by rounding.
+_ROUNDING_ASYMMETRY = 1e-5
+# A square of this side stays in cache while it is read by columns.
+_TILE = 128
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,30 @@ class Kernel:
             and 1 / _SINGLE_GAMMA_RANGE < self.gamma < _SINGLE_GAMMA_RANGE
             and coefficient * _SINGLE_ERROR <= error
         )
+
+
+def symmetric_part(gram: FloatArray) -> FloatArray:
+    """A user's kernel matrix or, with a warning, the mean of it and its transpose.
+
+    The objective depends on that part alone, but on the whole matrix the solver may never end.
+    """
+    largest_gap = 0.0
+    for top in range(0, len(gram), _TILE):
+        for left in range(top, len(gram), _TILE):
+            rows, columns = slice(top, top + _TILE), slice(left, left + _TILE)
+            tile, mirror = gram[rows, columns], gram[columns, rows].T
+            if (tile != mirror).any():
+                largest_gap = max(largest_gap, 2 * float(np.abs(tile / 2 - mirror / 2).max()))
+    if largest_gap == 0 or largest_gap <= _ROUNDING_ASYMMETRY * float(max(gram.max(), -gram.min())):
+        return gram
+    require_memory(3 * gram.nbytes, "Making the kernel symmetric", "Pass a symmetric kernel.")
+    warnings.warn(
+        f"The kernel matrix K of the training rows differs from its transpose by up to "
+        f"{largest_gap:.3g}. Training on (K + K.T) / 2; pass a symmetric kernel to avoid this.",
+        stacklevel=5,
+    )
+    half = gram / 2
+    return half + half.T
 
 
 def resolve_gamma(gamma: str | float, X: Matrix) -> float:

@@ -15,7 +15,7 @@ from fastml._base.types import Data, FloatArray, IntArray, Matrix
 from fastml._base.validation import check_features, check_fit_features, check_matrix
 from fastml.metrics._formula import engine_rows
 from fastml.svm._expansion import Expansion, dense, row_chunks
-from fastml.svm._kernel import Kernel, resolve_gamma
+from fastml.svm._kernel import Kernel, resolve_gamma, symmetric_part
 from fastml.svm._training import Machines, Training
 
 # Of the memory that the process may use; several fits may run side by side.
@@ -146,7 +146,7 @@ class KernelMachine(Estimator):
 
     def _training(self, X: Matrix, weights: FloatArray | None) -> Training:
         """The solver's input, for rows that ``_check_training_rows`` has returned."""
-        X = _solver_rows(X)
+        X = symmetric_part(X) if self._kernel is None else _solver_rows(X)
         n_rows = X.shape[0]
         if weights is None:
             costs = np.full(n_rows, float(self.C))
