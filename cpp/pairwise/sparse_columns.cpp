@@ -1,5 +1,6 @@
 // Kernel columns of sparse rows. Each block of columns gets an inverted index, so a dot product
 // costs only as much as its two rows have features in common.
+#include <bitset>
 #include <cmath>
 #include <vector>
 
@@ -71,6 +72,7 @@ class InvertedBlock {
     std::fill_n(out, width_, 0.0);
     auto found = features_.begin();
     for (Index at = 0; at < query.size; ++at) {
+      if (!may_have_[filter_bit(query.columns[at])]) continue;
       found = std::lower_bound(found, features_.end(), query.columns[at]);
       if (found == features_.end()) return;
       if (*found != query.columns[at]) continue;
@@ -99,10 +101,16 @@ class InvertedBlock {
   // A feature that one in this many rows has is stored for all, since vectors then beat indexing.
   static constexpr Index kDenseRatio = 3;
 
+  // A block of few rows lacks most features, and a bit tells that faster than a search does.
+  static constexpr std::size_t kFilterBits = 1 << 15;
+
+  static std::size_t filter_bit(std::int32_t feature) { return feature & (kFilterBits - 1); }
+
   void add_feature(std::span<const Entry> entries) {
     const Index start = starts_.back();
     const bool dense = std::ssize(entries) * kDenseRatio >= width_;
     features_.push_back(entries[0].feature);
+    may_have_[filter_bit(entries[0].feature)] = true;
     starts_.push_back(start + (dense ? width_ : std::ssize(entries)));
     values_.resize(starts_.back());
     members_.resize(starts_.back());
@@ -114,6 +122,7 @@ class InvertedBlock {
   }
 
   Index width_ = 0;
+  std::bitset<kFilterBits> may_have_;
   std::vector<std::int32_t> features_;
   std::vector<Index> starts_{0};
   std::vector<Member> members_;
