@@ -90,3 +90,12 @@ def test_published_fashion_mnist_accuracy(load_split):
     accuracy = model.score(data.X_test, data.y_test)
     print(f"accuracy {accuracy}")
     assert accuracy >= 0.854 - 0.01
+
+
+@pytest.mark.parametrize("scale", [1e-310, 6e-309, 1, 1e307])
+def test_distance_weights_do_not_depend_on_the_scale(scale):
+    X, query = scale * np.array([[1.0], [-1], [2]]), [[0.0]]
+    classifier = KNeighborsClassifier(3, weights="distance").fit(X, [0, 0, 1])
+    np.testing.assert_allclose(classifier.predict_proba(query), [[0.8, 0.2]])
+    regressor = KNeighborsRegressor(3, weights="distance").fit(X, [0, 0, 1])
+    np.testing.assert_allclose(regressor.predict(query), [0.2])

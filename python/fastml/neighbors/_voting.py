@@ -68,9 +68,11 @@ class VotingEstimator(NeighborsEstimator):
         if self.weights in (None, "uniform"):
             return None
         if self.weights == "distance":
+            # In units of a power of two near the nearest, sums cannot overflow and ties remain.
+            exponents = np.frexp(distances[:, :1])[1]
             with np.errstate(divide="ignore", over="ignore"):
-                weights = 1 / distances
-            matches = np.isinf(weights)
+                weights = 1 / np.ldexp(distances, -exponents)
+            matches = distances == 0
             weights = np.where(matches.any(axis=1, keepdims=True), matches, weights)
         else:
             weights = np.asarray(self.weights(distances), dtype=np.float64)
