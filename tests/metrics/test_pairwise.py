@@ -4,7 +4,7 @@ import scipy.sparse
 import sklearn.metrics
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist, squareform
 
 from fastml.metrics import pairwise, pairwise_distances, pairwise_kernels
 from tests.support import assert_interruptible, assert_same_bits_on_any_threads
@@ -145,3 +145,21 @@ def test_same_bits_on_any_threads():
 def test_ctrl_c():
     X = scipy.sparse.csr_array(rows(3000, 2000, 0.3))
     assert_interruptible(lambda: pairwise_distances(X, metric="l1"))
+
+
+@pytest.mark.parametrize("metric", ["canberra", "correlation", "seuclidean", "mahalanobis"])
+def test_blocks_of_scipy_distances_join_up(metric):
+    X, Y = rows(150, 4), rows(70, 4, seed=1)
+    np.testing.assert_allclose(pairwise_distances(X, metric=metric), squareform(pdist(X, metric)))
+    options = {"seuclidean": {"V": np.arange(1.0, 5)}, "mahalanobis": {"VI": np.eye(4)}}
+    given = options.get(metric, {})
+    np.testing.assert_allclose(
+        pairwise_distances(X, Y, metric, **given), cdist(X, Y, metric, **given)
+    )
+
+
+@pytest.mark.parametrize("n_others", [None, 2999])
+def test_ctrl_c_stops_scipy_distances(n_others):
+    X = rows(3000, 2000)
+    Y = n_others and X[:n_others]
+    assert_interruptible(lambda: pairwise_distances(X, Y, "minkowski", p=2.5))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import squareform
 
 from fastml._base.memory import require_memory
 from fastml._base.types import Data, FloatArray
@@ -12,6 +12,8 @@ from fastml._base.validation import check_matrix
 from fastml._core import linkage as kernels
 from fastml._core import runtime
 from fastml.cluster._unit_rows import unit_rows
+from fastml.metrics._pairwise_distances import on_sphere
+from fastml.metrics._scipy_distances import condensed_scipy_distances
 
 Metric: TypeAlias = str | Callable[[FloatArray], Data]
 
@@ -101,7 +103,7 @@ def _distances(X: FloatArray, metric: Metric) -> FloatArray:
     if metric == "haversine":
         distances = _great_circle_distances(X)
     elif isinstance(metric, str) and metric != "precomputed":
-        distances = pdist(X.astype(np.float64, copy=False), metric)
+        distances = condensed_scipy_distances(metric, X)
     else:
         square = check_matrix(metric(X), "metric(X)") if callable(metric) else X
         if square.shape != (len(X), len(X)):
@@ -116,12 +118,7 @@ def _distances(X: FloatArray, metric: Metric) -> FloatArray:
 
 
 def _great_circle_distances(X: FloatArray) -> FloatArray:
-    if X.shape[1] != 2:
-        raise ValueError("metric='haversine' needs two columns: latitude and longitude in radians.")
-    latitude, longitude = X.astype(np.float64).T
-    ring = np.cos(latitude)
-    points = np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
-    arcs = kernels.condensed(points / 2, _SQUARED)
+    arcs = kernels.condensed(on_sphere(X) / 2, _SQUARED)
     np.arcsin(np.sqrt(np.minimum(arcs, 1, out=arcs), out=arcs), out=arcs)
     arcs *= 2
     return arcs

@@ -18,20 +18,11 @@ from fastml.metrics._pairwise_input import (
     result_dtype,
 )
 from fastml.metrics._pairwise_kernels import cosines
+from fastml.metrics._scipy_distances import SCIPY_METRICS, scipy_distances
 
 # Values beyond this power of two from 1 have squares near the ends of float64's range.
 _SAFE_EXPONENT = 400
 _MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
-_SCIPY_BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
-_SCIPY_NUMERIC = (
-    "braycurtis",
-    "canberra",
-    "correlation",
-    "hamming",
-    "mahalanobis",
-    "minkowski",
-    "seuclidean",
-)
 
 
 def _folded(formula: Formula, X: Matrix, Y: Matrix) -> FloatArray:
@@ -72,20 +63,24 @@ def _cosine(X: Matrix, Y: Matrix) -> FloatArray:
     return values
 
 
+def on_sphere(angles: FloatArray) -> FloatArray:
+    """The unit vectors at these latitudes and longitudes, in radians."""
+    if angles.shape[1] != 2:
+        raise ValueError(
+            "Haversine distance only valid in 2 dimensions: it needs two columns, latitude and "
+            "longitude in radians."
+        )
+    latitude, longitude = angles.T.astype(np.float64)
+    ring = np.cos(latitude)
+    return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+
+
 def _haversine(X: Matrix, Y: Matrix) -> FloatArray:
     require_dense(X, Y, "haversine")
-    if X.shape[1] != 2:
-        raise ValueError("Haversine distance only valid in 2 dimensions: latitude and longitude.")
-
-    def on_sphere(angles: FloatArray) -> FloatArray:
-        latitude, longitude = angles.T.astype(np.float64)
-        ring = np.cos(latitude)
-        return np.column_stack(
-            [ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)]
-        )
-
-    chords = _euclidean(on_sphere(X), on_sphere(Y))
-    return (2 * np.arcsin(np.minimum(chords / 2, 1))).astype(result_dtype(X, Y))
+    arcs = _euclidean(on_sphere(X) / 2, on_sphere(Y) / 2)
+    np.arcsin(np.minimum(arcs, 1, out=arcs), out=arcs)
+    arcs *= 2
+    return arcs.astype(result_dtype(X, Y), copy=False)
 
 
 def _nan_euclidean(
@@ -102,24 +97,6 @@ def _nan_euclidean(
     return out if squared else np.sqrt(out, out=out)
 
 
-def _from_scipy(metric: str, X: Matrix, Y: Matrix, **kwds: Any) -> FloatArray:
-    from scipy.spatial.distance import cdist, pdist, squareform
-
-    require_dense(X, Y, metric)
-    needed = {"seuclidean": "V", "mahalanobis": "VI"}.get(metric)
-    if Y is not X and needed and needed not in kwds:
-        raise ValueError(
-            f"The {needed!r} parameter is required for the {metric} metric when Y is passed."
-        )
-    out = allocate_matrix(len(X), len(Y), np.float64)
-    dtype = bool if metric in _SCIPY_BOOLEAN else np.float64
-    if Y is X:
-        out = squareform(pdist(X.astype(dtype), metric, **kwds))
-    else:
-        cdist(X.astype(dtype), Y.astype(dtype), metric, out=out, **kwds)
-    return out
-
-
 _manhattan = functools.partial(_folded, Formula("manhattan"))
 _DISTANCES: dict[str, Callable[..., FloatArray]] = {
     "chebyshev": functools.partial(_folded, Formula("chebyshev")),
@@ -132,7 +109,7 @@ _DISTANCES: dict[str, Callable[..., FloatArray]] = {
     "manhattan": _manhattan,
     "nan_euclidean": _nan_euclidean,
     "sqeuclidean": functools.partial(_euclidean, squared=True),
-    **{name: functools.partial(_from_scipy, name) for name in _SCIPY_BOOLEAN + _SCIPY_NUMERIC},
+    **{name: functools.partial(scipy_distances, name) for name in SCIPY_METRICS},
 }
 
 
@@ -213,7 +190,7 @@ def pairwise_distances(
         return X
 
     if "w" in kwds and metric in ("chebyshev", "sqeuclidean"):
-        return _from_scipy(metric, *check_pair(X, Y, **options), **kwds)
+        return scipy_distances(metric, *check_pair(X, Y, **options), **kwds)
     if metric == "minkowski" and "w" not in kwds and kwds.get("p", 2) in _MINKOWSKI_NAMES:
         metric = _MINKOWSKI_NAMES[kwds.pop("p", 2)]
     with thread_limit(n_jobs):

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastml._base.types import FloatArray, IntArray, Matrix
 from fastml._base.validation import plain_array, require_finite
+from fastml.metrics._pairwise_distances import on_sphere
 from fastml.neighbors._index import NeighborIndex
 from fastml.neighbors._metric import Metric
 
@@ -19,7 +20,7 @@ def make_index(rows: Matrix, metric: Metric, algorithm: str) -> NeighborIndex:
     """The index that suits the metric."""
     d, params = rows.shape[1], metric.params
     if metric.name == "haversine" and d == 2:
-        return _SphereIndex(rows, _on_sphere, _EUCLIDEAN, algorithm)
+        return _SphereIndex(rows, on_sphere, _EUCLIDEAN, algorithm)
     if metric.name == "seuclidean":
         factors, metric = _argument(params, "V", (d,), positive=True) ** -0.5, _EUCLIDEAN
     elif metric.name == "mahalanobis" and (root := _mahalanobis_factors(params, d)) is not None:
@@ -66,12 +67,6 @@ def _mahalanobis_factors(params: dict[str, Any], d: int) -> FloatArray | None:
         return None
     factors: FloatArray = units[:, None] * vectors * np.sqrt(values.clip(0))
     return factors
-
-
-def _on_sphere(X: FloatArray) -> FloatArray:
-    latitude, longitude = X.T.astype(np.float64)
-    ring = np.cos(latitude)
-    return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
 
 
 def _angles(chords: FloatArray) -> FloatArray:

@@ -10,6 +10,7 @@ from sklearn.metrics import DistanceMetric, pairwise_distances
 from fastml._base.params import CALLABLE, instance_of, one_of, real
 from fastml._base.types import FloatArray, Matrix
 from fastml._base.validation import plain_array
+from fastml.metrics._scipy_distances import SCIPY_METRICS, scipy_distances
 
 # Distances that are not computed by the compiled core come in blocks of this many.
 DISTANCES_PER_CHUNK = 1 << 22
@@ -86,6 +87,8 @@ class Metric:
         """All distances, for a metric that is not compiled."""
         if isinstance(self.name, DistanceMetric):
             distances = self.name.pairwise(queries, rows)
+        elif self.name in SCIPY_METRICS:
+            distances = scipy_distances(self.name, queries, rows, **self.params)
         else:
             distances = pairwise_distances(queries, rows, metric=self.name, **self.params)
         return plain_array(distances, np.float64)
