@@ -108,18 +108,15 @@ class SeedingRun {
   Index seed_count_ = 0;
 };
 
-py::tuple moved_centres(py::handle centres, py::handle sums, py::handle weights, py::handle origin,
-                        bool unit_length, bool single_precision) {
+// Turns `sums` into the new centres, and returns the sum of their squared steps.
+double sums_to_centres(py::handle centres, py::handle sums, py::handle weights, py::handle origin,
+                       bool unit_length, bool single_precision) {
   const auto old = centres_view(centres, kAnySize);
-  const auto sums_view = matrix_view<const double>(sums, "sums", old.rows, old.cols);
+  const auto out = matrix_view<double>(sums, "sums", old.rows, old.cols);
   const auto weights_view = vector_view<const double>(weights, "weights", old.rows);
   const CentreRule rule{vector_view<const double>(origin, "origin", old.cols), unit_length,
                         single_precision};
-  Array<double> moved({old.rows, old.cols});
-  const auto out = matrix_view<double>(moved, "moved");
-  const double steps =
-      run_kernel([&] { return move_centres(old, sums_view, weights_view, rule, out); });
-  return py::make_tuple(moved, steps);
+  return run_kernel([&] { return move_centres(old, out, weights_view, rule, out); });
 }
 
 py::array distances(py::handle rows, py::handle centres) {
@@ -151,7 +148,7 @@ void bind_kmeans(py::module_& module) {
       .def("add", &SeedingRun::add)
       .def("locate", &SeedingRun::locate)
       .def("seed_count", &SeedingRun::seed_count);
-  module.def("move_centres", moved_centres);
+  module.def("sums_to_centres", sums_to_centres);
   module.def("distances", distances);
   module.def("spread", spread);
 }

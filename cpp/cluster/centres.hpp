@@ -31,7 +31,9 @@ struct CompensatedSum {
   double sum = 0;
   double error = 0;
 
-  void add(double term) {
+  void add(double term) { add(sum, error, term); }
+
+  static void add(double& sum, double& error, double term) {
     const double total = sum + term, added = total - sum;
     error += (sum - (total - added)) + (term - added);
     sum = total;
@@ -65,7 +67,7 @@ class Centres {
         // An odd number of vectors spreads a column over the cache's sets. Sparse rows are too
         // wide to pad: their spare slots read on into the next feature, and have infinite norms.
         feature_stride_(kIsDense<Rows> ? (slots_ / lanes_ | 1) * lanes_ : count()),
-        by_slot_(count() * slot_stride_, 0),
+        by_slot_(kIsDense<Rows> ? count() * slot_stride_ : 0, 0),
         by_feature_(rows.cols * feature_stride_ + slots_, kIsDense<Rows> ? kInfinity : 0),
         norms_(slots_, kInfinity),
         exact_norms_(count()) {}
@@ -81,7 +83,9 @@ class Centres {
   Index count() const { return std::ssize(order_); }
   Index slots() const { return slots_; }
   std::int32_t centre_in(Index slot) const { return order_[slot]; }
+  // Only for dense rows: the centres of sparse ones are too wide to keep twice.
   const T* values(Index slot) const { return by_slot_.data() + slot * slot_stride_; }
+  T value(Index slot, Index feature) const { return by_feature_[feature * feature_stride_ + slot]; }
 
   CentreLayout<T> layout() const {
     return {rows_.cols, slots_, by_slot_.data(), slot_stride_, by_feature_.data(), feature_stride_};
@@ -94,6 +98,7 @@ class Centres {
 
   // Takes new positions. If asked, gives an upper bound on how far each slot has moved.
   void move_to(MatrixView<const double> centres, T* drift = nullptr) {
+    if constexpr (!kIsDense<Rows>) return move_by_feature(centres, drift);
     const Index d = rows_.cols;
     const int threads = threads_for(2.0 * count() * d);
     PerWorker<Buffer<T>> rounded(threads, d);
@@ -102,38 +107,34 @@ class Centres {
         T* target = rounded[worker].data();
         T* held = by_slot_.data() + slot * slot_stride_;
         std::copy_n(centres.row(order_[slot]), d, target);
-        if (drift) {
-          const double distance = std::sqrt(math_.squared_distance(held, target, d));
-          drift[slot] = distance * (1 + dense_rounding().relative) + kSmallest;
-        }
+        if (drift) drift[slot] = drift_bound(math_.squared_distance(held, target, d));
         std::copy_n(target, d, held);
-        if constexpr (!kIsDense<Rows>) measure_norm(slot);
       }
     });
-    const Index block = std::max<Index>(16, kValuesPerItem / 4 / count());
-    parallel_blocks(d, block, threads, [&](Range range, int) {
+    parallel_blocks(d, feature_block(), threads, [&](Range range, int) {
       for (Index slot = 0; slot < count(); ++slot) {
         for (Index k = range.begin; k < range.end; ++k) {
           by_feature_[k * feature_stride_ + slot] = values(slot)[k];
         }
       }
     });
-    largest_norm_ = *std::max_element(norms_.begin(), norms_.begin() + count());
   }
 
-  // The same for positions that are mostly zeros, as sparse rows are: writes only what changes.
+  // The same for a few positions that are mostly zeros, as sparse rows are.
   void move_to_sparse(MatrixView<const double> centres) {
-    parallel_for(count(), threads_for(1.0 * count() * rows_.cols), [&](Index slot, int) {
+    for (const Index place : written_) by_feature_[place] = 0;
+    written_.clear();
+    for (Index slot = 0; slot < count(); ++slot) {
       const double* target = centres.row(order_[slot]);
-      T* held = by_slot_.data() + slot * slot_stride_;
       CompensatedSum norm;
       for (Index k = 0; k < rows_.cols; ++k) {
-        if (std::abs(target[k]) + std::abs(held[k]) == 0) continue;
-        const double value = by_feature_[k * feature_stride_ + slot] = held[k] = target[k];
+        if (target[k] == 0) continue;
+        written_.push_back(k * feature_stride_ + slot);
+        const double value = by_feature_[written_.back()] = target[k];
         norm.add(value * value);
       }
       set_norm(slot, norm);
-    });
+    }
     largest_norm_ = *std::max_element(norms_.begin(), norms_.begin() + count());
   }
 
@@ -175,17 +176,16 @@ class Centres {
   }
 
   double exact(Index i, Index slot) const {
-    const T* centre = values(slot);
     if constexpr (kIsDense<Rows>) {
-      return math_.squared_distance(rows_.row(i), centre, rows_.cols);
+      return math_.squared_distance(rows_.row(i), values(slot), rows_.cols);
     } else {
       const SparseRow<T> row = rows_.row(i);
       CompensatedSum elsewhere = exact_norms_[slot];
       double stored = 0;
       for (Index at = 0; at < row.size; ++at) {
-        const double value = centre[row.columns[at]], difference = row.values[at] - value;
+        const double centre = value(slot, row.columns[at]), difference = row.values[at] - centre;
         stored += difference * difference;
-        elsewhere.add(-value * value);
+        elsewhere.add(-centre * centre);
       }
       return stored + std::max(elsewhere.sum + elsewhere.error, 0.0);
     }
@@ -205,21 +205,63 @@ class Centres {
   // Enough to hide the cost of handing out a work item.
   static constexpr Index kValuesPerItem = 1 << 14;
 
-  void measure_norm(Index slot) {
-    // Independent sums, which the compiler turns into vectors. Rows are padded to whole ones.
-    constexpr Index kChains = 16 / sizeof(T);
-    CompensatedSum chains[kChains], norm;
-    for (Index k = 0; k < slot_stride_; k += kChains) {
-      for (Index c = 0; c < kChains; ++c) {
-        const double value = values(slot)[k + c];
-        chains[c].add(value * value);
+  // For each slot, over some features: its compensated squared norm and its squared step.
+  struct Measures {
+    explicit Measures(Index count) : norms(count), errors(count), steps(count) {}
+
+    void add_to_norm(Index slot, double term) {
+      CompensatedSum::add(norms[slot], errors[slot], term);
+    }
+
+    void merge(const Measures& other) {
+      for (Index slot = 0; slot < std::ssize(norms); ++slot) {
+        add_to_norm(slot, other.norms[slot]);
+        errors[slot] += other.errors[slot];
+        steps[slot] += other.steps[slot];
       }
     }
-    for (const CompensatedSum& chain : chains) {
-      norm.add(chain.sum);
-      norm.error += chain.error;
+
+    std::vector<double> norms, errors, steps;
+  };
+
+  // Features whose values for all slots stay in the first cache.
+  Index feature_block() const { return std::max<Index>(16, kValuesPerItem / 4 / count()); }
+
+  T drift_bound(double squared_step) const {
+    return std::sqrt(squared_step) * (1 + dense_rounding().relative) + kSmallest;
+  }
+
+  void move_by_feature(MatrixView<const double> centres, T* drift) {
+    const Index slots = count(), block = feature_block();
+    const auto move = [&](Range range, int) {
+      Measures part(slots);
+      Buffer<T> turned(block * slots);
+      for (Index first = range.begin; first < range.end; first += block) {
+        const Index size = std::min(block, range.end - first);
+        for (Index slot = 0; slot < slots; ++slot) {
+          const double* target = centres.row(order_[slot]) + first;
+          for (Index k = 0; k < size; ++k) turned[k * slots + slot] = target[k];
+        }
+        T* held = &by_feature_[first * feature_stride_];
+        for (Index at = 0; at < size * slots; at += slots) {
+          for (Index slot = 0; slot < slots; ++slot) {
+            const double target = turned[at + slot], step = target - held[at + slot];
+            part.add_to_norm(slot, target * target);
+            part.steps[slot] += step * step;
+          }
+        }
+        std::copy_n(turned.data(), size * slots, held);
+      }
+      return part;
+    };
+    const Measures all =
+        parallel_sum(rows_.cols, block, threads_for(4.0 * slots * rows_.cols), move,
+                     [](Measures& left, const Measures& right) { left.merge(right); });
+    for (Index slot = 0; slot < slots; ++slot) {
+      set_norm(slot, {all.norms[slot], all.errors[slot]});
+      if (drift) drift[slot] = drift_bound(all.steps[slot]);
     }
-    set_norm(slot, norm);
+    largest_norm_ = *std::max_element(norms_.begin(), norms_.begin() + count());
   }
 
   void set_norm(Index slot, CompensatedSum norm) {
@@ -241,6 +283,7 @@ class Centres {
   Buffer<T> norms_;
   std::vector<CompensatedSum> exact_norms_;
   T largest_norm_ = 0;
+  std::vector<Index> written_;  // the places in by_feature_ that move_to_sparse has set
 };
 
 }  // namespace fastml::cluster

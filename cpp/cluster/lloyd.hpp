@@ -46,6 +46,7 @@ struct CentreRule {
 
 // Writes each cluster's mean to `moved`, or its old centre if it has none. Returns the sum of the
 // squared steps.
+// `moved` may be `sums` itself.
 double move_centres(MatrixView<const double> centres, MatrixView<const double> sums,
                     std::span<const double> weights, const CentreRule& rule,
                     MatrixView<double> moved);

@@ -64,7 +64,10 @@ class SeedingOn final : public Seeding {
   void add(std::span<const double> seed) override {
     Index slot = 0;
     const auto is_seed = [&] {
-      return std::equal(seed.begin(), seed.end(), candidates_->values(slot));
+      for (Index k = 0; k < rows_.cols; ++k) {
+        if (seed[k] != candidates_->value(slot, k)) return false;
+      }
+      return true;
     };
     while (has_trial_ && slot < candidates_->count() && !is_seed()) ++slot;
     const bool was_tried = has_trial_ && slot < candidates_->count();

@@ -261,3 +261,24 @@ def test_search_pipeline_and_pickle():
     search = GridSearchCV(pipeline, {"kmeans__n_clusters": [2, 12]}, cv=2, n_jobs=2).fit(X)
     assert search.best_params_ == {"kmeans__n_clusters": 12}
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(search)).predict(X), search.predict(X))
+
+
+def test_centres_that_never_move_are_not_the_users_array():
+    X = np.array([[0.0], [4.0]])
+    assert not np.shares_memory(KMeans(2, init=X).fit(X).cluster_centers_, X)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_wide_sparse_rows_give_the_dense_result(dtype):
+    rng = np.random.default_rng(0)
+    X = (rng.random((300, 9000)) * (rng.random((300, 9000)) < 0.05)).astype(dtype)
+    X[:, :3] = 3 * rng.normal(size=(300, 3))
+
+    def fit(rows):
+        model = KMeans(13, tol=0, random_state=0).fit(rows)
+        return model.labels_, model.cluster_centers_, model.transform(rows)
+
+    sparse = scipy.sparse.csr_array(X)
+    for found, expected in zip(fit(sparse), fit(X), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-7)
+    support.assert_same_bits_on_any_threads(lambda: fit(sparse))

@@ -31,7 +31,7 @@ _BLIND_STARTS = 10
 # A later start must win by more than rounding, or the same clusters could come back renumbered.
 _REAL_GAIN = 1e-12
 # Arrays as large as the centres that are alive during a round.
-_CENTRE_COPIES = 6
+_CENTRE_COPIES = 5
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
@@ -217,10 +217,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             spread = functools.reduce(Spread.merge, chunks.ask_all(Chunk.spread))
         self._check_problem(spread, sum(chunks.ask_all(Chunk.weight)))
         best: Run | None = None
-        for centres in self._starts(chunks, spread, X):
+        starts = self._starts(chunks, spread, X)
+        for _ in range(self._count_starts()):
+            # Without a name here, the first centres are freed after the first round.
             run = run_lloyd(
                 chunks,
-                centres,
+                next(starts),
                 spread,
                 max_iter=self.max_iter,
                 tol=self.tol * column_share,
@@ -233,7 +235,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
                 best = run
         assert best is not None
         self._report(best)
-        self.cluster_centers_ = best.centres.astype(np.float32 if spread.is_float32 else np.float64)
+        dtype = np.float32 if spread.is_float32 else np.float64
+        self.cluster_centers_ = best.centres.astype(dtype, copy=False)
         self.inertia_ = best.quality.inertia
         self.n_iter_ = best.rounds
         return best.centres
@@ -308,7 +311,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             if is_zero.any():
                 raise ValueError("With metric='cosine', no row of init may be zero.")
         dense = centres if isinstance(centres, np.ndarray) else centres.toarray()
-        return plain_array(dense, np.float64)
+        return np.array(dense, np.float64, order="C")
 
     def _report(self, run: Run) -> None:
         if (found := np.count_nonzero(run.quality.sizes)) < self.n_clusters:

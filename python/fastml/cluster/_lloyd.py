@@ -51,14 +51,16 @@ def run_lloyd(
         totals = functools.reduce(ClusterSums.merge, chunks.ask_all(question))
         if not totals.counts.all():
             _fill_empty_clusters(chunks, centres, origin, totals)
-        moved, steps = kmeans.move_centres(
-            centres, totals.sums, totals.weights, origin, cosine, spread.is_float32
+        moved = np.require(totals.sums, requirements="CAW")
+        steps = kmeans.sums_to_centres(
+            centres, moved, totals.weights, origin, cosine, spread.is_float32
         )
         rounds += 1
         if steps > 0:
             centres = moved
         if converged := steps <= tolerance:
             break
+    del question, totals, moved
     quality = functools.reduce(Quality.merge, chunks.ask_all(methodcaller("quality", centres)))
     return Run(centres, quality, rounds, converged)
 
