@@ -83,3 +83,17 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(ValueError, match=message):
             attribute_inference(model, rows, y[: len(rows)], column=column)
+
+
+@pytest.mark.parametrize("column", ["group", "born", "member", "visits"])
+def test_columns_of_any_type(column):
+    X, y = people(200)
+    X = X.astype({"group": "category"}).assign(
+        born=pd.date_range("1990-01-01", periods=200),
+        member=X.luck > 0.5,
+        visits=pd.array([None, 1, 2, 3] * 50, dtype="Int64"),
+    )
+    model = DecisionTreeRegressor(random_state=0).fit(X.set_axis([7] * 200), y)
+    result = attribute_inference(model, X.set_axis([7] * 200), y, column=column, random_state=0)
+    assert result.n_rows == X[column].count()
+    assert set(result.proxies) == set(X) - {column}

@@ -179,3 +179,15 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             membership_inference(*arguments, fprs=[0.1])
+
+
+@pytest.mark.parametrize("form", [lambda frame: frame, pl.from_pandas])
+def test_groups_that_were_read_apart_have_other_types(form):
+    frame, y = table()
+    frame["count"] = np.arange(400) % 7
+    members = frame[:200].astype({"town": "category"})
+    others = frame[200:].astype({"town": "category", "count": float})
+    model = DecisionTreeClassifier(random_state=0).fit(form(members), y[:200])
+    options = {"n_shadows": 8, "fprs": [0.05], "random_state": 0}
+    result = membership_inference(model, form(members), y[:200], form(others), y[200:], **options)
+    np.testing.assert_equal(result.scores, attack(model, frame, y).scores)

@@ -123,7 +123,7 @@ def attribute_inference(
             f"Too few rows: {len(rows)} have a value in column {column!r}, and {_MIN_ROWS} must."
         )
     is_ordered = len(places) == 1 and not cells.is_category[places[0]]
-    secret, donors = secret_codes(cells.values[np.ix_(rows, places)], is_ordered)
+    secret, donors = secret_codes(cells.values[rows][:, places], is_ordered)
     if len(donors) < 2:
         raise ValueError(f"Column {column!r} holds one value only, so there is nothing to recover.")
 
@@ -131,7 +131,7 @@ def attribute_inference(
     answers = np.stack([observe(model, each, y).statistic(_SMOOTHING) for each in versions], axis=1)
     shown = observe(model, X, y).statistic(_SMOOTHING)
     folds = random.permutation(len(rows)) % _FOLDS
-    known = cells.values[np.ix_(rows, rest)]
+    known = cells.values[rows][:, rest]
     labels = np.unique(y, return_inverse=True)[1] if is_classifier(model) else y
     clues = _clues(answers[rows], shown[rows], is_classifier(model))
     is_right = np.empty((4, len(rows)), dtype=bool)

@@ -95,7 +95,7 @@ class PrivateGaussianNB(ClassifierMixin, PrivateEstimator):
         """The ordinary model with the same distributions."""
         self._check_fitted()
         model = GaussianNB()
-        vars(model).update({name: getattr(self, name) for name in _SHARED_WITH_GAUSSIAN_NB})
+        model.__dict__.update({name: getattr(self, name) for name in _SHARED_WITH_GAUSSIAN_NB})
         return model
 
     def predict(self, X: Data) -> Array:

@@ -35,7 +35,7 @@ def membership_scores(
     smoothing = 0.0
     if target.kind == "probability":
         smoothing = max(_SMOOTHINGS, key=lambda s: _trial_power(statistics(s), trains_on, period))
-    return _log_ratio(target.statistic(smoothing)[None], statistics(smoothing), trains_on)[0]
+    return _log_ratio(target.statistic(smoothing)[None], statistics(smoothing), trains_on).ravel()
 
 
 def _trial_power(statistics: FloatArray, trains_on: BoolArray, period: int) -> float:

@@ -57,6 +57,7 @@ class Cells:
 
 def secret_codes(cells: FloatArray, is_ordered: bool) -> tuple[IntArray, IntArray]:
     """The index of the value that each row of these columns has, and a typical row for each."""
+    codes: IntArray
     _, first, codes, counts = np.unique(
         cells, axis=0, return_index=True, return_inverse=True, return_counts=True
     )
