@@ -18,6 +18,9 @@ class LloydOn final : public Lloyd {
   void assign(MatrixView<const double> centres) override { assignment_.update(centres); }
 
   void sum_clusters(std::span<const double> origin, const ClusterSums& out) override {
+    if constexpr (!kIsDense<Rows>) {
+      if (out.sums.rows * rows_.cols > rows_.stored()) return sum_afresh(out);
+    }
     if (!sums_) sums_.emplace(rows_, weights_, assignment_.centre_count(), origin);
     sums_->update(assignment_);
     sums_->write(out);
@@ -32,6 +35,29 @@ class LloydOn final : public Lloyd {
   }
 
  private:
+  // Where the sums outnumber the stored values, this costs less than keeping a copy of them.
+  void sum_afresh(const ClusterSums& out) const
+    requires(!kIsDense<Rows>)
+  {
+    std::vector<std::vector<Index>> members(out.sums.rows);
+    for (Index i = 0; i < rows_.rows; ++i) {
+      if (weights_[i] > 0) members[assignment_.label(i)].push_back(i);
+    }
+    parallel_for(out.sums.rows, threads_for(1.0 * out.sums.rows * rows_.cols), [&](Index c, int) {
+      double* sum = out.sums.row(c);
+      std::fill_n(sum, rows_.cols, 0.0);
+      double weight = 0;
+      for (const Index i : members[c]) {
+        const auto row = rows_.row(i);
+        for (Index at = 0; at < row.size; ++at)
+          sum[row.columns[at]] += weights_[i] * row.values[at];
+        weight += weights_[i];
+      }
+      out.weights[c] = weight;
+      out.counts[c] = std::ssize(members[c]);
+    });
+  }
+
   template <class Body>
   void for_each_row(double cost, const Body& body) const {
     parallel_blocks(rows_.rows, 1024, threads_for(cost * rows_.rows), [&](Range range, int) {

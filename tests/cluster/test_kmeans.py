@@ -269,13 +269,15 @@ def test_centres_that_never_move_are_not_the_users_array():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_wide_sparse_rows_give_the_dense_result(dtype):
+@pytest.mark.parametrize("density", [0.02, 0.06])
+def test_wide_sparse_rows_give_the_dense_result(dtype, density):
     rng = np.random.default_rng(0)
-    X = (rng.random((300, 9000)) * (rng.random((300, 9000)) < 0.05)).astype(dtype)
+    X = (rng.random((300, 9000)) * (rng.random((300, 9000)) < density)).astype(dtype)
     X[:, :3] = 3 * rng.normal(size=(300, 3))
+    weights = rng.integers(4, size=300)
 
     def fit(rows):
-        model = KMeans(13, tol=0, random_state=0).fit(rows)
+        model = KMeans(13, tol=0, random_state=0).fit(rows, sample_weight=weights)
         return model.labels_, model.cluster_centers_, model.transform(rows)
 
     sparse = scipy.sparse.csr_array(X)

@@ -31,7 +31,7 @@ _BLIND_STARTS = 10
 # A later start must win by more than rounding, or the same clusters could come back renumbered.
 _REAL_GAIN = 1e-12
 # Arrays as large as the centres that are alive during a round.
-_CENTRE_COPIES = 5
+_CENTRE_COPIES = 4
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
