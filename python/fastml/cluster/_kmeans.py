@@ -236,7 +236,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         assert best is not None
         self._report(best)
         dtype = np.float32 if spread.is_float32 else np.float64
-        self.cluster_centers_ = best.centres.astype(dtype, copy=False)
+        self.cluster_centers_: FloatArray = best.centres.astype(dtype, copy=False)
         self.inertia_ = best.quality.inertia
         self.n_iter_ = best.rounds
         return best.centres

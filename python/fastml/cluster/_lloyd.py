@@ -51,7 +51,7 @@ def run_lloyd(
         totals = functools.reduce(ClusterSums.merge, chunks.ask_all(question))
         if not totals.counts.all():
             _fill_empty_clusters(chunks, centres, origin, totals)
-        moved = np.require(totals.sums, requirements="CAW")
+        moved = np.require(totals.sums, requirements=["C", "A", "W"])
         steps = kmeans.sums_to_centres(
             centres, moved, totals.weights, origin, cosine, spread.is_float32
         )
@@ -60,6 +60,7 @@ def run_lloyd(
             centres = moved
         if converged := steps <= tolerance:
             break
+    # These may be as large as the centres.
     del question, totals, moved
     quality = functools.reduce(Quality.merge, chunks.ask_all(methodcaller("quality", centres)))
     return Run(centres, quality, rounds, converged)
