@@ -92,6 +92,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         "metric": params.one_of("euclidean", "cosine"),
     }
 
+    cluster_centers_: FloatArray
+
     def __init__(
         self,
         n_clusters: int = 8,
@@ -236,7 +238,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         assert best is not None
         self._report(best)
         dtype = np.float32 if spread.is_float32 else np.float64
-        self.cluster_centers_: FloatArray = best.centres.astype(dtype, copy=False)
+        self.cluster_centers_ = best.centres.astype(dtype, copy=False)
         self.inertia_ = best.quality.inertia
         self.n_iter_ = best.rounds
         return best.centres
