@@ -17,10 +17,13 @@ constexpr Index kRunsPerRound = 4;
 constexpr Index kMinAdmitted = 32;
 // A round ends when a sweep gains less than this share of what its start promised.
 constexpr double kRoundProgress = 1e-4;
-// Rounds near the optimum are cheap, so the gap is taken this far below the tolerance...
+// Rounds near the optimum are cheap, so the gap is taken this far below its goal...
 constexpr double kExtraAccuracy = 1e-2;
-// ...unless that takes more rounds than this.
-constexpr Index kExtraRounds = 3;
+// ...unless that takes more rounds than this after the goal is met, or this after the tolerance.
+constexpr Index kRoundsPastGoal = 3;
+constexpr Index kRoundsPastTolerance = 20;
+// A gap below this share of the value at zero is rounding error.
+constexpr double kLeastGap = 1e-13;
 // An exact solve of this many operations is worth it whatever the sweeps have cost.
 constexpr double kCheapSolve = 1e5;
 // A zero coordinate whose slope is below this share of its penalty sits out a Newton step.
@@ -36,6 +39,7 @@ Descent::Descent(Quadratic& quadratic, Penalty penalty, std::span<const double> 
       penalty_(penalty),
       point_(origin.begin(), origin.end()),
       value_(value),
+      first_value_(value),
       candidates_(origin.size()),
       slopes_(gradient.begin(), gradient.end()) {
   std::iota(candidates_.begin(), candidates_.end(), 0);
@@ -253,12 +257,26 @@ void Descent::run_round(double enough) {
   refresh_slopes();
 }
 
+double Descent::objective() const {
+  double sum = value_;
+  for (const Index j : candidates_) {
+    sum += l1(j) * std::abs(point_[j]) + 0.5 * l2(j) * point_[j] * point_[j];
+  }
+  return sum;
+}
+
 DescentResult Descent::close_gap(double level, double tolerance, Index max_rounds) {
   level_ = level;
   DescentResult result{0, duality_gap()};
-  for (Index extra = 0; result.rounds < max_rounds && extra < kExtraRounds;) {
-    if (result.gap <= (result.rounds > 0 ? kExtraAccuracy * tolerance : 0)) break;
-    extra += result.gap <= tolerance;
+  Index past_goal = 0, past_tolerance = 0;
+  while (result.rounds < max_rounds) {
+    // The tolerance follows the size of the target, and could exceed all that a close fit leaves.
+    const double left = first_value_ > 0 ? objective() / first_value_ : 1;
+    const double goal = std::min(tolerance, std::max(left * tolerance, kLeastGap * first_value_));
+    if (result.gap <= (result.rounds > 0 ? kExtraAccuracy * goal : 0)) break;
+    // The gap may rise in a round, so patience can end only where it is within the tolerance.
+    if (result.gap <= goal && ++past_goal > kRoundsPastGoal) break;
+    if (result.gap <= tolerance && ++past_tolerance > kRoundsPastTolerance) break;
     run_round(kRoundProgress * promised_decrease());
     result = {result.rounds + 1, duality_gap()};
   }

@@ -44,6 +44,7 @@ class Descent {
   double violation(Index j) const;
   void refresh_slopes();
   double promised_decrease() const;
+  double objective() const;
   double duality_gap() const;
   void run_round(double enough);
   double sweep(std::span<const Index> coordinates);
@@ -55,6 +56,7 @@ class Descent {
   Penalty penalty_;
   std::vector<double> point_;
   double value_;
+  double first_value_;
   double level_ = 1;
   // The coordinates that may move.
   std::vector<Index> candidates_;

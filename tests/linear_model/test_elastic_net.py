@@ -108,3 +108,27 @@ def test_same_bits_on_any_threads():
 def test_can_be_interrupted():
     X, y, _ = make_rows((400, 1500))
     assert_interruptible(lambda: lasso_path(X, y, alphas=2000, eps=1e-9, tol=0, max_iter=10**9))
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_close_fit_is_solved_beside_its_own_objective(seed, l1_ratio):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(200, 6)) * 10.0 ** np.arange(-2, 4) + 50
+    y = X @ rng.normal(size=6) + rng.normal(size=200)
+
+    def reached(model):
+        coef = model.fit(X, y).coef_
+        penalty = l1_ratio * np.abs(coef).sum() + (1 - l1_ratio) / 2 * coef @ coef
+        return np.mean((y - model.predict(X)) ** 2) / 2 + 0.01 * penalty
+
+    best = reached(sklearn.linear_model.ElasticNet(0.01, l1_ratio=l1_ratio, tol=1e-13))
+    assert reached(ElasticNet(0.01, l1_ratio=l1_ratio)) <= best * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_descent_never_stops_early_on_a_gap_that_has_risen(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(60, 200))
+    y = X @ rng.normal(size=200)
+    assert Lasso(0.003, positive=True).fit(X, y).dual_gap_ <= 1e-4 * y.var()

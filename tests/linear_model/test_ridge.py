@@ -126,3 +126,13 @@ def test_classifier_matches_scikit_learn(n_classes, class_weight):
 def test_bad_alphas(alpha, message):
     with pytest.raises(ValueError, match=message):
         Ridge(alpha).fit(*make_rows((10, 2)))
+
+
+def test_a_close_sparse_fit_is_solved_beside_its_own_objective():
+    X = scipy.sparse.random(120, 300, 0.05, random_state=0, format="csr")
+    y = X @ np.random.default_rng(0).normal(size=300)
+    iterated, direct = (
+        np.sum((y - model.predict(X)) ** 2) + 1e-3 * model.coef_ @ model.coef_
+        for model in (Ridge(1e-3).fit(X, y), Ridge(1e-3).fit(X.toarray(), y))
+    )
+    assert iterated <= direct * (1 + 1e-5)

@@ -1,5 +1,6 @@
 """Positive definite systems that are known only through their products."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -8,6 +9,10 @@ from fastml._base.types import FloatArray
 
 Operator = Callable[[FloatArray], FloatArray]
 
+# The goal shrinks with the objective once less than this share is left, by at most this factor.
+_CLOSE_FIT = 0.1
+_MOST_TIGHTENING = 1e-4
+
 
 def inner(left: FloatArray, right: FloatArray) -> float:
     """A dot product that wakes no BLAS threads, which would spin against those of the kernels."""
@@ -15,20 +20,30 @@ def inner(left: FloatArray, right: FloatArray) -> float:
 
 
 def conjugate_gradient(
-    multiply: Operator, precondition: Operator, target: FloatArray, factor: float, max_steps: int
+    multiply: Operator,
+    precondition: Operator,
+    target: FloatArray,
+    factor: float,
+    max_steps: int,
+    squares: float = math.inf,
 ) -> tuple[FloatArray, int, bool]:
-    """Shrink the preconditioned residual by ``factor``: the solution, its steps, and success."""
+    """Shrink the preconditioned residual by ``factor``: the solution, its steps, and success.
+
+    For least squares, ``squares`` is the objective at zero. A close fit is then solved more
+    finely, so that the error stays small beside what is left of the objective.
+    """
     solution, residual = np.zeros_like(target), target.copy()
     direction = precondition(residual)
     size = inner(residual, direction)
-    goal = factor**2 * size
+    goal, left = factor**2 * size, 1.0
     for step in range(max_steps):
-        if size <= goal:
+        if size <= goal * min(1.0, max(left / _CLOSE_FIT, _MOST_TIGHTENING)):
             return solution, step, True
         product = multiply(direction)
         curvature = inner(direction, product)
         if not curvature > 0:
             return (solution if step else direction), step + 1, False
+        left -= size / curvature * (size / squares)
         solution += size / curvature * direction
         residual -= size / curvature * product
         preconditioned = precondition(residual)

@@ -147,6 +147,7 @@ def _ridge_by_gradients(
             targets[at],
             max(_EXTRA_ACCURACY * tol, 1e-14),
             max_iter or 10 * len(x_mean),
+            squares=inner(weighted[:, at], problem.y[:, at] - means[1][at]) or np.inf,
         )
         most_steps = max(most_steps, steps)
         if not converged:
