@@ -7,6 +7,7 @@ from typing import Any, ClassVar, TypeVar, cast
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from fastml._base.alignment import realigned
 from fastml._base.params import Rules
 from fastml._base.runtime import thread_limit
 
@@ -21,6 +22,9 @@ class Estimator(BaseEstimator):
     """
 
     _rules: ClassVar[Rules] = {}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(realigned(state))
 
     def _check_params(self) -> None:
         """Check each parameter. Extend it for those that depend on each other."""

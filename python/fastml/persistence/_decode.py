@@ -174,7 +174,8 @@ class Decoder:
         state = self._state(node)
         _refuse_hidden_methods(kind, state)
         estimator = kind.__new__(kind)
-        estimator.__setstate__(state)
+        # Tensors are aligned already, so the search for those that are not is skipped.
+        super(Estimator, estimator).__setstate__(state)
         estimator._check_params()
         return estimator
 
