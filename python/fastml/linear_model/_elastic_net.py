@@ -168,9 +168,9 @@ class ElasticNet(MultiOutputMixin, LinearRegressor):
     def _summarise(self, X: Matrix, y: Array | None, sample_weight: FloatArray | None) -> Moments:
         return summarise(X, y, sample_weight)
 
-    def _solve(self, summary: Moments) -> None:
+    def _solve(self, summary: Moments, vector_target: bool = True, dtype: Any = np.float64) -> None:
         loss = SquaredLoss.of_moments(for_intercept(summary, self.fit_intercept))
-        self._descend(loss, vector_target=len(summary.y_mean) == 1)
+        self._descend(loss, vector_target and len(summary.y_mean) == 1, dtype)
 
 
 class Lasso(ElasticNet):

@@ -150,9 +150,8 @@ class LogisticRegression(LogisticClassifier, SparseCoefMixin):
             The fitted estimator.
         """
         rows = check_classification(self, X, y, sample_weight)
-        weights, centre = rows.weights(), None
-        if self._has_free_intercept() and isinstance(rows.X, np.ndarray):
-            centre = moments.estimate_mean(rows.X, weights)
+        weights = rows.weights()
+        centre = self._centre(rows.X, weights)
         self._minimise(self._data_fit(rows.X, rows.codes, weights, centre), centre, rows.X.dtype)
         return self
 
@@ -167,6 +166,11 @@ class LogisticRegression(LogisticClassifier, SparseCoefMixin):
     def _has_free_intercept(self) -> bool:
         """Whether there is an unpenalised intercept, which allows the rows to be centred."""
         return self.fit_intercept and self.solver != "liblinear"
+
+    def _centre(self, X: Matrix, weights: FloatArray) -> FloatArray | None:
+        """A point near the mean, if the rows may be centred."""
+        can_centre = self._has_free_intercept() and isinstance(X, np.ndarray)
+        return moments.estimate_mean(X, weights) if can_centre else None
 
     def _data_fit(
         self, X: Matrix, codes: IntArray, weights: FloatArray, centre: FloatArray | None

@@ -84,14 +84,15 @@ class _BaseRidge(LinearModel):
         set_line(self, coef, means, vector_target=vector_target, dtype=problem.X.dtype)
         self._record_solver(len(alphas), steps, problem.is_sparse)
 
-    def _fit_moments(self, summary: Moments, vector_target: bool) -> None:
+    def _fit_moments(self, summary: Moments, vector_target: bool, dtype: Any = np.float64) -> None:
         summary = for_intercept(summary, self.fit_intercept)
         alphas = self._alphas(len(summary.y_mean))
         if self.positive:
             coef = positive_ridge(SquaredLoss.of_moments(summary), alphas, self.tol, self.max_iter)
         else:
             coef = ridge_from_moments(summary, alphas)
-        set_line(self, coef, (summary.x_mean, summary.y_mean), vector_target=vector_target)
+        means = summary.x_mean, summary.y_mean
+        set_line(self, coef, means, vector_target=vector_target, dtype=dtype)
         self._record_solver(len(alphas), 1, is_sparse=False)
 
 
@@ -157,8 +158,8 @@ class Ridge(MultiOutputMixin, LinearRegressor, _BaseRidge):
     def _summarise(self, X: Matrix, y: Array | None, sample_weight: FloatArray | None) -> Moments:
         return summarise(X, y, sample_weight)
 
-    def _solve(self, summary: Moments) -> None:
-        self._fit_moments(summary, vector_target=len(summary.y_mean) == 1)
+    def _solve(self, summary: Moments, vector_target: bool = True, dtype: Any = np.float64) -> None:
+        self._fit_moments(summary, vector_target and len(summary.y_mean) == 1, dtype)
 
 
 @dataclass(frozen=True)
@@ -172,6 +173,8 @@ class _ClassMoments:
 
 
 def _signs(codes: Array, n_classes: int) -> FloatArray:
+    if n_classes == 1:
+        return np.full((len(codes), 1), -1.0)
     return np.where(codes[:, None] == np.arange(int(n_classes == 2), n_classes), 1.0, -1.0)
 
 
@@ -274,8 +277,6 @@ class RidgeClassifier(LinearClassifier, _BaseRidge):
         else:
             self.classes_, codes = encode_labels(labels, min_classes=1)
             signs = _signs(codes, len(self.classes_))
-            if len(self.classes_) == 1:
-                signs = -signs
             if self.class_weight is not None:
                 by_class = class_weights(self.class_weight, self.classes_, codes, weights)
                 weights = by_class[codes] * (1 if weights is None else weights)

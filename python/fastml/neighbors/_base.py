@@ -115,23 +115,34 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
     def _fit_rows(self, X: Data) -> None:
         if isinstance(X, NeighborsEstimator):
             X._check_fitted()
-            X = X._fit_X
+            X = X._training_rows()
         self._check_graph_format(X)
         rows = check_fit_features(self, X, sparse=True, allow_nan=self.metric == "nan_euclidean")
+        self._record_metric(rows)
+        self._fit_X = rows
+        self.n_samples_fit_: int = rows.shape[0]
+        self._cached_index = make_index(rows, self._metric(), self.algorithm)
+
+    def _record_metric(self, rows: Matrix) -> None:
         if self.p is not None and "p" in (self.metric_params or {}):
             warnings.warn(
                 "Parameter p is found in metric_params. The corresponding parameter from "
                 "__init__ is ignored.",
                 SyntaxWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
         self.effective_metric_, self.effective_metric_params_ = effective_metric(
             self.metric, self.p, self.metric_params
         )
         self._check_metric_suits(rows)
-        self._fit_X = rows
-        self.n_samples_fit_: int = rows.shape[0]
-        self._cached_index = make_index(rows, self._metric(), self.algorithm)
+
+    def _training_rows(self) -> Matrix:
+        """``distributed.fit`` leaves them on the workers, behind its index, until this call."""
+        if "_fit_X" not in self.__dict__:
+            spread: Any = self._cached_index
+            self._fit_X = spread.fetch_rows()
+            del self._cached_index
+        return self._fit_X
 
     def _metric(self) -> Metric:
         return Metric.of(self.effective_metric_, self.effective_metric_params_)
@@ -158,7 +169,7 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
             warnings.warn(
                 "Mind that for 0 < p < 1, Minkowski metrics are not distance metrics. Continuing "
                 "the execution with `algorithm='brute'`.",
-                stacklevel=5,
+                stacklevel=6,
             )
         if metric.name == "precomputed":
             _require_non_negative(rows)
@@ -173,7 +184,7 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
                     f"Metric {metric.name!r} not valid for sparse input. Pass a dense array."
                 )
             if self.algorithm not in ("auto", "brute"):
-                warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=5)
+                warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=6)
 
     def _check_graph_format(self, X: Data) -> None:
         is_graph = self.metric == "precomputed" and scipy.sparse.issparse(X)
@@ -197,7 +208,7 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
         k: object = self.n_neighbors if n_neighbors is None else n_neighbors
         if not isinstance(k, numbers.Integral):
             raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
-        count, n_rows = int(k), self._fit_X.shape[0]
+        count, n_rows = int(k), self._index().n_queries(None)
         if count <= 0:
             raise ValueError(f"Expected n_neighbors > 0. Got {count}")
         if count > n_rows - (queries is None):
@@ -210,7 +221,8 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
-        state.pop("_cached_index", None)
+        if state.pop("_cached_index", None) is not None:
+            state["_fit_X"] = self._training_rows()
         return state
 
     def __sklearn_tags__(self) -> Tags:

@@ -47,7 +47,8 @@ class VotingEstimator(NeighborsEstimator):
         self._check_fitted()
         metric = self._metric()
         weights = self.weights or "uniform"
-        return Neighborhood(self._fit_X, self._y, self.n_neighbors, weights, metric.name, metric.p)
+        rows = self._training_rows()
+        return Neighborhood(rows, self._y, self.n_neighbors, weights, metric.name, metric.p)
 
     def _poll(self, X: Data, vote: Callable[[FloatArray, Array], Array], width: int = 0) -> Array:
         """``vote(distances, targets)`` for all queries; it takes ``width`` values for each."""
