@@ -42,7 +42,8 @@ def class_weights(
     if isinstance(class_weight, str):
         totals = np.bincount(codes, sample_weight, minlength=len(classes))
         share = totals.sum() / np.count_nonzero(totals)
-        weights = np.divide(share, totals, out=np.zeros(len(classes)), where=totals > 0)
+        weights = np.zeros(len(classes))
+        np.divide(share, totals, out=weights, where=totals > 0)
         return weights
     weights = compute_class_weight(class_weight, classes=classes, y=classes)
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):

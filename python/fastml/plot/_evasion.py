@@ -114,7 +114,7 @@ def adversarial_examples(
 def _short(value: Any, digits: int = 4) -> str:
     if not isinstance(value, float | np.floating):
         return literal(value, 18)
-    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:,.{digits}g}"
+    return f"{value:,.0f}" if 10**digits <= abs(float(value)) < 1e12 else f"{value:,.{digits}g}"
 
 
 def _pair(before: Any, after: Any) -> str:
