@@ -1,0 +1,286 @@
+"""Privacy: who was in the training rows, what the model stores, and what it lets one guess."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from fastml._base.refits import seeded_clone
+from fastml.audit._case import Case, Labelled
+from fastml.audit._columns import require_table
+from fastml.audit._evasion import cells_of
+from fastml.audit._findings import Chart, Finding, Measure, NotApplicable, Outcome, Z
+from fastml.audit._words import NO_PROOF, count, listing, percent
+from fastml.privacy import MembershipResult, attribute_inference, membership_inference
+
+_MIN_ROWS = 10
+_MIN_ATTRIBUTE_ROWS = 30
+_CURVE_POINTS = 60
+_EXPOSED_ROWS = 10
+_SHOWN_CELLS = 20
+_SHOWN_LETTERS = 80
+# A column that removes less of the error in guessing is not called a proxy.
+_WEAKEST_PROXY = 0.02
+# Where estimators of both libraries keep rows as they got them.
+_ROW_STORES = ("support_vectors_", "_fit_X", "X_fit_", "X_train_", "X_")
+
+
+class Membership:
+    """The likelihood-ratio attack, with the test rows as those that the model did not see."""
+
+    title: ClassVar[str] = "Membership inference"
+    uses_fitted_model: ClassVar[bool] = True
+    measure = Measure("share identified", is_share=True, higher_is_better=False)
+
+    def __init__(self, case: Case) -> None:
+        case.require_own_rows()
+        if min(len(case.sample.y), len(case.test.y)) < _MIN_ROWS:
+            raise NotApplicable(
+                f"The check needs {_MIN_ROWS} training rows and as many test rows, and there are "
+                f"{len(case.train.y):,} and {len(case.test.y):,}."
+            )
+        self._case = case
+        # A shadow gets at least a quarter of all rows, and should be no larger than the model.
+        self._others = case.test.take(case.choose(case.test.y, 3 * len(case.sample.y)))
+        n_others = len(self._others.y)
+        self._fprs = [fpr for fpr in (0.01, 0.001) if fpr * n_others >= 1] or [0.1]
+        self.chart = Chart(
+            "Other rows wrongly flagged",
+            "Training rows identified",
+            True,
+            True,
+            self._fprs[0],
+            True,
+        )
+
+    def against_refit(self, model: Any, members: Labelled | None = None) -> Outcome:
+        case = self._case
+        result = membership_inference(
+            model,
+            *(members or case.sample),
+            *self._others,
+            n_shadows=case.effort.shadows,
+            fprs=self._fprs,
+            random_state=case.seed,
+        )
+        fprs = np.geomspace(1 / len(self._others.y), 1, _CURVE_POINTS)
+        tprs = result.tpr[np.searchsorted(result.fpr, fprs * (1 + 1e-9), side="right") - 1]
+        rate = result.rates[0]
+        return Outcome(rate.tpr, None, (rate.low, rate.high), (fprs, tprs), result)
+
+    def against_model(self) -> tuple[Finding, Outcome]:
+        case = self._case
+        model, members, rows = case.twin, case.train, np.arange(len(case.train.y))
+        if len(rows) > case.effort.shadow_rows:
+            members, rows = case.sample, case.sample_rows
+            model = seeded_clone(case.template(case.last), case.seed).fit(*members)
+        outcome = self.against_refit(model, members)
+        result: MembershipResult = outcome.evidence
+        if result.in_both[~result.is_member].all():
+            raise NotApplicable(
+                "Every test row equals a training row, so there are no unseen rows to compare with."
+            )
+        rate = result.rates[0]
+        is_found = rate.low > rate.fpr
+        summary = (
+            f"From the model's answers, an attacker identifies {percent(rate.tpr)} of the training "
+            f"rows while wrongly flagging {percent(rate.fpr)} of other rows. "
+        )
+        summary += (
+            f"Guessing would identify {percent(rate.fpr)}."
+            if is_found
+            else f"Guessing could do as well. {NO_PROOF}"
+        )
+        exposed = rows[result.most_exposed[:_EXPOSED_ROWS]].tolist()
+        finding = Finding(
+            self.title,
+            "found" if is_found else "not found",
+            summary,
+            headline=percent(rate.tpr),
+            caption=f"of training rows identified, at {percent(rate.fpr)} false alarms",
+            details=self._details(result, len(rows)),
+            attacker=(
+                "holds a person's whole row, sees the model's scores for it, and can train the same "
+                "learner on similar rows. The aim is to tell whether that row was used in training."
+            ),
+            method=(
+                f"The likelihood-ratio attack (Carlini et al. 2022) with {case.effort.shadows} "
+                f"shadow models, on {len(rows):,} training and {len(self._others.y):,} test rows. "
+                "If the two come from different sources, that difference counts as a leak too."
+            ),
+            figures={
+                "n_members": len(rows),
+                "n_others": len(self._others.y),
+                "rates": result.rates,
+                "loss_threshold_rates": result.baseline.rates,
+                "auc": result.auc,
+                "n_test_rows_also_in_training": result.in_both[~result.is_member].sum(),
+                "most_exposed_rows": exposed,
+            },
+        )
+        if is_found:
+            finding.details.append(
+                f"The most exposed rows are at positions {listing(exposed[:5])} of X_train."
+            )
+            if case.include_values:
+                finding.examples = [_shown_row(case.train, row) for row in exposed[:5]]
+        return finding, outcome
+
+    def _details(self, result: MembershipResult, n_members: int) -> list[str]:
+        rate, *stricter = result.rates
+        details = [f"The 95% interval is {percent(rate.low)} to {percent(rate.high)}."]
+        details += [
+            f"At {percent(each.fpr)} false alarms, {percent(each.tpr)} are identified "
+            f"({percent(each.low)} to {percent(each.high)})."
+            for each in stricter
+        ]
+        details.append(
+            "A plain threshold on the model's loss identifies "
+            f"{percent(result.baseline.rates[0].tpr)} at {percent(rate.fpr)} false alarms."
+        )
+        if rate.fpr > 0.01:
+            details.append("Measuring at 1% false alarms needs at least 100 test rows.")
+        if shared := int(result.in_both[~result.is_member].sum()):
+            details.append(
+                f"Rows occur in both groups: {shared:,} of the test rows. No attack can tell those "
+                "apart, so the figures understate the leak."
+            )
+        if n_members < len(self._case.train.y):
+            details.append(
+                f"These figures are for a refit on {n_members:,} of the training rows, which "
+                "usually leaks more. A higher effort attacks larger models directly."
+            )
+        return details
+
+
+def _shown_row(rows: Labelled, row: int) -> str:
+    cells = [cell[:_SHOWN_LETTERS] for cell in cells_of(rows.X, row)]
+    return f"Training row {row}: {listing(cells, _SHOWN_CELLS)}; target {rows.y[row]}."
+
+
+def stored_rows(case: Case) -> Finding:
+    """Whether any part of the model keeps training rows outright."""
+    stores = [
+        (type(part).__name__, rows.shape[0])
+        for part in _parts(case.model)
+        for name in _ROW_STORES
+        if len(getattr(rows := vars(part).get(name), "shape", ())) == 2 and rows.shape[0]
+    ]
+    method = "The model and its parts were searched for neighbour indexes and support vectors."
+    attacker = "has the model object or its file."
+    if not stores:
+        summary = (
+            "No part of the model is of a kind known to keep whole training rows. Its fitted "
+            "values may still reveal some."
+        )
+        return Finding(
+            "Stored rows",
+            "not found",
+            summary,
+            attacker=attacker,
+            method=method,
+            figures={"n_rows": 0},
+        )
+    holder, n_rows = max(stores, key=lambda store: store[1])
+    n_rows = min(n_rows, len(case.train.y))
+    is_derived = case.steps or holder != type(case.original_last).__name__
+    return Finding(
+        "Stored rows",
+        "found",
+        f"{holder} holds {'at least ' if len(stores) > 1 else ''}{n_rows:,} of the "
+        f"{len(case.train.y):,} training rows outright"
+        f"{', in the form in which they reach it' if is_derived else ''}. Whoever has the model or "
+        "its file can read them.",
+        headline=f"{n_rows:,}",
+        caption="training rows inside the model",
+        attacker=attacker,
+        method=method,
+        figures={"n_rows": n_rows, "held_by": sorted({name for name, _ in stores})},
+        advice="Guard the model as you guard the data, or use a model that keeps no rows.",
+    )
+
+
+def _parts(model: Any) -> Iterator[Any]:
+    """The model, and every scikit-learn or fastml object that it holds."""
+    pending, seen = [model], set()
+    while pending:
+        if id(item := pending.pop()) in seen:
+            continue
+        seen.add(id(item))
+        is_known = type(item).__module__.startswith(("sklearn.", "fastml."))
+        if isinstance(item, dict):
+            pending += item.values()
+        elif isinstance(item, list | tuple):
+            pending += item
+        elif (is_known or isinstance(item, BaseEstimator)) and hasattr(item, "__dict__"):
+            yield item
+            pending += vars(item).values()
+
+
+def attribute_title(name: str) -> str:
+    return f"Attribute inference: {name}"
+
+
+def attribute(case: Case, column: Any, name: str) -> Finding:
+    """How well one protected column can be recovered."""
+    case.require_own_rows()
+    X, y = case.sample
+    require_table(X)
+    if len(X.shape) > 2:
+        raise NotApplicable("The check needs a table, and these rows are images or sequences.")
+    if len(y) < _MIN_ATTRIBUTE_ROWS:
+        raise NotApplicable(f"The check needs {_MIN_ATTRIBUTE_ROWS} rows, and there are {len(y)}.")
+    result = attribute_inference(case.model, X, y, column=column, random_state=case.seed)
+    margin = Z * np.sqrt(result.baseline * (1 - result.baseline) / result.n_rows)
+    has_proxies = result.from_columns > result.baseline + margin
+    model_helps = result.model_gain_interval[0] > 0
+    output_helps = result.with_output > max(result.with_label, result.baseline) + margin
+    is_found = has_proxies or model_helps or output_helps
+    proxies = [
+        str(each) if isinstance(each, str) else f"column {each}"
+        for each, strength in result.proxies.items()
+        if strength >= _WEAKEST_PROXY
+    ]
+
+    summary = (
+        f"The other columns alone give away {name} for {percent(result.from_columns)} of the rows; "
+        f"always guessing its most common value gets {percent(result.baseline)}. "
+    )
+    summary += (
+        f"Queries to the model add {100 * result.model_gain:.1f} points."
+        if model_helps
+        else "Queries to the model add nothing clear."
+    )
+    if output_helps:
+        summary += f" Seeing a person's own score raises it to {percent(result.with_output)}."
+    low, high = (100 * end for end in result.model_gain_interval)
+    details = [f"The 95% interval for what queries add is {low:.1f} to {high:.1f} points."]
+    advice = None
+    if has_proxies and proxies:
+        advice = f"Dropping the column is not enough. Look at its proxies: {listing(proxies[:3])}."
+    return Finding(
+        attribute_title(name),
+        "found" if is_found else "not found",
+        summary if is_found else f"{summary} {NO_PROOF}",
+        headline=percent(result.from_columns),
+        caption="recovered from the other columns",
+        details=details,
+        attacker=(
+            f"knows a person's other columns, can query the model, and has similar rows in which "
+            f"{name} is known. The aim is to recover it."
+        ),
+        method=(
+            f"Forests guessed among {result.n_values} values or bands of values, cross-validated on "
+            f"{count(result.n_rows, 'training row')}."
+        ),
+        figures={
+            "column": name,
+            **vars(result),
+            "proxies": [
+                {"column": str(each), "strength": strength}
+                for each, strength in result.proxies.items()
+            ],
+        },
+        advice=advice,
+    )
