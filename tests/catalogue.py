@@ -39,6 +39,7 @@ OUTPUTS = (
 _LABELS = ["ant", "bee", "caf\u00e9"]
 _FEW = {"n_estimators": 4, "max_iter": 3, "n_clusters": 3, "n_starts": 2}
 _OPTIONS = {
+    "AdversarialTraining": lambda: {"estimator": nn.MLPClassifier((5,), max_iter=3)},
     "NetworkClassifier": lambda: {"layers": [nn.Dense(5), nn.BatchNorm(), nn.ReLU()]},
     "NetworkRegressor": lambda: {"layers": [nn.Dense(5), nn.Tanh(), nn.Dropout(0.1)]},
     "MLPClassifier": lambda: {"hidden_layer_sizes": (5,)},
