@@ -1,14 +1,16 @@
-"""fastml beside scikit-learn on its bundled data, and a poisoned regression rescued by TRIM."""
+"""fastml beside scikit-learn, a poisoned regression rescued by TRIM, and an audit of a forest."""
 
 import importlib
 import time
 
 import numpy as np
-from sklearn.datasets import load_diabetes, load_digits
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits
 from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import minmax_scale
 
 import fastml
+from fastml.audit import audit_model
+from fastml.ensemble import RandomForestClassifier
 from fastml.linear_model import Ridge
 from fastml.metrics import accuracy_score, mean_squared_error
 from fastml.model_selection import train_test_split
@@ -76,7 +78,19 @@ def poison_and_rescue():
     )
 
 
+def audit_a_forest():
+    X_train, X_test, y_train, y_test = train_test_split(
+        *load_breast_cancer(return_X_y=True), test_size=0.4, random_state=0
+    )
+    print(f"\nBreast cancer diagnosis: a forest on {len(X_train)} rows, under attack", flush=True)
+    model = RandomForestClassifier(random_state=0).fit(X_train, y_train)
+    report = audit_model(model, X_train, y_train, X_test, y_test, random_state=0)
+    report.to_html("audit.html")
+    print(f"{report}\n\nThe full report is in audit.html.")
+
+
 if __name__ == "__main__":
     fastml.show_config()
     compare_with_scikit_learn()
     poison_and_rescue()
+    audit_a_forest()

@@ -55,12 +55,15 @@ class Membership:
         )
 
     def against_refit(self, model: Any, members: Labelled | None = None) -> Outcome:
-        case = self._case
+        case, n_shadows = self._case, self._case.effort.shadows
+        if members is None and case.is_sampled:
+            # These refits are compared only with each other.
+            n_shadows //= 2
         result = membership_inference(
             model,
             *(members or case.sample),
             *self._others,
-            n_shadows=case.effort.shadows,
+            n_shadows=n_shadows,
             fprs=self._fprs,
             random_state=case.seed,
         )
@@ -101,7 +104,7 @@ class Membership:
             caption=f"of training rows identified, at {percent(rate.fpr)} false alarms",
             details=self._details(result, len(rows)),
             attacker=(
-                "holds a person's whole row, sees the model's scores for it, and can train the same "
+                "holds a person's row, sees the model's scores for it, and can train the same "
                 "learner on similar rows. The aim is to tell whether that row was used in training."
             ),
             method=(
@@ -271,7 +274,7 @@ def attribute(case: Case, column: Any, name: str) -> Finding:
             f"{name} is known. The aim is to recover it."
         ),
         method=(
-            f"Forests guessed among {result.n_values} values or bands of values, cross-validated on "
+            f"Forests guessed among {result.n_values} values or bands, cross-validated on "
             f"{count(result.n_rows, 'training row')}."
         ),
         figures={

@@ -1,0 +1,230 @@
+"""What the audit finds, against what is known to be there."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse
+from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression as TheirLogistic
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from fastml.audit import audit_model
+from fastml.ensemble import RandomForestClassifier
+from fastml.linear_model import LogisticRegression, Ridge
+from fastml.naive_bayes import GaussianNB, MultinomialNB
+from fastml.neighbors import KNeighborsClassifier
+from fastml.svm import SVC
+from fastml.tree import DecisionTreeClassifier
+
+HOSTILE = "<script>alert('$x$')</script>"
+
+
+def audit(model, X, y, n_test=100, **options):
+    model.fit(X[:-n_test], y[:-n_test])
+    options = {"effort": "quick", "random_state": 0, "verbose": 0} | options
+    return audit_model(model, X[:-n_test], y[:-n_test], X[-n_test:], y[-n_test:], **options)
+
+
+def numbers(n_rows=300):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 3))
+    return X, X @ [3, -2, 1] + 0.3 * rng.normal(size=n_rows)
+
+
+def people(n_rows=300):
+    rng = np.random.default_rng(0)
+    group = rng.integers(2, size=n_rows)
+    X = pd.DataFrame(
+        {
+            "pay": 7_000_000 + rng.integers(10**6, size=n_rows),
+            "height": np.where(rng.random(n_rows) < 0.1, np.nan, rng.normal(size=n_rows)),
+            "group": np.array(["secret-a", "secret-b"])[group],
+            HOSTILE: np.array(["secret-c", "secret-d"])[group],
+            "town": rng.choice(["secret-e", "secret-f", None], n_rows),
+        }
+    )
+    is_high = X["pay"] + 200_000 * rng.normal(size=n_rows) > 7_500_000
+    return X, np.where(is_high, "secret-high", "secret-low")
+
+
+def defence(finding, name):
+    defences = finding["defences"]
+    return next(row for row in defences["tried"] + defences["not_tried"] if row["name"] == name)
+
+
+@pytest.fixture(scope="module")
+def report():
+    model = RandomForestClassifier(10, random_state=0)
+    return audit(model, *people(), protected=["group", "town"], mutable=["pay", HOSTILE])
+
+
+def test_evasion_of_a_linear_model_matches_the_closed_form():
+    X, score = numbers()
+    model, y = LogisticRegression(), score > 0
+    evasion = audit(model, X, y, bounds=(-99, 99), mutable=[0, 2]).to_dict()["evasion"]
+    reach = 0.25 * np.abs(model.coef_[0] * X.std(axis=0))[[0, 2]].sum()
+    margins = model.decision_function(X[-100:]) * np.where(y[-100:], 1, -1)
+    assert evasion["figures"]["attacked_accuracy"] == pytest.approx(np.mean(margins > reach))
+    assert evasion["figures"]["fixed"] == ["column 1"]
+    assert defence(evasion, "Adversarial training")["test_score"] > 0.8
+
+
+def test_trim_rescues_a_regression_and_private_training_needs_both_bounds():
+    X, y = numbers()
+    content = audit(model := Ridge(), X, y, bounds=(-9, 9)).to_dict()
+    reach = 0.25 * np.abs(model.coef_) @ X.std(axis=0)
+    assert content["evasion"]["figures"]["mean_shift"] == pytest.approx(reach)
+    poisoning, trim = content["poisoning"], defence(content["poisoning"], "TRIM")
+    assert (poisoning["status"], trim["verdict"]) == ("found", "helps")
+    assert trim["value"] < 0.5 < 1 < poisoning["figures"]["poisoned_score"]
+    assert trim["cost"] == pytest.approx(trim["test_score"] - content["model"]["test_score"])
+    assert "y_bounds" in defence(content["privacy"]["membership"], "Private training")["reason"]
+    content = audit(model, X, y, bounds=(-4, 4), y_bounds=(-12, 12)).to_dict()
+    assert defence(content["privacy"]["membership"], "Private training")["cost"] > 0
+
+
+def test_a_tree_that_memorises_leaks_and_larger_leaves_help():
+    X, _ = numbers(900)
+    y = np.random.default_rng(1).integers(10, size=900)
+    membership = audit(DecisionTreeClassifier(), X, y, 400).to_dict()["privacy"]["membership"]
+    assert membership["status"] == "found"
+    assert defence(membership, "Larger leaves")["gain"] > 0
+
+
+def test_a_failed_attack_is_never_called_safe():
+    X, score = numbers()
+    content = audit(DummyClassifier(), X, score > -4).to_dict()
+    for finding in (content["evasion"], content["poisoning"], content["privacy"]["membership"]):
+        assert finding["status"] == "not found"
+        assert "no proof of safety" in finding["summary"]
+
+
+def test_stored_rows_are_counted():
+    X, score = numbers(80)
+    neighbours = make_pipeline(StandardScaler(), KNeighborsClassifier())
+    models = [neighbours, machine := SVC(), GaussianNB()]
+    found = [audit(each, X, score > 0, 20).to_dict()["privacy"]["stored_rows"] for each in models]
+    assert [each["figures"]["n_rows"] for each in found] == [60, len(machine.support_), 0]
+
+
+def test_a_copy_of_a_protected_column_is_its_proxy(report):
+    group, town = report.to_dict()["privacy"]["attributes"]
+    assert (group["status"], group["figures"]["from_columns"]) == ("found", 1)
+    assert group["figures"]["proxies"][0]["column"] == HOSTILE
+    assert town["figures"]["from_columns"] < 0.65
+
+
+def test_no_values_unless_asked(report):
+    values = r"secret-|(?<![.\w+/])7\d{6}\b"
+    for text in (str(report), report.to_html(), json.dumps(report.to_dict(), allow_nan=False)):
+        assert not re.search(values, text)
+    asked = audit(RandomForestClassifier(10), *people(), include_values=True)
+    assert re.search(values, asked.to_html())
+
+
+def test_the_page_is_escaped_and_self_contained(report, tmp_path):
+    report.to_html(tmp_path / "audit.html")
+    page = (tmp_path / "audit.html").read_text(encoding="utf-8")
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page + report._repr_html_()
+    assert re.findall(r'(?:src|href)="(\w+):', page) == ["data"] * 3
+    assert page.index("Findings") < page.index("<img") < page.index("Threat model")
+
+
+def test_a_seed_repeats_the_report_and_polars_gives_the_same(report):
+    X, y = people()
+    X = pl.from_pandas(X)
+    model = RandomForestClassifier(10, random_state=0)
+    again = audit(model, X, y, protected=["group", "town"], mutable=["pay", HOSTILE])
+    assert again.to_dict() == report.to_dict()
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_scikit_learn_pipeline_on_a_raw_frame_with_a_rare_category():
+    X, y = people()
+    X.loc[0, "group"] = "rare"
+    prepare = make_column_transformer(
+        (make_pipeline(SimpleImputer(), StandardScaler()), ["pay", "height"]),
+        (OneHotEncoder(), ["group", "town"]),
+    )
+    bounds = {"pay": (7e6, 8e6), "height": (-4, 4)}
+    content = audit(make_pipeline(prepare, TheirLogistic()), X, y, bounds=bounds).to_dict()
+    assert content["evasion"]["figures"]["search"] == "linear"
+    assert "Private" in defence(content["privacy"]["membership"], "Private training")["change"]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("form", [list, pd.Series])
+def test_documents_are_poisoned_and_probed_but_not_evaded(form):
+    rng, y = np.random.default_rng(0), np.arange(150) % 2
+    texts = [" ".join(f"word{at}" for at in rng.integers(30, size=8) + 15 * label) for label in y]
+    model = make_pipeline(CountVectorizer(), MultinomialNB())
+    report = audit(model, form(texts), y, 50)
+    content = report.to_dict()
+    assert content["evasion"]["status"] == "not applicable"
+    assert "documents" in content["evasion"]["summary"]
+    assert content["poisoning"]["figures"]["n_poison"] == 11
+    assert "not applicable" in report.to_html()
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(("width", "is_evaded"), [(20, True), (6000, False)])
+def test_sparse_rows(width, is_evaded):
+    X = scipy.sparse.random_array((100, width), density=6 / width, format="csr", rng=0)
+    content = audit(LogisticRegression(), X, np.arange(100) % 2, 20).to_dict()
+    assert (content["evasion"]["status"] != "not applicable") == is_evaded
+
+
+def test_checks_that_cannot_run_say_why():
+    X, y = numbers(60)
+    assert "one target" in str(audit(Ridge(), X, np.c_[y, y], 20))
+    assert "needs 20 training rows" in str(audit(Ridge(), X[:15], y[:15], 5))
+    assert "precomputed" in str(audit(SVC(kernel="precomputed"), X @ X[:40].T, y > 0, 20))
+
+
+class Fragile(Ridge):
+    def fit(self, X, y):
+        if len(y) != 40:
+            raise RuntimeError("cannot bear secret-value")
+        return super().fit(X, y)
+
+
+def test_a_failing_refit_is_reported_without_its_message():
+    with pytest.warns(UserWarning, match="cannot bear secret-value"):
+        report = audit(Fragile(), *numbers(60), 20)
+    content = report.to_dict()
+    assert (content["poisoning"]["status"], content["evasion"]["status"]) == ("failed", "found")
+    assert "secret-value" not in report.to_html()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"effort": "huge"}, "effort"),
+        ({"mutable": ["wage"]}, "mutable names the column 'wage'"),
+        ({"protected": "wage"}, "protected names the column 'wage'"),
+        ({"bounds": {"wage": (0, 1)}}, "bounds names the column 'wage'"),
+        ({"bounds": (1, 0)}, "low end is above"),
+        ({"y_bounds": (0, np.inf)}, "y_bounds"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        audit(DecisionTreeClassifier(), *people(), **options)
+
+
+def test_bad_models_and_rows_are_refused():
+    X, y = numbers()
+    with pytest.raises(NotFittedError):
+        audit_model(Ridge(), X, y, X, y)
+    with pytest.raises(ValueError, match="X_test and y_test"):
+        audit_model(Ridge().fit(X, y), X, y, X, y[1:])
