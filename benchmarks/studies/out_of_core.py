@@ -20,7 +20,7 @@ from fastml.poisoning import TRIMRegressor
 
 N_WORKERS = 2
 N_COLUMNS = 100
-CHUNK_ROWS = 25_000
+CHUNK_ROWS = 40_000
 N_CLUSTERS = 4
 POISON = 0.1
 COEF = np.linspace(-1, 1, N_COLUMNS)
@@ -28,7 +28,9 @@ COEF = np.linspace(-1, 1, N_COLUMNS)
 
 def make_rows(seed: int) -> np.ndarray:
     """Unit cubes, of which each cluster's is moved along a column of its own."""
-    X = np.random.default_rng(seed).random((CHUNK_ROWS, N_COLUMNS))
+    # Eight cells from each draw, so that making rows does not hide the cost of fitting them.
+    cells = np.random.PCG64(seed).random_raw(CHUNK_ROWS * N_COLUMNS // 8).view(np.uint8)
+    X = cells.reshape(CHUNK_ROWS, N_COLUMNS) / 256
     rows = np.arange(CHUNK_ROWS)
     X[rows, rows % N_CLUSTERS] += 100
     return X
@@ -59,7 +61,13 @@ def make_data(n_chunks: int) -> tuple[da.Array, da.Array, da.Array]:
     return X, clean, poisoned
 
 
-def measure(n_chunks: int) -> dict[str, float]:
+def clocks(client: Client) -> np.ndarray:
+    """Wall time, and the CPU time of the client, scheduler and workers."""
+    cpu = time.process_time() + sum(client.run(time.process_time).values())
+    return np.array([time.perf_counter(), cpu])
+
+
+def measure(client: Client, n_chunks: int) -> dict[str, np.ndarray]:
     X, clean, poisoned = make_data(n_chunks)
     print(f"{len(X):,} x {N_COLUMNS}, {X.nbytes / 1e9:.2f} GB", flush=True)
 
@@ -83,10 +91,10 @@ def measure(n_chunks: int) -> dict[str, float]:
 
     seconds = {}
     for run in (one_pass, ridge, kmeans, trim):
-        start = time.perf_counter()
+        start = clocks(client)
         outcome = run()
-        seconds[run.__name__] = time.perf_counter() - start
-        print(f"  {run.__name__:9}{seconds[run.__name__]:7.1f} s  {outcome}", flush=True)
+        seconds[run.__name__] = wall, cpu = clocks(client) - start
+        print(f"  {run.__name__:9}{wall:6.1f} s ({cpu:5.1f} s of CPU)  {outcome}", flush=True)
     return seconds
 
 
@@ -105,11 +113,10 @@ def main() -> None:
         print(f"{N_WORKERS} workers, limited to {N_WORKERS * limit / 1e9:.2f} GB in all")
         # The workers import fastml before the clock starts.
         distributed.fit(Ridge(), *make_data(4 * N_WORKERS)[:2])
-        small, large = measure(n_small), measure(10 * n_small)
+        small, large = measure(client, n_small), measure(client, 10 * n_small)
         for name in small:
-            print(
-                f"{name:9} takes {large[name] / small[name]:.1f} times as long on 10 times the rows"
-            )
+            wall, cpu = large[name] / small[name]
+            print(f"{name:9} on 10 times the rows: {wall:.1f} times the time, {cpu:.1f} the CPU")
         peaks = client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
         print(f"Peak memory of a worker: {max(peaks.values()) / 1e6:.0f} MB")
         print(f"Workers lost: {len(workers - set(peaks))}")

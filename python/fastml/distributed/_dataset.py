@@ -113,8 +113,8 @@ def _tally(
 class Dataset:
     """The chunks of X that have rows, with their targets and weights.
 
-    Making one sets what ``model`` knows of the columns and classes. Nothing is kept on the workers:
-    each question reads X again, from memory if the user has persisted it.
+    Making one sets what ``model`` knows of the columns and classes. The workers keep targets and
+    weights, but each question reads X again: from memory, if the user has persisted it.
     """
 
     def __init__(

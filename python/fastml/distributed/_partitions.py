@@ -13,7 +13,7 @@ from distributed.client import futures_of
 from fastml._base.refits import count_rows
 from fastml._base.table import Columns
 from fastml._base.types import Array, Data, IntArray
-from fastml.distributed._tasks import Lazy, compute, task
+from fastml.distributed._tasks import Lazy, compute, held, task
 
 
 def is_dask_frame(X: Data) -> bool:
@@ -76,7 +76,8 @@ def aligned(values: Data, name: str, starts: IntArray) -> list[Lazy]:
     for first, end in itertools.pairwise(starts):
         low, high = np.searchsorted(own, first, side="right") - 1, np.searchsorted(own, end)
         pieces.append(task(partial(_cut, first - own[low], end - own[low]), *parts[low:high]))
-    return pieces
+    # They are small beside X, and may be costly to derive or to send for every pass.
+    return held(pieces)
 
 
 def float_type(X: Data) -> Any:

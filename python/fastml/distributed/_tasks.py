@@ -81,6 +81,14 @@ def result(lazy: Lazy) -> Any:
     return compute([lazy])[0]
 
 
+def held(tasks: Sequence[Lazy]) -> list[Lazy]:
+    """The same values, computed now and kept on the workers."""
+    values = list(dask.persist(*tasks))
+    if futures := distributed.futures_of(values):
+        distributed.wait(futures)
+    return values
+
+
 def _merge(first: Any, second: Any) -> Any:
     return first.merge(second)
 
