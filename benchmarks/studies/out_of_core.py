@@ -23,6 +23,7 @@ N_COLUMNS = 100
 CHUNK_ROWS = 40_000
 N_CLUSTERS = 4
 POISON = 0.1
+RUNS = ["one_pass", "ridge", "kmeans", "trim"]
 COEF = np.linspace(-1, 1, N_COLUMNS)
 
 
@@ -67,7 +68,7 @@ def clocks(client: Client) -> np.ndarray:
     return np.array([time.perf_counter(), cpu])
 
 
-def measure(client: Client, n_chunks: int) -> dict[str, np.ndarray]:
+def measure(client: Client, n_chunks: int, names: list[str]) -> dict[str, np.ndarray]:
     X, clean, poisoned = make_data(n_chunks)
     print(f"{len(X):,} x {N_COLUMNS}, {X.nbytes / 1e9:.2f} GB", flush=True)
 
@@ -91,6 +92,8 @@ def measure(client: Client, n_chunks: int) -> dict[str, np.ndarray]:
 
     seconds = {}
     for run in (one_pass, ridge, kmeans, trim):
+        if run.__name__ not in names:
+            continue
         start = clocks(client)
         outcome = run()
         seconds[run.__name__] = wall, cpu = clocks(client) - start
@@ -101,7 +104,9 @@ def measure(client: Client, n_chunks: int) -> dict[str, np.ndarray]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--limit", type=float, default=500, help="each worker's memory, in MB")
-    limit = int(parser.parse_args().limit * 1e6)
+    parser.add_argument("--only", nargs="+", choices=RUNS, default=RUNS)
+    arguments = parser.parse_args()
+    limit = int(arguments.limit * 1e6)
     n_small = math.ceil(0.4 * N_WORKERS * limit / (8 * CHUNK_ROWS * N_COLUMNS))
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
@@ -113,7 +118,7 @@ def main() -> None:
         print(f"{N_WORKERS} workers, limited to {N_WORKERS * limit / 1e9:.2f} GB in all")
         # The workers import fastml before the clock starts.
         distributed.fit(Ridge(), *make_data(4 * N_WORKERS)[:2])
-        small, large = measure(client, n_small), measure(client, 10 * n_small)
+        small, large = (measure(client, n, arguments.only) for n in (n_small, 10 * n_small))
         for name in small:
             wall, cpu = large[name] / small[name]
             print(f"{name:9} on 10 times the rows: {wall:.1f} times the time, {cpu:.1f} the CPU")
