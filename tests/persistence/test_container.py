@@ -28,7 +28,9 @@ def path(tmp_path):
 def test_the_file_is_safetensors_with_a_json_description(path):
     with safetensors.safe_open(path, "numpy") as file:
         state = json.loads(file.metadata()["fastml_description"])["state"]
-        np.testing.assert_array_equal(file.get_tensor(state["theta_"]["tensor"]), MODEL.theta_)
+        name, first, shape = state["theta_"]["at"]
+        stored = file.get_tensor(name)[first : first + 6].reshape(shape)
+    np.testing.assert_array_equal(stored, MODEL.theta_)
 
 
 def test_a_file_cut_anywhere_says_so(path):
@@ -105,7 +107,9 @@ def test_deep_nesting_is_refused(path, depth):
         ({"type": "record", "class": "_base.thread_limit", "state": {}}, "not a class"),
         ({"type": "estimator", "class": "svm.Pipeline", "state": {}}, "not a class"),
         ({"type": "estimator", "class": "svm.SVC", "state": {"predict": 1}}, "'predict' cannot"),
-        ({"type": "packed", "tensor": "0", "dtype": "|O", "shape": [1]}, "hold objects"),
+        ({"type": "packed", "at": ["0", 0, [8]], "dtype": "|O", "shape": [1]}, "hold objects"),
+        ([{"type": "array", "at": ["0", first, [5]]} for first in (0, 1)], "do not fit"),
+        ({"type": "array", "at": ["0", 0, [0, 2**40]]}, "has the shape"),
         ({"type": "pickle"}, "not a type of value"),
         ([1, 2], "holds a list"),
     ],

@@ -13,6 +13,7 @@ from sklearn.utils import get_tags
 
 import fastml
 from fastml.persistence._container import read_container, write_container
+from fastml.persistence._pools import PoolReader
 from tests import catalogue
 from tests.support import in_forked_child
 
@@ -75,9 +76,10 @@ def slots(node):
 def craft(description, tensors, rng):
     description, tensors = copy.deepcopy(description), dict(tensors)
     if rng.random() < 0.6:
-        name = rng.choice(list(tensors))
+        node = rng.choice([holder for holder, key in slots(description) if key == "at"])
         with np.errstate(all="ignore"):
-            tensors[name] = np.require(craft_tensor(tensors[name], rng), requirements="C")
+            crafted = craft_tensor(PoolReader(tensors).view(node["at"]), rng)
+        tensors["crafted"], node["at"] = crafted.flatten(), ["crafted", 0, list(crafted.shape)]
     else:
         places = list(slots(description))
         (holder, key), (other, other_key) = (places[at] for at in rng.integers(len(places), size=2))

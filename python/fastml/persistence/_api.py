@@ -35,7 +35,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         raise TypeError(f"model must be an estimator or a Pipeline. Got {type(model).__name__}.")
     encoder = Encoder()
     description = encoder.encode(model, type(model).__name__)
-    write_container(Path(path), description, encoder.tensors)
+    write_container(Path(path), description, encoder.pools.tensors())
 
 
 def load(path: str | os.PathLike[str]) -> Any:

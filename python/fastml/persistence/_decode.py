@@ -15,25 +15,19 @@ from fastml._base.types import Array
 from fastml.persistence import _foreign
 from fastml.persistence._classes import MAX_NESTING, class_named, field_names
 from fastml.persistence._container import TENSOR_TYPES
+from fastml.persistence._pools import PoolReader, check_shape
 
 _DTYPES = {dtype.name: dtype for dtype in TENSOR_TYPES.values()}
 _BIT_GENERATORS = {
     name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 }
 _LAST_CODE_POINT = 0x10FFFF
-# An empty array costs the file nothing, whatever its other sides are.
-_MAX_SIDE_OF_EMPTY = 2**31
+_CONTAINERS = (list, dict)
 
 
-def _checked(array: Array) -> Array:
-    if array.size == 0:
-        if max(array.shape) > _MAX_SIDE_OF_EMPTY:
-            raise ValueError(f"an empty array has the shape {array.shape}")
-    elif array.dtype == bool and array.view(np.uint8).max() > 1:
-        raise ValueError("a boolean array holds other values than 0 and 1")
-    elif array.dtype.kind == "U" and array.ravel().view(np.uint32).max() > _LAST_CODE_POINT:
-        raise ValueError("an array of text is not Unicode")
-    return array
+def _shaped(flat: Array, shape: list[int]) -> Array:
+    check_shape(shape)
+    return flat.reshape(shape)
 
 
 def _bit_generator(state: dict[str, Any]) -> Any:
@@ -60,16 +54,16 @@ class Decoder:
     """Builds the values that descriptions stand for."""
 
     def __init__(self, tensors: dict[str, Array]) -> None:
-        self._tensors = tensors
-        self._built: dict[tuple[str, str], Any] = {}
+        self._pools = PoolReader(tensors)
+        self._built: dict[tuple[Any, ...], Any] = {}
         self._depth = 0
 
     def decode(self, node: Any) -> Any:
         """The value that ``node`` describes."""
+        if not isinstance(node, _CONTAINERS):
+            return node
         if self._depth == MAX_NESTING:
             raise ValueError(f"it is nested past the limit of {MAX_NESTING}")
-        if not isinstance(node, list | dict):
-            return node
         self._depth += 1
         value = list(map(self.decode, node)) if isinstance(node, list) else self._build(node)
         self._depth -= 1
@@ -77,6 +71,8 @@ class Decoder:
 
     def _build(self, node: dict[str, Any]) -> Any:
         match node.get("type"):
+            case "array":
+                return self._once(node, np.asarray)
             case "float":
                 return float(node["value"])
             case "tuple":
@@ -92,16 +88,14 @@ class Decoder:
             case "dict" | "Bunch":
                 pairs = zip(self._items(node, "keys"), self._items(node, "values"), strict=True)
                 return dict(pairs) if node["type"] == "dict" else Bunch(**dict(pairs))
-            case "array":
-                return self._once(node, _checked)
             case "transposed":
-                return self._once(node, lambda tensor: _checked(tensor).T)
+                return self._once(node, np.transpose)
             case "packed":
                 return self._once(node, lambda tensor: self._packed(node, tensor))
             case "text":
                 return self._once(node, lambda tensor: self._text(node, tensor))
             case "objects":
-                return _checked(np.fromiter(self._items(node), object).reshape(node["shape"]))
+                return _shaped(np.fromiter(self._items(node), object), node["shape"])
             case "scalar":
                 return self._build(node["array"])[0]
             case "dtype":
@@ -137,26 +131,31 @@ class Decoder:
         return {name: self.decode(item) for name, item in node["state"].items()}
 
     def _once(self, node: dict[str, Any], build: Callable[[Array], Any]) -> Any:
-        """Naming a tensor again costs nothing, so the work is bounded by the size of the file."""
-        key = node["type"], node["tensor"]
+        """An array that a model holds in several places is stored, and built, once."""
+        name, first, shape = place = node["at"]
+        if 0 in shape:
+            return build(self._pools.view(place))
+        key = node["type"], name, first, *shape
         if key not in self._built:
-            self._built[key] = build(self._tensors[node["tensor"]])
+            self._built[key] = build(self._pools.view(place))
         return self._built[key]
 
     def _packed(self, node: dict[str, Any], tensor: Array) -> Array:
         dtype = np.lib.format.descr_to_dtype(self.decode(node["dtype"]))
         if dtype.hasobject:
             raise ValueError("an array of bytes claims to hold objects")
-        array = np.frombuffer(tensor.data, dtype).reshape(node["shape"])
-        return _checked(array.copy())
+        array = np.frombuffer(tensor.data, dtype).copy()
+        if dtype.kind == "U" and array.view(np.uint32).max(initial=0) > _LAST_CODE_POINT:
+            raise ValueError("an array of text is not Unicode")
+        return _shaped(array, node["shape"])
 
     def _text(self, node: dict[str, Any], tensor: Array) -> Array:
         text = tensor.tobytes().decode(errors="surrogatepass")
-        bounds = [0, *self._tensors.pop(node["ends"]).tolist()]
+        bounds = [0, *self._pools.view(node["ends"]).tolist()]
         if bounds != sorted(bounds) or bounds[-1] != len(text):
             raise ValueError("the ends of an array of text do not fit its characters")
         items = [text[start:end] for start, end in itertools.pairwise(bounds)]
-        return _checked(np.array(items, dtype=object).reshape(node["shape"]))
+        return _shaped(np.array(items, dtype=object), node["shape"])
 
     def _csr(self, node: dict[str, Any]) -> Any:
         values, columns, row_starts = self._items(node)

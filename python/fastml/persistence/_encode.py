@@ -19,6 +19,7 @@ from fastml._base.types import Array
 from fastml.persistence import _foreign
 from fastml.persistence._classes import MAX_NESTING, field_names, name_of
 from fastml.persistence._container import TENSOR_TYPES
+from fastml.persistence._pools import PoolWriter
 
 
 def _holds_fastml(value: Any, depth: int = 0) -> bool:
@@ -33,10 +34,10 @@ def _holds_fastml(value: Any, depth: int = 0) -> bool:
 
 
 class Encoder:
-    """Describes values, and collects their arrays in ``tensors``."""
+    """Describes values, and collects their arrays in ``pools``."""
 
     def __init__(self) -> None:
-        self.tensors: dict[str, Array] = {}
+        self.pools = PoolWriter()
         # Each array is kept beside its description, so that its id stays its own.
         self._arrays: dict[int, tuple[Array, Any]] = {}
         self._depth = 0
@@ -92,22 +93,17 @@ class Encoder:
     def _state(self, state: dict[str, Any], where: str) -> dict[str, Any]:
         return {name: self.encode(item, f"{where}.{name}") for name, item in state.items()}
 
-    def _tensor(self, array: Array) -> str:
-        name = str(len(self.tensors))
-        self.tensors[name] = np.require(array, requirements="C")
-        return name
-
     def _array(self, array: Array, where: str) -> Any:
         if array.dtype in TENSOR_TYPES.values():
             if array.flags.f_contiguous and not array.flags.c_contiguous:
                 # BLAS may round differently on another layout.
-                return {"type": "transposed", "tensor": self._tensor(array.T)}
-            return {"type": "array", "tensor": self._tensor(array)}
+                return {"type": "transposed", "at": self.pools.add(array.T)}
+            return {"type": "array", "at": self.pools.add(array)}
         shape = list(array.shape)
         if not array.dtype.hasobject:
-            tensor = self._tensor(np.frombuffer(array.tobytes(), np.uint8))
+            place = self.pools.add(np.frombuffer(array.tobytes(), np.uint8))
             dtype = self.encode(np.lib.format.dtype_to_descr(array.dtype), where)
-            return {"type": "packed", "tensor": tensor, "dtype": dtype, "shape": shape}
+            return {"type": "packed", "at": place, "dtype": dtype, "shape": shape}
         items = array.ravel().tolist()
         if not all(type(item) is str for item in items):
             return {"type": "objects", "items": self._items(items, where), "shape": shape}
@@ -115,8 +111,8 @@ class Encoder:
         ends = np.cumsum(list(map(len, items)), dtype=np.int64)
         return {
             "type": "text",
-            "tensor": self._tensor(text),
-            "ends": self._tensor(ends),
+            "at": self.pools.add(text),
+            "ends": self.pools.add(ends),
             "shape": shape,
         }
 
@@ -138,7 +134,7 @@ class Encoder:
             vars(shell).update(dict.fromkeys(ours))
             archive = np.frombuffer(_foreign.dump(shell, where), np.uint8)
             state = self._state(ours, where)
-            return {"type": "skops", "tensor": self._tensor(archive), "state": state}
+            return {"type": "skops", "at": self.pools.add(archive), "state": state}
         what = (
             f"the callable {value.__name__!r}"
             if callable(value) and hasattr(value, "__name__")
