@@ -1,6 +1,7 @@
 """Privacy: who was in the training rows, what the model stores, and what it lets one guess."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from fastml.audit._words import NO_PROOF, count, listing, percent
 from fastml.privacy import MembershipResult, attribute_inference, membership_inference
 
 _MIN_ROWS = 10
+_LOOSE_FPR = 0.1
 _MIN_ATTRIBUTE_ROWS = 30
 _CURVE_POINTS = 60
 _EXPOSED_ROWS = 10
@@ -44,7 +46,7 @@ class Membership:
         # A shadow gets at least a quarter of all rows, and should be no larger than the model.
         self._others = case.test.take(case.choose(case.test.y, 3 * len(case.sample.y)))
         n_others = len(self._others.y)
-        self._fprs = [fpr for fpr in (0.01, 0.001) if fpr * n_others >= 1] or [0.1]
+        self._fprs = [fpr for fpr in (0.01, 0.001) if fpr * n_others >= 1] or [_LOOSE_FPR]
         self.chart = Chart(
             "Other rows wrongly flagged",
             "Training rows identified",
@@ -67,6 +69,9 @@ class Membership:
             fprs=self._fprs,
             random_state=case.seed,
         )
+        return self._outcome(result)
+
+    def _outcome(self, result: MembershipResult) -> Outcome:
         fprs = np.geomspace(1 / len(self._others.y), 1, _CURVE_POINTS)
         tprs = result.tpr[np.searchsorted(result.fpr, fprs * (1 + 1e-9), side="right") - 1]
         rate = result.rates[0]
@@ -84,7 +89,12 @@ class Membership:
             raise NotApplicable(
                 "Every test row equals a training row, so there are no unseen rows to compare with."
             )
-        rate = result.rates[0]
+        # A model with few distinct answers ties many rows, and hides its leak from a strict rate.
+        rate, loose = result.rates[0], result.at(_LOOSE_FPR)
+        if rate.low <= rate.fpr and loose.low > loose.fpr:
+            rate, result = loose, replace(result, rates=(loose, *result.rates))
+            outcome, self._fprs = self._outcome(result), [loose.fpr]
+            self.chart = replace(self.chart, marked_x=loose.fpr)
         is_found = rate.low > rate.fpr
         summary = (
             f"From the model's answers, an attacker identifies {percent(rate.tpr)} of the training "
@@ -140,9 +150,9 @@ class Membership:
         ]
         details.append(
             "A plain threshold on the model's loss identifies "
-            f"{percent(result.baseline.rates[0].tpr)} at {percent(rate.fpr)} false alarms."
+            f"{percent(result.baseline.at(rate.fpr).tpr)} at {percent(rate.fpr)} false alarms."
         )
-        if rate.fpr > 0.01:
+        if rate.fpr == _LOOSE_FPR and not stricter:
             details.append("Measuring at 1% false alarms needs at least 100 test rows.")
         if shared := int(result.in_both[~result.is_member].sum()):
             details.append(
