@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-from sklearn.base import is_classifier
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.base import clone, is_classifier
+from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 import fastml
@@ -52,3 +52,12 @@ def test_quantiles_need_the_targets():
     ours = fastml.from_sklearn(RandomForestRegressor(2, max_depth=1).fit(X, X[:, 0]))
     with pytest.raises(ValueError, match="Fit the forest again"):
         ours.predict_quantiles(X)
+
+
+def test_extra_trees_refit_with_random_thresholds(tmp_path):
+    X = np.array([[0.0], [1.0]])
+    fastml.save(fastml.from_sklearn(ExtraTreesRegressor(200).fit(X, [0, 1])), tmp_path / "model")
+    refitted = clone(fastml.load(tmp_path / "model")).set_params(random_state=0).fit(X, [0, 1])
+    # Uniform thresholds interpolate; the best one would give 0 and 1.
+    np.testing.assert_allclose(refitted.predict([[0.25], [0.75]]), [0.25, 0.75], atol=0.1)
+    assert refitted.estimators_[0].splitter == "random"

@@ -7,7 +7,7 @@ import pytest
 
 from fastml._base.table import check_table
 from fastml._base.tree_arrays import TreeModel
-from fastml.ensemble import RandomForestClassifier, RandomForestRegressor
+from fastml.ensemble import BaggingClassifier, RandomForestClassifier, RandomForestRegressor
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_text
 from tests.tree.reference import scores_from_arrays
 
@@ -51,6 +51,22 @@ def test_wrong_columns_are_named():
         model.predict(X[["town", "colour", "member", "day", "size"]])
     with pytest.raises(ValueError, match="no order"):
         DecisionTreeRegressor(monotonic_cst=[1, 0, 0, 0, 0]).fit(X, y)
+
+
+def test_numbered_columns_in_another_order_are_refused():
+    X = pd.DataFrame({0: [*"xxxx"], 1: [*"aabb"]})
+    model = DecisionTreeClassifier().fit(X, [0, 0, 1, 1])
+    assert model.predict(X).tolist() == [0, 0, 1, 1]
+    with pytest.raises(ValueError, match=r"\['1', '0'\]"):
+        model.predict(X[[1, 0]])
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_bag_may_draw_a_column_of_a_frame_twice(library):
+    X, y = library.DataFrame({"a": [*"xy"] * 20, "b": [*"uv"] * 20}), [0, 1] * 20
+    bag = BaggingClassifier(RandomForestClassifier(3), bootstrap_features=True, random_state=0)
+    assert bag.fit(X, y).score(X, y) == 1
+    assert any(first == second for first, second in bag.estimators_features_)
 
 
 @pytest.mark.parametrize("splitter", ["best", "random"])
@@ -98,6 +114,9 @@ def test_export_text_names_sets_dates_and_gaps():
     assert first_rule([None, 1.0, 1.0, None, 2.0]) == "|--- x is not missing"
     days = pd.to_datetime([f"2020-01-0{day}" for day in (1, 3, 3, 1, 5)])
     assert first_rule(days) == "|--- x <= 2020-01-02T00:00:00"
+    assert first_rule(days - days[0]) == "|--- x <= 86400.00 seconds"
+    zoned = pd.Series(list(days.tz_localize("Asia/Tokyo")), dtype=object)
+    assert first_rule(zoned) == "|--- x <= 2020-01-01T15:00:00"
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,12 @@ def encode_categories(series: Series, categories: Array) -> FloatArray:
     return codes
 
 
+def _in_utc(time: Any) -> Any:
+    """NumPy warns of a time zone."""
+    is_zoned = getattr(time, "tzinfo", None) is not None
+    return time.astimezone(datetime.UTC).replace(tzinfo=None) if is_zoned else time
+
+
 def encode_ordered(series: Series, kind: Kind) -> FloatArray:
     """Numbers as they are, booleans as 0 and 1, and times in seconds (since 1970, for dates)."""
     encoded = np.full(len(series), np.nan)
@@ -100,6 +106,8 @@ def encode_ordered(series: Series, kind: Kind) -> FloatArray:
         )
     if _holds_objects(series):
         present, values = _present(series)
+        if kind == "date":
+            values = list(map(_in_utc, values))
         converted = np.array(values, dtype=_TIME_TYPES.get(kind, np.float64))
         encoded[present] = converted.astype(np.float64)
     else:

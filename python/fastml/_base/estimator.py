@@ -35,7 +35,8 @@ class Estimator(BaseEstimator):
         """Raise ``NotFittedError`` before ``fit``; cheap enough for one row a call."""
         if not any(name[-1] == "_" and name[:2] != "__" for name in reversed(self.__dict__)):
             raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' with "
+                "appropriate arguments before using this estimator."
             )
 
 

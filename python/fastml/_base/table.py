@@ -19,6 +19,7 @@ from fastml._base.validation import (
     check_fit_features,
     check_matrix,
     is_frame,
+    numpy_dtypes,
     record_features,
 )
 
@@ -34,7 +35,11 @@ class Columns:
     @classmethod
     def of(cls, X: Data) -> Self:
         """Describe a frame."""
-        columns = list(nw.from_native(X, eager_only=True).iter_columns())
+        frame = nw.from_native(X, eager_only=True)
+        if _is_plain(X):
+            names = tuple(map(str, frame.columns))
+            return cls(names, tuple("number" for _ in names), tuple(np.empty(0) for _ in names))
+        columns = list(frame.iter_columns())
         kinds = tuple(map(cells.kind_of, columns))
         categories = tuple(
             cells.categories_of(series) if kind == "category" else np.empty(0)
@@ -93,8 +98,17 @@ class Columns:
 
 def _is_plain(X: Data) -> bool:
     """Whether the ordinary conversion, which keeps float32 and may avoid a copy, can take X."""
+    if numpy_dtypes(X):
+        return True
     dtypes = nw.from_native(X, eager_only=True).schema.dtypes()
     return all(dtype.is_float() or dtype.is_integer() for dtype in dtypes)
+
+
+def _check_unnamed_order(columns: Columns, X: Data) -> None:
+    """scikit-learn compares labels only if they are text; ``header=None`` gives numbers."""
+    given = tuple(map(str, nw.from_native(X, eager_only=True).columns))
+    if given != columns.names:
+        raise ValueError(f"X has the columns {list(given)}; {list(columns.names)} are expected.")
 
 
 def fit_table(estimator: Estimator, X: Data, **options: Any) -> Matrix:
@@ -123,4 +137,6 @@ def check_table(estimator: Estimator, X: Data, **options: Any) -> Matrix:
             f"must be a frame too, with the columns {list(columns.names)}. Got {type(X).__name__}."
         )
     check_feature_names(estimator, X)
+    if not columns.is_numeric and "feature_names_in_" not in estimator.__dict__:
+        _check_unnamed_order(columns, X)
     return check_matrix(columns.encode(X), estimator=estimator, **options)

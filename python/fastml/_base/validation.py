@@ -48,6 +48,15 @@ def is_frame(X: Data) -> bool:
     return type(X) is not np.ndarray and nw.dependencies.is_into_dataframe(X)
 
 
+def numpy_dtypes(X: Data) -> set[np.dtype[Any]] | None:
+    """The types of a pandas frame's columns, if all are NumPy's floats or integers."""
+    if not nw.dependencies.is_pandas_dataframe(X):
+        return None
+    dtypes = set(X.dtypes.to_numpy().tolist())
+    are_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes)
+    return dtypes if dtypes and are_plain else None
+
+
 def _require_numeric_columns(X: Data, name: str) -> None:
     frame = nw.from_native(X, eager_only=True)
     kinds = {series.name: kind_of(series) for series in frame.iter_columns()}
@@ -103,7 +112,11 @@ def check_matrix(
     its own sums can save a pass with ``check_finite=False``, and then calls ``require_finite``.
     """
     dtypes = dtype if isinstance(dtype, tuple) else (np.dtype(dtype).type,)
-    if sparse and _is_ready_csr(X, dtypes, min_rows):
+    if (held := numpy_dtypes(X)) and len(X) >= min_rows:
+        common = np.result_type(*held)
+        with np.errstate(over="ignore"):
+            X = plain_array(X.to_numpy(common if common in dtypes else dtypes[0]))
+    elif sparse and _is_ready_csr(X, dtypes, min_rows):
         type(X)(X, copy=False).check_format()
         X = canonical_csr(X)
     elif not _is_ready(X, dtypes, min_rows):
@@ -154,6 +167,10 @@ def check_fit_features(estimator: Estimator, X: Data, **options: Any) -> Matrix:
 
 def check_feature_names(estimator: Estimator, X: Data) -> None:
     """Raise ``ValueError``, naming the columns, if they are not those seen in training."""
+    known = estimator.__dict__.get("feature_names_in_")
+    is_pandas = nw.dependencies.is_pandas_dataframe(X)
+    if known is not None and is_pandas and X.columns.tolist() == known.tolist():
+        return
     try:
         validate_data(
             estimator, X, "no_validation", reset=False, skip_check_array=True, ensure_2d=False

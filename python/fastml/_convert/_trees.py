@@ -11,6 +11,7 @@ import sklearn.tree
 from fastml._base.estimator import Estimator
 from fastml._base.types import FloatArray
 from fastml.ensemble import RandomForestClassifier, RandomForestRegressor
+from fastml.ensemble._extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from fastml.tree._growth import criterion_of
 from fastml.tree._tree import Grove, Tree
@@ -94,6 +95,6 @@ CONVERTERS: dict[type, Callable[[Any], Estimator]] = {
     sklearn.tree.ExtraTreeRegressor: partial(_convert_tree, DecisionTreeRegressor),
     sklearn.ensemble.RandomForestClassifier: partial(_convert_forest, RandomForestClassifier),
     sklearn.ensemble.RandomForestRegressor: partial(_convert_forest, RandomForestRegressor),
-    sklearn.ensemble.ExtraTreesClassifier: partial(_convert_forest, RandomForestClassifier),
-    sklearn.ensemble.ExtraTreesRegressor: partial(_convert_forest, RandomForestRegressor),
+    sklearn.ensemble.ExtraTreesClassifier: partial(_convert_forest, ExtraTreesClassifier),
+    sklearn.ensemble.ExtraTreesRegressor: partial(_convert_forest, ExtraTreesRegressor),
 }

@@ -2,6 +2,8 @@
 
 from sklearn.ensemble import VotingClassifier, VotingRegressor
 
+# Model files may name the classes of this private module.
+from fastml.ensemble import _extra_trees  # noqa: F401
 from fastml.ensemble._adaboost_classifier import AdaBoostClassifier
 from fastml.ensemble._adaboost_regressor import AdaBoostRegressor
 from fastml.ensemble._bagging_classifier import BaggingClassifier

@@ -1,7 +1,6 @@
 """The rows and columns that each member of a bag sees."""
 
 import numbers
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,6 +9,7 @@ import numpy as np
 
 from fastml._base.types import FloatArray, IntArray
 from fastml._core import tree as kernels
+from fastml.ensemble._sample_size import count_draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,21 +25,7 @@ class Draws:
     @classmethod
     def of(cls, bag: Any, seeds: IntArray, n_rows: int, weights: FloatArray | None) -> Self:
         """The draws that a bag's ``max_samples`` and ``bootstrap`` ask for."""
-        if bag.max_samples is None or isinstance(bag.max_samples, numbers.Integral):
-            size = int(bag.max_samples or n_rows)
-        else:
-            total = n_rows if weights is None else weights.sum()
-            size = max(1, int(bag.max_samples * total))
-            if size < max(10, n_rows ** (1 / 3)):
-                source = "number of samples" if weights is None else "total sum of sample weights"
-                warnings.warn(
-                    f"Using the fractional value max_samples={bag.max_samples} when the {source} "
-                    f"is {total} results in a low number ({size}) of bootstrap samples. We "
-                    "recommend passing `max_samples` as an integer instead.",
-                    stacklevel=4,
-                )
-        if size >= 2**31:
-            raise ValueError(f"max_samples asks for {size} rows a member; the limit is 2^31 - 1.")
+        size = count_draws(bag.max_samples, n_rows, weights, stacklevel=5)
         available = n_rows if weights is None else np.count_nonzero(weights)
         if not bag.bootstrap and size > available:
             raise ValueError(

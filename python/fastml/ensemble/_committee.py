@@ -24,7 +24,23 @@ def take_columns(X: Data, columns: IntArray) -> Data:
     """These columns of checked rows; X itself if they are all of them, in order."""
     if np.array_equal(columns, np.arange(X.shape[1])):
         return X
-    return _safe_indexing(X, columns, axis=1)
+    if not is_frame(X) or len(set(columns)) == len(columns):
+        return _safe_indexing(X, columns, axis=1)
+    # A frame cannot have one name twice.
+    frame = nw.from_native(X, eager_only=True)
+    picked = [frame[:, at] for at in np.asarray(columns).tolist()]
+    names = _distinct_names([str(series.name) for series in picked])
+    return frame.select(map(nw.Series.alias, picked, names)).to_native()
+
+
+def _distinct_names(names: Sequence[str]) -> list[str]:
+    distinct: dict[str, None] = {}
+    for name in names:
+        free = name
+        while free in distinct:
+            free += "'"
+        distinct[free] = None
+    return list(distinct)
 
 
 def _is_mixed_frame(X: Data) -> bool:

@@ -1,6 +1,5 @@
 """What the two kinds of random forest share (Breiman 2001)."""
 
-import numbers
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -20,6 +19,7 @@ from fastml._base.weights import check_sample_weight
 from fastml._core import runtime
 from fastml._core import tree as kernels
 from fastml.ensemble._forest_views import Members, PermutationImportances
+from fastml.ensemble._sample_size import count_draws
 from fastml.tree._growth import TrainingSet
 from fastml.tree._learner import TreeLearner
 from fastml.tree._single import DecisionTree
@@ -59,6 +59,7 @@ class RandomForest(TreeLearner):
         "max_samples": params.integer(1) | params.POSITIVE | params.NONE,
     }
     _tree_class: ClassVar[type[DecisionTree]]
+    _splitter: ClassVar[str] = "best"
 
     _seeds: IntArray
     # None if the trees were not all grown by this model on the same rows.
@@ -142,21 +143,7 @@ class RandomForest(TreeLearner):
     def _make_bag(self, n_rows: int, weights: FloatArray | None) -> Bag:
         if not self.bootstrap:
             return Bag(n_rows, None)
-        if self.max_samples is None or isinstance(self.max_samples, numbers.Integral):
-            draws = int(self.max_samples or n_rows)
-        else:
-            total = n_rows if weights is None else weights.sum()
-            draws = max(1, int(self.max_samples * total))
-            if draws < max(10, n_rows ** (1 / 3)):
-                source = "number of samples" if weights is None else "total sum of sample weights"
-                warnings.warn(
-                    f"Using the fractional value max_samples={self.max_samples} when the {source} "
-                    f"is {total} results in a low number ({draws}) of bootstrap samples. Give "
-                    "max_samples as an integer.",
-                    stacklevel=5,
-                )
-        if draws >= 2**31:
-            raise ValueError(f"max_samples asks for {draws} rows a tree; the limit is 2^31 - 1.")
+        draws = count_draws(self.max_samples, n_rows, weights, stacklevel=6)
         return Bag(n_rows, draws, None if weights is None else weights.copy())
 
     def _grow(
@@ -167,7 +154,11 @@ class RandomForest(TreeLearner):
         balance_each_tree: bool,
         n_kept: int,
     ) -> tuple[list[Tree], IntArray]:
-        rules = replace(data.rules(self), keep_targets=data.targets.classes is None)
+        rules = replace(
+            data.rules(self),
+            random_thresholds=self._splitter == "random",
+            keep_targets=data.targets.classes is None,
+        )
         data.require_room(rules, self.n_estimators)
         # A warm start draws the seeds of the trees that it keeps too, and so ends as one fit would.
         count = int(self.n_estimators)
@@ -264,14 +255,15 @@ class RandomForest(TreeLearner):
     @property
     def estimator(self) -> DecisionTree:
         """An unfitted tree of the kind that the forest grows, as in scikit-learn."""
-        return self._tree_class()
+        return self._tree_class(splitter=self._splitter)
 
     @property
     def estimator_(self) -> DecisionTree:
         """An unfitted tree with the forest's parameters."""
         self._check_fitted()
         shared = {name: getattr(self, name) for name in TreeLearner._rules}
-        return self._tree_class(criterion=self.criterion, **shared)
+        tree: DecisionTree = self.estimator.set_params(criterion=self.criterion, **shared)
+        return tree
 
     def _members(self) -> list[DecisionTree]:
         template, description = self.estimator_, self._description()

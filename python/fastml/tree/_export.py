@@ -139,4 +139,6 @@ def conditions(model: Any, node: int, number_format: str) -> tuple[str, str]:
     shown = format(threshold, number_format)
     if columns is not None and columns.kinds[column] == "date":
         shown = str(np.datetime64(int(threshold // 1), "s"))
+    elif columns is not None and columns.kinds[column] == "duration":
+        shown += " seconds"
     return f"<= {shown}", f">  {shown}"
