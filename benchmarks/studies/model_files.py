@@ -1,6 +1,7 @@
 """Loading a 100-tree forest from a model file, beside loading its pickle."""
 
 import pickle
+import statistics
 import tempfile
 import timeit
 from pathlib import Path
@@ -22,9 +23,10 @@ if __name__ == "__main__":
         ours, pickled = Path(folder, "model"), Path(folder, "pickle")
         fastml.save(forest, ours)
         pickled.write_bytes(pickle.dumps(forest))
-        for load, path in ((fastml.load, ours), (unpickle, pickled)):
-            runs = timeit.repeat(lambda: load(path), number=1, repeat=15)  # noqa: B023
+        loads = {ours: lambda: fastml.load(ours), pickled: lambda: unpickle(pickled)}
+        rounds = [[timeit.timeit(load, number=1) for load in loads.values()] for _ in range(40)]
+        for path, runs in zip(loads, zip(*rounds, strict=True), strict=True):
             print(
                 f"{path.name}: {path.stat().st_size / 1e6:.1f} MB; best {1000 * min(runs):.1f} ms, "
-                f"first {1000 * runs[0]:.1f} ms"
+                f"median {1000 * statistics.median(runs):.1f} ms"
             )

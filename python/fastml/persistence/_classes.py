@@ -32,6 +32,7 @@ _PACKAGES = (
 )
 
 
+@functools.cache
 def field_names(kind: type) -> tuple[str, ...] | None:
     """The fields of a frozen dataclass or named tuple, and None for other classes."""
     if dataclasses.is_dataclass(kind) and kind.__dataclass_params__.frozen:  # type: ignore[attr-defined]

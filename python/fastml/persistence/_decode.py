@@ -62,6 +62,9 @@ class Decoder:
         """The value that ``node`` describes."""
         if not isinstance(node, _CONTAINERS):
             return node
+        # Most nodes are arrays, so these take the short way.
+        if type(node) is dict and node.get("type") == "array":
+            return self._pools.view(node["at"])
         if self._depth == MAX_NESTING:
             raise ValueError(f"it is nested past the limit of {MAX_NESTING}")
         self._depth += 1
@@ -71,8 +74,10 @@ class Decoder:
 
     def _build(self, node: dict[str, Any]) -> Any:
         match node.get("type"):
-            case "array":
-                return self._once(node, np.asarray)
+            case "record":
+                if field_names(kind := class_named(node["class"])) is None:
+                    raise ValueError(f"{node['class']} is not a record")
+                return kind(**self._state(node))
             case "float":
                 return float(node["value"])
             case "tuple":
@@ -89,7 +94,7 @@ class Decoder:
                 pairs = zip(self._items(node, "keys"), self._items(node, "values"), strict=True)
                 return dict(pairs) if node["type"] == "dict" else Bunch(**dict(pairs))
             case "transposed":
-                return self._once(node, np.transpose)
+                return self._pools.view(node["at"]).T
             case "packed":
                 return self._once(node, lambda tensor: self._packed(node, tensor))
             case "text":
@@ -97,7 +102,7 @@ class Decoder:
             case "objects":
                 return _shaped(np.fromiter(self._items(node), object), node["shape"])
             case "scalar":
-                return self._build(node["array"])[0]
+                return self.decode(node["array"])[0]
             case "dtype":
                 return _DTYPES[node["name"]]
             case "scalar_type":
@@ -111,10 +116,6 @@ class Decoder:
                 return legacy
             case "Generator":
                 return np.random.Generator(_bit_generator(self.decode(node["state"])))
-            case "record":
-                if field_names(kind := class_named(node["class"])) is None:
-                    raise ValueError(f"{node['class']} is not a record")
-                return kind(**self._state(node))
             case "estimator":
                 return self._estimator(node)
             case "Pipeline":
@@ -128,16 +129,18 @@ class Decoder:
         return [self.decode(item) for item in node[key]]
 
     def _state(self, node: dict[str, Any]) -> dict[str, Any]:
-        return {name: self.decode(item) for name, item in node["state"].items()}
+        return {
+            name: self.decode(item) if isinstance(item, _CONTAINERS) else item
+            for name, item in node["state"].items()
+        }
 
     def _once(self, node: dict[str, Any], build: Callable[[Array], Any]) -> Any:
-        """An array that a model holds in several places is stored, and built, once."""
-        name, first, shape = place = node["at"]
-        if 0 in shape:
-            return build(self._pools.view(place))
-        key = node["type"], name, first, *shape
+        """Naming a place again costs nothing, so the work is bounded by the size of the file."""
+        if not (stored := self._pools.view(node["at"])).size:
+            return build(stored)
+        key = node["type"], id(stored)
         if key not in self._built:
-            self._built[key] = build(self._pools.view(place))
+            self._built[key] = build(stored)
         return self._built[key]
 
     def _packed(self, node: dict[str, Any], tensor: Array) -> Array:

@@ -54,12 +54,17 @@ class PoolReader:
                 raise ValueError("a boolean tensor holds other values than 0 and 1")
         self._tensors = tensors
         self._unread = sum(map(len, tensors.values()))
+        self._views: dict[tuple[Any, ...], Array] = {}
 
     def view(self, place: list[Any]) -> Array:
-        """The array at a place."""
+        """The array at a place. One that a model holds several times is stored once."""
         name, first, shape = place
-        size = check_shape(shape)
-        self._unread -= size
-        if first < 0 or self._unread < 0:
-            raise ValueError("its arrays do not fit in its tensors")
-        return self._tensors[name][first : first + size].reshape(shape)
+        if (view := self._views.get(key := (name, first, *shape))) is None:
+            size = shape[0] if len(shape) == 1 else check_shape(shape)
+            self._unread -= size
+            view = self._views[key] = self._tensors[name][first : first + size]
+            if self._unread < 0 or len(view) != size:
+                raise ValueError("its arrays do not fit in its tensors")
+            if len(shape) != 1:
+                view = self._views[key] = view.reshape(shape)
+        return view
