@@ -103,7 +103,11 @@ class Pool2D(Layer):
 
     def _output_shape(self, shape: Shape) -> Shape:
         height, width, stride = self._window_and_stride()
-        return Shape((*_window_counts(shape, (height, width), stride), _image(shape)[2]))
+        output = Shape((*_window_counts(shape, (height, width), stride), _image(shape)[2]))
+        # No weights limit this work, and one example's pooling cannot be interrupted.
+        if not SIZE.accepts(output.size * height * width):
+            raise ShapeMismatch("windows with fewer than 2**31 values in all. Raise the stride")
+        return output
 
     def _operation(self, shape: Shape, output: Shape) -> Operation:
         sizes = self._window_and_stride()

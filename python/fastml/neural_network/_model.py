@@ -12,7 +12,7 @@ from fastml._base.protocols import Pullback
 from fastml._base.sparse import kernel_rows
 from fastml._base.types import FloatArray, IntArray
 from fastml._base.validation import plain_array
-from fastml._core import network
+from fastml._core import network, runtime
 from fastml.neural_network._examples import Examples
 from fastml.neural_network._layers import Activation, Layer, ShapeMismatch
 from fastml.neural_network._operation import LayerWeights, Operation, Shape
@@ -26,6 +26,8 @@ _COPIES_IN_TRAINING = 5
 # An activation and its delta; an LSTM keeps about a dozen more values per unit.
 _VALUES_PER_ACTIVATION = 2
 _VALUES_PER_RECURRENT_UNIT = 12
+# However large they are, each thread takes this many examples at once: kExampleGroup in the core.
+_EXAMPLE_GROUP = 4
 
 
 def trace_shapes(layers: Sequence[Layer], shape: Shape) -> list[Shape]:
@@ -57,6 +59,13 @@ def initial_weights(
         tuple(array.astype(dtype) for array in layer._initial_weights(shape, random))
         for layer, shape in pairs
     ]
+
+
+def _convolution_scratch(operation: Operation) -> int:
+    """The values of a thread's padded image, and of the patches of one output row."""
+    height, width, channels, _ = operation.input
+    down, across = map(int, operation.sizes[:2])
+    return channels * ((height + down) * (width + across) + operation.output[1] * down * across)
 
 
 @dataclass(frozen=True)
@@ -100,22 +109,32 @@ class Model:
                 operations.append(operation._replace(arrays=flat))
         return operations
 
-    def engine(self, shape: Shape, *, trainable: bool = False) -> "Engine":
-        """Compiled passes for examples of this shape. Training writes into the weights."""
+    def engine(
+        self, shape: Shape, n_rows: int = 1, *, trainable: bool = False, backward: bool = True
+    ) -> "Engine":
+        """Compiled passes for this many examples of a shape. Training writes into the weights."""
         shapes = trace_shapes(self.layers, shape)
         operations = self._operations(shapes)
-        values = shape.size
+        values, scratch = shape.size, 0
         for operation in operations:
-            values += _VALUES_PER_ACTIVATION * math.prod(operation.output[:3])
-            if operation.kind in ("lstm", "recurrent"):
+            values += (_VALUES_PER_ACTIVATION if backward else 1) * math.prod(operation.output[:3])
+            if backward and operation.kind in ("lstm", "recurrent"):
                 values += _VALUES_PER_RECURRENT_UNIT * operation.input[0] * operation.output[2]
-        require_memory(values * self.dtype.itemsize, "One example", "Use smaller layers.")
+            elif operation.kind == "convolution":
+                scratch = max(scratch, _convolution_scratch(operation))
+        threads = min(n_rows, runtime.max_threads())
+        needed = min(n_rows, _EXAMPLE_GROUP * threads) * values + threads * scratch
+        require_memory(
+            (needed + n_rows * shapes[-1].size) * self.dtype.itemsize,
+            f"Running the network on {n_rows:,} example(s)",
+            "Use smaller layers, or fewer examples at a time.",
+        )
         kind = network.Engine32 if self.dtype == np.float32 else network.Engine64
         return Engine(kind(operations, trainable), shapes[-1], values)
 
     def outputs(self, examples: Examples) -> FloatArray:
         """The outputs for each example, in their own shape."""
-        engine = self.engine(examples.shape)
+        engine = self.engine(examples.shape, len(examples), backward=False)
         flat = engine.core.predict(kernel_rows(examples.values), examples.lengths, False)
         return flat.reshape(len(examples), *engine.output.sizes)
 
@@ -139,7 +158,7 @@ class Scorer:
 
     def _scores_and_pullback(self, X: FloatArray) -> tuple[FloatArray, Pullback]:
         model, lengths = self.model, self.lengths
-        engine = model.engine(self.shape)
+        engine = model.engine(self.shape, len(X))
         has_classes = model.loss in ("softmax", "logistic")
         if has_classes and engine.output.size > (
             engine.output.sizes[-1] if model.loss == "softmax" else 1
