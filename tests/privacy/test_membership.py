@@ -7,7 +7,7 @@ import scipy.sparse
 import scipy.stats
 import sklearn.ensemble
 import sklearn.metrics
-from sklearn.compose import make_column_transformer
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.multiclass import OutputCodeClassifier
@@ -19,6 +19,7 @@ from fastml.ensemble import RandomForestClassifier, RandomForestRegressor
 from fastml.linear_model import LogisticRegression
 from fastml.naive_bayes import MultinomialNB
 from fastml.neighbors import KNeighborsClassifier
+from fastml.neural_network import RNNClassifier
 from fastml.privacy import membership_inference
 from fastml.privacy._rates import _rate
 from fastml.privacy._shadows import plan_shadows
@@ -191,3 +192,25 @@ def test_groups_that_were_read_apart_have_other_types(form):
     options = {"n_shadows": 8, "fprs": [0.05], "random_state": 0}
     result = membership_inference(model, form(members), y[:200], form(others), y[200:], **options)
     np.testing.assert_equal(result.scores, attack(model, frame, y).scores)
+
+
+def test_categories_whose_levels_differ_between_the_groups_stay_categories():
+    X, y = noise(400)
+    frame = pd.DataFrame(X, columns=list("abcde")).assign(town=["x", "y", None, "w"] * 100)
+    frame.loc[399, "town"] = "new"
+    members, others = (part.astype({"town": "category"}) for part in (frame[:200], frame[200:]))
+    encode = OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_include="category")
+    columns = make_column_transformer(encode, remainder="passthrough")
+    model = make_pipeline(columns, DecisionTreeClassifier(random_state=0)).fit(members, y[:200])
+    options = {"n_shadows": 4, "fprs": [0.05], "random_state": 0}
+    assert membership_inference(model, members, y[:200], others, y[200:], **options).auc > 0.7
+
+
+def test_sequences_of_differing_lengths():
+    sequences = [np.zeros((600 + row % 3, 2)) for row in range(40)]
+    for row, sequence in enumerate(sequences):
+        sequence[300] = row % 39
+    model, y = RNNClassifier((2,), max_iter=1, random_state=0), np.arange(40) % 3
+    with pytest.warns(UserWarning, match="1 of X_others"):
+        result = attack(model, sequences, y, n_members=20, n_shadows=4)
+    assert np.flatnonzero(result.in_both).tolist() == [0, 39]
