@@ -1,3 +1,4 @@
+import pickle
 import sys
 import warnings
 
@@ -9,7 +10,7 @@ from sklearn import linear_model, naive_bayes
 from sklearn.base import clone, is_classifier, is_regressor
 
 from fastml import neural_network as nn
-from fastml.evasion import pgd
+from fastml.evasion import pgd, shift_prediction
 from fastml.privacy import (
     PrivateGaussianNB,
     PrivateLogisticRegression,
@@ -57,6 +58,35 @@ def test_ridge_without_noise_is_the_ordinary_one():
     ours = PrivateRidge(epsilon=1e9, bounds=BOUNDS, y_bounds=(-9, 7), alpha=20, random_state=0)
     theirs = linear_model.Ridge(20).fit(X, y)
     np.testing.assert_allclose(ours.fit(X, y).predict(X), theirs.predict(X), atol=1e-3)
+
+
+def test_ridge_keeps_far_rows_within_the_bounds_of_the_target():
+    X, y = rows(500)
+    model = PrivateRidge(epsilon=8, bounds=BOUNDS, y_bounds=(-9, 7), random_state=0).fit(X, y)
+    far = OFFSETS + np.array([[100.0, 0, 0], [-100, 0, 0], [0, 0, 0]])
+    assert model.predict(far)[:2].tolist() == [7, -9]
+    scores, pullback = model._scores_and_pullback(far)
+    np.testing.assert_equal(scores[:, 0], model.predict(far))
+    np.testing.assert_equal(pullback(np.ones((3, 1))), np.outer([0, 0, 1], model.coef_))
+    moved = shift_prediction(model, far[2:], eps=1e-3, direction="up").X
+    assert model.predict(moved) - scores[2] == pytest.approx(1e-3 * abs(model.coef_).sum(), 1e-3)
+
+
+@pytest.mark.parametrize("name", BOUNDED)
+def test_bounds_in_series_go_by_name(name):
+    (X, y), model = catalogue.rows_for(name), catalogue.make(name)
+    frame, high = pd.DataFrame(X, columns=list("abcd")), pd.Series([2, 3, 4, 5], list("abcd"))
+    expected = shown(model.set_params(bounds=(0, [2, 3, 4, 5])).fit(frame, y), frame)
+    model.set_params(bounds=(0, high[::-1])).fit(frame, y)
+    np.testing.assert_equal(shown(model, frame), expected)
+
+
+def test_the_weights_of_a_fitted_network_do_not_stay_on_the_private_model():
+    X, y = catalogue.rows_for("PrivateTraining")
+    network = nn.NetworkClassifier([nn.Dense(3)], max_iter=1, tol=None).fit(X, y)
+    unnoised = network.weights_[0][0].tobytes()
+    assert unnoised in pickle.dumps(network)
+    assert unnoised not in pickle.dumps(PrivateTraining(network, classes=set(y)).fit(X, y))
 
 
 def test_naive_bayes_without_noise_is_the_ordinary_one():

@@ -1,6 +1,6 @@
 """From the arguments that every attack takes to a ``Threat``."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -110,10 +110,10 @@ def read_bounds(bounds: Any, shape: tuple[int, ...]) -> tuple[FloatArray, FloatA
     return low, high
 
 
-def _in_column_order(rows: Rows, given: Any) -> Any:
+def in_column_order(names: Sequence[Any], given: Any) -> Any:
     """A series such as ``X.std()`` is matched to the columns by name."""
-    if hasattr(given, "keys") and set(given.keys()) == set(rows.names):
-        return [given[name] for name in rows.names]
+    if hasattr(given, "keys") and set(given.keys()) == set(names):
+        return [given[name] for name in names]
     return given
 
 
@@ -135,7 +135,7 @@ def _bounds(rows: Rows, bounds: Any, bounded: BoolArray) -> tuple[FloatArray, Fl
             low[at : at + 1], high[at : at + 1] = read_bounds(pair, (1,))
     else:
         is_pair = isinstance(bounds, tuple | list)
-        ends = [_in_column_order(rows, end) for end in bounds] if is_pair else bounds
+        ends = [in_column_order(rows.names, end) for end in bounds] if is_pair else bounds
         low, high = read_bounds(ends, rows.shape)
     low, high = np.where(bounded, low, -np.inf), np.where(bounded, high, np.inf)
     with np.errstate(over="ignore"):
@@ -160,7 +160,7 @@ def _scale(rows: Rows, scale: Any, measured: BoolArray) -> FloatArray:
         for column, unit in scale.items():
             units[rows.position(column, "scale")] = per_column(unit, (1,), 1, "scale")[0]
     else:
-        units = per_column(_in_column_order(rows, scale), rows.shape, 1, "scale")
+        units = per_column(in_column_order(rows.names, scale), rows.shape, 1, "scale")
     if (wrong := ~np.isfinite(units) | (units <= 0)).any():
         raise ValueError(
             f"scale must be positive and finite, but is {units[wrong][0]:g} for column "

@@ -11,7 +11,7 @@ import scipy.sparse
 from fastml._base.class_moments import ClassMoments
 from fastml._base.memory import require_memory
 from fastml._base.types import FloatArray, IntArray, Matrix
-from fastml.evasion._options import read_bounds
+from fastml.evasion._options import in_column_order, read_bounds
 from fastml.privacy._mechanism import Budget
 
 
@@ -30,8 +30,10 @@ class Box:
                 f"{type(owner).__name__} needs {argument}=(low, high). Take them from what is "
                 "known in public: limits read from the data would reveal its extreme rows."
             )
-        if isinstance(bounds, Mapping) and argument == "bounds":
-            names = list(getattr(owner, "feature_names_in_", range(n_columns)))
+        names = list(getattr(owner, "feature_names_in_", range(n_columns)))
+        if isinstance(bounds, tuple | list):
+            bounds = [in_column_order(names, end) for end in bounds]
+        elif isinstance(bounds, Mapping) and argument == "bounds":
             if missing := [name for name in names if name not in bounds]:
                 raise ValueError(f"bounds has no (low, high) for the columns {missing}.")
             bounds = np.hstack([read_bounds(bounds[name], (1,)) for name in names])

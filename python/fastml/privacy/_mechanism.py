@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Set
 from typing import ClassVar
 
 import numpy as np
@@ -57,7 +58,8 @@ class PrivateEstimator(Estimator):
             return np.random.default_rng()
         warnings.warn(
             f"This {type(self).__name__} is seeded: whoever learns random_state can remove the "
-            "noise, and the model holds it. Leave random_state=None for a model that is shared.",
+            "noise, and the model holds it. Fits with one seed, clones too, share their noise. "
+            "Leave random_state=None for a model that is shared.",
             stacklevel=4,
         )
         return make_generator(self.random_state)
@@ -79,7 +81,8 @@ def check_classes(classes: Data, owner: str) -> Array:
             f"{owner} needs classes, the list of all possible labels. Reading them from y would "
             "reveal whether a rare one occurs."
         )
-    distinct: Array = np.unique(check_labels(classes, len(classes)))
+    labels = list(classes) if isinstance(classes, Set) else classes
+    distinct: Array = np.unique(check_labels(labels, len(labels)))
     if len(distinct) < 2:
         raise ValueError(f"classes must hold at least 2 labels. Got {classes!r}.")
     return distinct

@@ -4,15 +4,17 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import RegressorMixin
 
 from fastml._base.estimator import fit_method
 from fastml._base.memory import require_memory
 from fastml._base.params import NON_NEGATIVE, Rules
+from fastml._base.protocols import Pullback
 from fastml._base.targets import check_values
 from fastml._base.types import Data, FloatArray, RandomState
-from fastml._base.validation import check_fit_features
+from fastml._base.validation import check_features, check_fit_features
 from fastml._core import moments
-from fastml.linear_model._base import LinearRegressor
+from fastml.evasion._options import read_bounds
 from fastml.privacy._box import Box, NoisyMoments
 from fastml.privacy._design import MOMENTS_SHARE, NEGLIGIBLE_NOISE, Design
 from fastml.privacy._mechanism import Budget, PrivateEstimator
@@ -22,7 +24,7 @@ _TARGET_SHARE = 0.02
 _PRODUCTS_SHARE = (1 - MOMENTS_SHARE - _TARGET_SHARE) / 2
 
 
-class PrivateRidge(LinearRegressor, PrivateEstimator):
+class PrivateRidge(RegressorMixin, PrivateEstimator):
     """Ridge regression with (epsilon, delta)-differential privacy for each row.
 
     Parameters
@@ -35,7 +37,7 @@ class PrivateRidge(LinearRegressor, PrivateEstimator):
         Required: numbers, one per column, or a pair for each column's name. They must not come
         from the data. Training values outside them are clipped.
     y_bounds : (low, high)
-        Required: the same for the target.
+        Required: the same for the target. Predictions are clipped to them too.
     alpha : float, default=1.0
         The L2 penalty, as in ``Ridge``. More is added in proportion to the noise.
     random_state : int, RandomState or Generator, optional
@@ -47,6 +49,8 @@ class PrivateRidge(LinearRegressor, PrivateEstimator):
         The weights, in the units of X.
     intercept_ : float
         The offset.
+    y_bounds_ : ndarray of shape (2,)
+        The lowest and the highest prediction.
     epsilon_spent_, delta_spent_ : float
         The guarantee of this fit.
     noise_multiplier_ : float
@@ -101,7 +105,25 @@ class PrivateRidge(LinearRegressor, PrivateEstimator):
         coef = self._solve_noisily(design, targets - mean, 1 + abs(mean), budget)
         self.coef_, intercept = design.in_user_units(coef * y_box.half)
         self.intercept_ = float(intercept + (y_box.middle + y_box.half * mean).item())
+        self.y_bounds_ = np.concatenate(read_bounds(self.y_bounds, (1,)))
         return self
+
+    def predict(self, X: Data) -> FloatArray:
+        """``X @ coef_ + intercept_``, clipped to ``y_bounds_``."""
+        X = check_features(self, X, sparse=True)
+        # The fit discounts far rows, so the plane can be wildly wrong for them.
+        return np.asarray(np.clip(X @ self.coef_ + self.intercept_, *self.y_bounds_))
+
+    def _scores_and_pullback(self, X: FloatArray) -> tuple[FloatArray, Pullback]:
+        plane = (X @ self.coef_ + self.intercept_)[:, None]
+        scores = np.clip(plane, *self.y_bounds_)
+        is_inside = scores == plane
+        return scores, lambda weights: weights * is_inside * self.coef_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def _solve_noisily(
         self, design: Design, targets: FloatArray, largest_target: float, budget: Budget

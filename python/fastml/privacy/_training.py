@@ -49,7 +49,8 @@ class PrivateTraining(MetaEstimatorMixin, PrivateEstimator):
     network : classifier, regressor or autoencoder
         One of fastml's networks, without ``BatchNorm`` or early stopping. It is cloned. Its
         parameters set the optimiser, the mean batch size and the epochs, all of which are run.
-        Its ``random_state`` is not used.
+        Its ``random_state`` is not used. If it is fitted, ``fit`` puts an unfitted copy in its
+        place, so that its weights are not shared with the private model.
     epsilon : float, default=1.0
         The privacy budget of one fit. Less is more private.
     delta : float, default=1e-6
@@ -119,6 +120,8 @@ class PrivateTraining(MetaEstimatorMixin, PrivateEstimator):
         -------
         self
         """
+        if any(name.endswith("_") for name in vars(self.network)):
+            self.network = clone(self.network)
         network, random = clone(self.network), self._noise_source()
         classes = check_classes(self.classes, "PrivateTraining") if is_classifier(network) else None
         # Dropout masks go by place in the batch, so known ones would let one row alter the rest.
