@@ -98,7 +98,9 @@ def check_arrays(X: Data, lengths: Data) -> Examples:
     if _is_list_of_arrays(X):
         return _check_list(X, lengths)
     X = np.asanyarray(X)
-    if not 2 <= X.ndim <= (4 if lengths is None else 3) or X.size == 0:
+    if X.size == 0:
+        raise ValueError(f"X is empty: it has shape {X.shape}. Give at least one row of values.")
+    if not 2 <= X.ndim <= (4 if lengths is None else 3):
         raise ValueError(
             f"X has shape {X.shape}. Give images as (rows, height, width[, channels]), or "
             "sequences as (rows, steps, channels); only sequences take lengths."
