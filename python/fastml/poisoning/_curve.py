@@ -6,14 +6,13 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 from sklearn.base import is_classifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from fastml._base import params
-from fastml._base.progress import progress
 from fastml._base.random import make_generator
+from fastml._base.refits import map_refits
 from fastml._base.targets import check_labels, check_values
 from fastml._base.types import Array, Data, FloatArray, RandomState
 from fastml.poisoning._attack import ESTIMATOR, Poison, check_held_out, fit_poisoned
@@ -131,10 +130,10 @@ def poisoning_curve(
         contests = [(victim, models)]
     seeds = make_generator(random_state).integers(2**32, size=n_repeats).tolist()
     tasks = [
-        delayed(_errors)(target, trained, train, test, rate, seed, attack_options)
+        (target, trained, train, test, rate, seed, attack_options)
         for rate, seed, (target, trained) in product(rates, seeds, contests)
     ]
-    results = Parallel(n_jobs=n_jobs)(progress(tasks, "Poisoning", verbose))
+    results = map_refits(_errors, tasks, n_jobs=n_jobs, description="Poisoning", verbose=verbose)
     errors = np.reshape(results, (len(rates), n_repeats, len(models))).transpose(2, 0, 1).copy()
     metric = "error rate" if classifies else "mean squared error"
     return PoisoningCurve(
