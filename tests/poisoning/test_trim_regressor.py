@@ -187,3 +187,17 @@ def test_the_rows_of_a_rare_level_outvote_a_flipped_copy():
     y[1:4] += 6
     model = trim().fit(np.column_stack([X, rare]), y)
     assert model.inlier_mask_[:4].tolist() == [False, True, True, True]
+
+
+@pytest.mark.parametrize("n_pairs", [1, 2])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_copies_flipped_to_the_end_of_the_range_lose_a_tie(n_pairs, sign):
+    X, y, _ = planted(share=0)
+    honest, copies = np.arange(n_pairs), n_pairs + np.arange(n_pairs)
+    X[: 2 * n_pairs] = 0
+    # The copies are the nearer to what the other columns predict, which is 3.
+    y[honest], y[copies], y[-1] = 17, y.min() - 1, 25
+    rare = np.arange(300) < 2 * n_pairs
+    model = trim().fit(np.column_stack([X, rare]), sign * y)
+    assert model.inlier_mask_[honest].all()
+    assert not model.inlier_mask_[copies].any()

@@ -57,12 +57,12 @@ class Profile:
         return oddness
 
     def outvoted_levels(self, trusted: Moments, suspects: Moments) -> BoolArray:
-        """The columns that nearly always hold one value, and leave it more among the suspects."""
+        """The columns that nearly always hold one value, and leave it no less among suspects."""
         low, high = self.usual
 
         def departures(rows: Moments) -> FloatArray:
             return rows.xx.diagonal() + rows.weight * (rows.x_mean - low) ** 2
 
         # The margin keeps rounding from deciding a tie.
-        is_outvoted: BoolArray = departures(suspects) > (1 + 1e-6) * departures(trusted)
+        is_outvoted: BoolArray = departures(suspects) > (1 - 1e-6) * departures(trusted)
         return is_outvoted & np.equal(low, high)

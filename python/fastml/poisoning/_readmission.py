@@ -7,9 +7,10 @@ most informative: the tails, and the rare categories. They come back by three ru
 2. A typical row may also overshoot its prediction, away from the centre of the targets, by as much
    as the prediction is from that centre. Lines fitted to the middle of curved, skewed or
    heteroscedastic data understate the tails, and each row admitted draws the line towards the next.
-3. Where most rows of a rare level are distrusted, the line knows nothing of that level, or has it
+3. Where half of a rare level or more is distrusted, the line knows nothing of that level, or has it
    from poison. Its typical rows then vote on its effect. The majority is trusted if the effect is
    like those of other columns, or if several rows agree and no trusted row contradicts them.
+   Poison does most harm at the ends of the targets' range, so rows there lose a tie.
 """
 
 from dataclasses import dataclass
@@ -146,15 +147,18 @@ class Readmission:
         n_levels = self._rows.per_row(lambda X, _: trim.count_outside(X, low, high))
         voters = (n_levels <= _MAX_RARE_LEVELS) & self._typical
         plausible = _PLAUSIBLE_EFFECT * np.ptp(fit.line.coef * self._profile.ranges) + cut
+        ends = float(self._offsets.min()), float(self._offsets.max())
+        is_inside = (self._offsets > ends[0] + cut) & (self._offsets < ends[1] - cut)
         elected = overruled = fit.mask & False
         for column in np.flatnonzero(outvoted).tolist():
             members = (self._rows.per_row(partial(_less, column, usual[column])) != 0) & voters
             if not (n_members := int(members.sum())):
                 continue
-            lowest = float(np.where(members, fit.residuals, np.inf).min())
-            effect = lowest + _median_size(self._rows, fit.residuals - lowest, members)
-            agreeing = members & (abs(fit.residuals - effect) <= 2 * cut + _AGREEMENT * abs(effect))
+            effect, agreeing = self._vote(fit, members, cut)
             n_agreeing, n_trusted = int(agreeing.sum()), int((members & fit.mask).sum())
+            if 2 * n_agreeing <= n_members and (n_inside := int((members & is_inside).sum())):
+                effect, agreeing = self._vote(fit, members & is_inside, cut)
+                n_agreeing, n_members = int(agreeing.sum()), n_inside
             is_credible = abs(effect) <= plausible or (n_agreeing > 1 and not n_trusted)
             if 2 * n_agreeing > n_members and is_credible:
                 elected, overruled = elected | agreeing, overruled | (members & ~agreeing)
@@ -162,6 +166,12 @@ class Readmission:
         if not (mask != fit.mask).any():
             return fit
         return self._fit(mask, self._rows.summarise(mask), fit.line)
+
+    def _vote(self, fit: _Fit, voters: PerRow, cut: float) -> tuple[float, PerRow]:
+        """The voters' median residual, and those of them that agree with it."""
+        lowest = float(np.where(voters, fit.residuals, np.inf).min())
+        effect = lowest + _median_size(self._rows, fit.residuals - lowest, voters)
+        return effect, voters & (abs(fit.residuals - effect) <= 2 * cut + _AGREEMENT * abs(effect))
 
     def _left_out(self, fit: _Fit) -> PerRow:
         """Each row's residual under the line fitted without it."""
