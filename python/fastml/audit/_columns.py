@@ -84,7 +84,7 @@ class Columns:
         self._high = np.maximum(high, own.max(axis=0, where=is_there, initial=-np.inf))
         self._high = np.maximum(self._high, self._low)
 
-        self.mutable: BoolArray = (view.threat.lower < view.threat.upper).any(axis=0)
+        self.mutable: BoolArray = np.asarray((view.threat.lower < view.threat.upper).any(axis=0))
         self.mutable &= (self._low < self._high) | self.is_category
         if mutable is None:
             self.mutable &= rows.n_levels < max(_MANY_LEVELS, len(rows.values) / 2)

@@ -39,7 +39,7 @@ class _Evasion:
                 "No column can be changed: each is constant, a date, free text or not in mutable."
             )
         self._case, self._columns = case, columns
-        self._options = columns.options() | {
+        self._options: dict[str, Any] = columns.options() | {
             "max_queries": case.effort.queries,
             "random_state": case.seed,
         }

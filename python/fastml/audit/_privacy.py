@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from fastml._base.refits import seeded_clone
+from fastml._base.types import IntArray
 from fastml.audit._case import Case, Labelled
 from fastml.audit._columns import require_table
 from fastml.audit._evasion import cells_of
@@ -79,7 +80,8 @@ class Membership:
 
     def against_model(self) -> tuple[Finding, Outcome]:
         case = self._case
-        model, members, rows = case.twin, case.train, np.arange(len(case.train.y))
+        model, members = case.twin, case.train
+        rows: IntArray = np.arange(len(members.y))
         if len(rows) > case.effort.shadow_rows:
             members, rows = case.sample, case.sample_rows
             model = seeded_clone(case.template(case.last), case.seed).fit(*members)
