@@ -145,7 +145,7 @@ class Case:
         """Rule out a model whose rows mean nothing without the other training rows."""
         if get_tags(self.model).input_tags.pairwise:
             raise NotApplicable(
-                "The model takes precomputed kernel values or distances, so its rows can be neither "
+                "The model takes precomputed kernels or distances, so its rows can be neither "
                 "changed nor resampled. Audit a model that takes the columns themselves."
             )
 
@@ -177,7 +177,7 @@ def _as_rows(X: Data) -> Data:
 
 
 def _take_apart(model: Any) -> tuple[list[Any], Any]:
-    """Unlike an attack, a refit must keep wrappers that change the training. A search is dropped."""
+    """Unlike an attack, a refit keeps wrappers that change the training. A search is dropped."""
     steps: list[Any] = []
     while True:
         if type(model) is Pipeline:

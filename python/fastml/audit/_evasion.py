@@ -98,8 +98,8 @@ class _Evasion:
                 if was != now
             ]
             finding.examples.append(
-                f"Test row {columns.positions[row]}: changing {listing(edits)} turns the prediction "
-                f"from {_cell(result.original_predictions[row])} to "
+                f"Test row {columns.positions[row]}: changing {listing(edits)} turns the "
+                f"prediction from {_cell(result.original_predictions[row])} to "
                 f"{_cell(result.predictions[row])}."
             )
 
@@ -146,8 +146,8 @@ class Misclassification(_Evasion):
         fooled = is_right & (result.distance <= columns.budget)
         clean, share = float(is_right.mean()), float(fooled.sum() / is_right.sum())
         summary = (
-            f"An attacker turns {fooled.sum():,} of {is_right.sum():,} right answers into wrong ones "
-            f"by changing {columns.allowance()}. On the rows attacked, accuracy falls from "
+            f"An attacker turns {fooled.sum():,} of {is_right.sum():,} right answers into wrong "
+            f"ones by changing {columns.allowance()}. On the rows attacked, accuracy falls from "
             f"{percent(clean)} to {percent(outcome.value)}."
             if fooled.any()
             else f"The attack turned none of {is_right.sum():,} right answers into a wrong one by "
@@ -169,8 +169,8 @@ class Misclassification(_Evasion):
             certified = float(np.mean(is_right & (result.lower_bound > columns.budget)))
         if certified:
             finding.details.append(
-                f"For {percent(certified)} of the rows attacked, the answer is proven to stay right "
-                "under this threat model and budget."
+                f"For {percent(certified)} of the rows attacked, the answer is proven to stay "
+                "right under this threat model and budget."
             )
         finding.figures |= {
             "clean_accuracy": clean,

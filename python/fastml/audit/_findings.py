@@ -50,7 +50,8 @@ class Outcome:
     def is_clearly_below(self, other: "Outcome") -> bool:
         """Whether this loss is lower than the other by more than sampling explains."""
         if self.losses is None or other.losses is None:
-            assert self.interval is not None and other.interval is not None
+            assert self.interval is not None
+            assert other.interval is not None
             return self.interval[1] < other.interval[0]
         saved = other.losses - self.losses
         return bool(len(saved) > 1 and saved.mean() > Z * saved.std(ddof=1) / np.sqrt(len(saved)))
@@ -130,5 +131,5 @@ class Guard:
                 return Setback("failed", f"It stopped with {kind}: {error}")
             return Setback(
                 "failed",
-                f"It stopped with {kind}. The message may quote data, so it was given as a warning.",
+                f"It stopped with {kind}. The message may quote data, so it came as a warning.",
             )

@@ -86,8 +86,8 @@ class Poisoning:
             "ascent then moves those rows where the pipeline allows it."
             if case.classifies
             else "Copies of rows were given extreme targets. Least-squares models also meet rows "
-            "made by gradient ascent where the pipeline allows it, and TRIM meets rows made to slip "
-            "past it. The highest test error counts."
+            "made by gradient ascent where the pipeline allows it, and TRIM meets rows made to "
+            "slip past it. The highest test error counts."
         )
         finding = Finding(
             self.title,
@@ -101,7 +101,7 @@ class Poisoning:
                 "lie within the range of the data and may carry any of its labels or targets. The "
                 "aim is a worse model overall, not a back door."
             ),
-            method=f"The model was refitted on {count(n_rows, 'training row')} plus poison. {attacks}",
+            method=f"Refits used {count(n_rows, 'training row')} plus poison. {attacks}",
             figures={
                 "rate": _RATE,
                 "n_rows": n_rows,
