@@ -1,8 +1,8 @@
 """Leads and scores as a Markdown table: ``python -m benchmarks.report SAVED_RUN.json...``."""
 
+import argparse
 import json
 import statistics
-import sys
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -71,5 +71,28 @@ def table(results: Results) -> str:
     return "\n".join(lines)
 
 
+def draw(results: Results, path: str) -> None:
+    from matplotlib.figure import Figure
+
+    found = {name: lead for name, lead in leads(results).items() if not name.startswith("trim")}
+    names = sorted(found, key=lambda name: found[name][1])
+    ax = Figure(figsize=(7, 0.6 + 0.2 * len(names)), layout="constrained").subplots()
+    bars = ax.barh(names, [found[name][1] - 1 for name in names], left=1, color="#2b6a8f")
+    labels = [f"{found[name][1]:.1f} ({found[name][0]})" for name in names]
+    ax.bar_label(bars, labels, padding=3, fontsize="small")
+    ax.set(xscale="log", xlabel="Times as fast as the fastest peer (named)")
+    ax.margins(x=0.2, y=0.01)
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.figure.savefig(path, dpi=100)
+
+
 if __name__ == "__main__":
-    print(table(read_runs(sys.argv[1:])))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", nargs="+")
+    parser.add_argument("--chart", help="an image file to draw the leads in")
+    arguments = parser.parse_args()
+    results = read_runs(arguments.runs)
+    print(table(results))
+    if arguments.chart:
+        draw(results, arguments.chart)
