@@ -7,7 +7,12 @@ import pytest
 
 from fastml._base.table import check_table
 from fastml._base.tree_arrays import TreeModel
-from fastml.ensemble import BaggingClassifier, RandomForestClassifier, RandomForestRegressor
+from fastml.ensemble import (
+    AdaBoostClassifier,
+    BaggingClassifier,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_text
 from tests.tree.reference import scores_from_arrays
 
@@ -94,6 +99,27 @@ def test_ids_do_not_ruin_a_model(model, rows_per_id):
     with_ids = X.assign(id=(rng.permutation(4000) // (2 * rows_per_id - 1)).astype(str))
     plain, noisy = (model.fit(X[:2000], y[:2000]).score(X[2000:], y[2000:]) for X in (X, with_ids))
     assert noisy > plain - 0.015
+
+
+def test_names_do_not_ruin_a_model_of_a_short_table():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=300), "name": np.arange(300).astype(str)})
+    y = X.x + 0.8 * rng.normal(size=300) > 0
+    model = DecisionTreeClassifier(random_state=0).fit(X[:30], y[:30])
+    assert model.feature_importances_.tolist() == [1, 0]
+
+
+def test_boosting_does_not_memorise_families():
+    rng = np.random.default_rng(0)
+    families = rng.integers(300, size=3000)
+    X = pd.DataFrame(rng.normal(size=(3000, 3)), columns=[*"abc"])
+    y = X.sum(axis=1) + rng.normal(size=300)[families] + 0.5 * rng.normal(size=3000) > 0
+    model = AdaBoostClassifier(n_estimators=100, random_state=0)
+    plain, named = (
+        model.fit(X[:1000], y[:1000]).score(X[1000:], y[1000:])
+        for X in (X, X.assign(family=families.astype(str)))
+    )
+    assert named > plain - 0.02
 
 
 def test_many_categories_with_a_real_effect_are_used():

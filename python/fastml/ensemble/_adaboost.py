@@ -11,7 +11,7 @@ import numpy as np
 from fastml._base import params
 from fastml._base.estimator import fit_method
 from fastml._base.random import make_generator
-from fastml._base.types import Array, Data, FloatArray
+from fastml._base.types import Array, Data, FloatArray, IntArray
 from fastml._base.weights import check_sample_weight
 from fastml.ensemble._committee import Committee
 
@@ -19,6 +19,20 @@ from fastml.ensemble._committee import Committee
 _LEAST_WEIGHT = np.finfo(np.float64).eps
 # Under an absurd learning rate, the members' weights must still have a finite sum.
 _MAX_SAY = 1e290
+# A column with more categories than this may hold names, tickets or ids.
+_MANY_CATEGORIES = 32
+
+
+def _forget_lone_categories(table: FloatArray, cardinalities: IntArray, in_use: Array) -> None:
+    """In a frame's encoded copy, make missing each of very many categories that has one row.
+
+    A member that fits such rows by name errs little, and would outvote the members that generalise.
+    """
+    for column in np.flatnonzero(cardinalities > _MANY_CATEGORIES):
+        missing = cardinalities[column]
+        codes = np.nan_to_num(table[:, column], nan=missing).astype(np.intp)
+        counts = np.bincount(codes[in_use], minlength=missing + 1)
+        table[counts[codes] < 2, column] = np.nan
 
 
 class Round(Protocol):
@@ -60,6 +74,8 @@ class AdaBoost(Committee):
         X = self._check_training_rows(X)
         given = check_sample_weight(sample_weight, X.shape[0])
         weights = np.ones(X.shape[0]) if given is None else given / given.max()
+        if self._columns is not None:
+            _forget_lone_categories(X, self._columns.cardinalities, weights > 0)
         self._boost(self._task(X, y, weights > 0), weights / weights.sum())
         return self
 
