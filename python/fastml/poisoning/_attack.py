@@ -1,6 +1,7 @@
 """What the attacks on regressors and on classifiers share."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,7 +70,10 @@ def check_held_out(
 
 def fit_poisoned(estimator: Any, X: Data, y: Array, poison: Poison, seed: int) -> Any:
     """A copy of the estimator fitted to all rows, shuffled so that their order tells nothing."""
-    order = np.random.default_rng(seed).permutation(len(y) + len(poison.y))
+    return _fit_shuffled(_repeatable_clone(estimator, seed), X, y, poison, seed)
+
+
+def _repeatable_clone(estimator: Any, seed: int) -> Any:
     model = clone(estimator)
     # Otherwise the differences between two fits would be partly chance.
     unseeded = {
@@ -77,9 +81,14 @@ def fit_poisoned(estimator: Any, X: Data, y: Array, poison: Poison, seed: int) -
         for name, value in model.get_params().items()
         if name.rpartition("__")[2] == "random_state" and value is None
     }
+    return model.set_params(**unseeded)
+
+
+def _fit_shuffled(model: Any, X: Data, y: Array, poison: Poison, seed: int) -> Any:
+    order = np.random.default_rng(seed).permutation(len(y) + len(poison.y))
     if len(poison.y):
         X, y = stack(X, poison.X), np.concatenate([y, poison.y])
-    return model.set_params(**unseeded).fit(take(X, order), y[order])
+    return model.fit(take(X, order), y[order])
 
 
 class Attack:
@@ -113,6 +122,7 @@ class Attack:
         )
         self.generator = make_generator(random_state)
         self._refit_seed = int(self.generator.integers(2**32))
+        self._unfitted = _repeatable_clone(estimator, self._refit_seed)
 
     def fill(self, ranked: IntArray) -> IntArray:
         """The first ``n_poison`` of these rows, repeated if there are too few."""
@@ -128,7 +138,8 @@ class Attack:
 
     def refit(self, poison: Poison) -> Any:
         """The victim after training on the poison."""
-        return fit_poisoned(self.estimator, self.X, self.y, poison, self._refit_seed)
+        # Cloning reads signatures, which takes longer than a small fit.
+        return _fit_shuffled(deepcopy(self._unfitted), self.X, self.y, poison, self._refit_seed)
 
     def validation_features(self, features: Features) -> FloatArray:
         """The validation rows as the final model sees them."""
