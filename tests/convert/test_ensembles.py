@@ -4,6 +4,7 @@ from sklearn import ensemble
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyRegressor
 from sklearn.naive_bayes import GaussianNB
+from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeRegressor
 
 import fastml
@@ -43,3 +44,10 @@ def test_members_without_a_counterpart():
     theirs = ensemble.BaggingRegressor(DummyRegressor()).fit(np.eye(3), [1, 2, 3])
     with pytest.raises(TypeError, match="Cannot convert DummyRegressor"):
         fastml.from_sklearn(theirs)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_members_whose_probabilities_do_not_carry_over():
+    theirs = ensemble.BaggingClassifier(SVC(probability=True), 2, bootstrap=False)
+    with pytest.raises(ValueError, match="averages the probabilities"):
+        fastml.from_sklearn(theirs.fit(np.eye(10), np.arange(10) % 2))

@@ -46,12 +46,15 @@ def from_sklearn(model: Any) -> Estimator:
     Returns
     -------
     estimator
-        A fitted fastml estimator of the same name.
+        A fitted fastml estimator of the same name; extra trees become ordinary ones. Among
+        equally distant neighbours it takes the first, where scikit-learn may take another.
 
     Raises
     ------
     TypeError
         If the class has no counterpart. The message lists those that do.
+    ValueError
+        If a setting cannot be carried over, such as a callable kernel.
     """
     if isinstance(model, Estimator):
         return model

@@ -31,6 +31,12 @@ def _convert_committee(kind: type, model: Any) -> Any:
 
 def _convert_bag(kind: type, model: Any) -> Any:
     ours = _convert_committee(kind, model)
+    theirs, member = model.estimators_[0], ours.estimators_[0]
+    if hasattr(theirs, "predict_proba") and not hasattr(member, "predict_proba"):
+        raise ValueError(
+            f"This bag averages the probabilities of its {type(theirs).__name__} members, which do "
+            f"not carry over. Fit fastml.ensemble.{kind.__name__} instead."
+        )
     ours._draws = None
     return ours
 
