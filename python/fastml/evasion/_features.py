@@ -73,13 +73,23 @@ class FeatureMap:
         return sources if (sources[features] == movers).all() else None
 
 
+def _probe_steps(rows: Rows, base: FloatArray) -> FloatArray:
+    """Steps so long that the rounding of the output is small beside its change.
+
+    That rounding grows with the mean that a scaler subtracts, which the rows need not show: they
+    may all be 0 in a column of millions. Each step's end must still fit its column's type.
+    """
+    sizes = np.frexp(np.maximum(np.abs(rows.values).max(axis=0), 1))[1]
+    longest = np.select([rows.whole, rows.single], [61, 126], 1022)
+    steps = np.ldexp(1.0, np.minimum(sizes + np.where(rows.single, 32, 60), longest))
+    return np.where(rows.boolean, 1 - 2 * base, np.where(base > steps, -steps, steps))
+
+
 def measure_map(rows: Rows, free: BoolArray, transform: Callable[[Any], FloatArray]) -> FeatureMap:
     """Read an additive ``transform`` off its output, by changing one free column at a time."""
     width, starts = len(free), level_starts(rows.n_levels)
     base = rows.values[rows.gaps.argmin(axis=0), np.arange(width)]
-    # Long steps keep the rounding of the output small beside its change.
-    steps = np.ldexp(4.0, np.frexp(np.maximum(np.abs(base), 1))[1])
-    steps = np.where(rows.boolean, 1 - 2 * base, steps)
+    steps = _probe_steps(rows, base)
     columns = np.concatenate([np.arange(width), np.repeat(np.arange(width), rows.n_levels)])
     is_level = np.arange(starts[-1]) >= width
     settings = np.where(is_level, np.arange(starts[-1]) - starts[columns], (base + steps)[columns])

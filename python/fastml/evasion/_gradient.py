@@ -176,8 +176,8 @@ def _without_gradient(problem: Problem, eps: float, attack: str) -> AttackResult
             "minimal_perturbation or robustness_curve, which attack any classifier."
         )
     warnings.warn(
-        f"{attack} cannot follow the gradient through the steps of this pipeline, so it searches "
-        "with predict alone, which is slower and weaker.",
+        f"{attack} cannot follow the gradient through the steps of this pipeline or subclass, so "
+        "it searches with predict alone, which is slower and weaker.",
         stacklevel=3,
     )
     found = solve(problem)

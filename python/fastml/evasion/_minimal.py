@@ -84,7 +84,7 @@ def minimal_perturbation(
     problem = pose(view, None, target, make_generator(random_state), max_queries)
     if starts is not None:
         starts = starts if is_frame(starts) else as_array(starts)
-        more = *view.rows.read(starts, "starts"), np.asarray(model.predict(starts))
+        more = *view.rows.read(starts, "starts"), view.predict_input(starts)
         values, gaps, labels = map(np.concatenate, zip(problem.donors, more, strict=True))
         problem = replace(problem, donors=(values, gaps, labels))
     return solve(problem, method)

@@ -37,6 +37,9 @@ def make_threat(rows: Rows, options: Options) -> Threat:
 
     mutable = _mutable(rows, options.mutable)
     low, high = _bounds(rows, options.bounds, numeric & ~rows.timed)
+    typed = whole & numeric
+    low = np.where(typed, np.maximum(low, rows.least), low)
+    high = np.where(typed, np.minimum(high, rows.most), high)
     low, high = np.where(whole, np.ceil(low), low), np.where(whole, np.floor(high), high)
     low = np.where(rows.boolean | ~numeric, np.maximum(low, 0), low)
     high = np.where(rows.boolean, np.minimum(high, 1), high)

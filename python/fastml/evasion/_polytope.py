@@ -28,7 +28,7 @@ def enter_polytope(
     width, guess = len(threat.scale), guess or 1.0
     # Both solvers have absolute tolerances, so the optimum and the slopes are brought near 1.
     threat = replace(threat, scale=threat.scale * guess)
-    units = np.concatenate([threat.scale, np.ones(slopes.shape[1] - width)])
+    units = np.concatenate([_reach(threat), np.ones(slopes.shape[1] - width)])
     sizes = lengths(np.abs(slopes * units), 2)
     sizes = np.where(sizes > 0, sizes, 1)
     slopes, needs, errors = slopes / sizes[:, None], needs / sizes, errors / sizes
@@ -49,6 +49,11 @@ def enter_polytope(
     if (values == threat.origin[0]).all():
         return values, 0.0
     return _dual(rest, slopes, enough - slopes @ gained[0])[0], 0.0
+
+
+def _reach(threat: Threat) -> FloatArray:
+    """How far each column can move for a cost of 1: a steep one may have little room, or none."""
+    return np.asarray(np.minimum(threat.scale, threat.upper[0] - threat.lower[0]))
 
 
 def _lagrangian(
@@ -98,11 +103,12 @@ def _programme(threat: Threat, slopes: FloatArray, needs: FloatArray) -> tuple[F
     rises = np.concatenate([np.where(is_number, threat.upper[0] - origin, 0), is_free[levels]])
     falls = np.concatenate([np.where(is_number, origin - threat.lower[0], 0), 0 * levels])
     owners, rooms = np.tile(columns, 2), np.concatenate([rises, falls])
-    units = np.where(threat.whole, 1, threat.scale)[owners]
+    units = np.where(threat.whole | ~is_free, 1, _reach(threat))[owners]
     costs, places = units / threat.scale[owners], np.arange(len(owners))
     by_column = scipy.sparse.csr_array((costs, (owners, places)))
 
-    gains = np.hstack([np.hstack([slopes, -slopes]) * units, np.zeros((len(needs), 1))])
+    slopes = np.hstack([slopes, -slopes]) * units * (rooms > 0)
+    gains = np.hstack([slopes, np.zeros((len(needs), 1))])
     constraints: list[tuple[Any, ...]] = [(gains, needs, np.inf)]
     if len(levels):
         counts = scipy.sparse.hstack([by_column > 0, np.zeros((width, 1))], format="csr")

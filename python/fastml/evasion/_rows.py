@@ -52,6 +52,8 @@ class Rows:
         self.whole = np.zeros(width, bool)
         self.boolean = np.zeros(width, bool)
         self.timed = np.zeros(width, bool)
+        # The range of a column's integer type, where an attack could reach its end.
+        self.least, self.most = np.full(width, -np.inf), np.full(width, np.inf)
         if is_frame(X):
             self._describe_frame()
         else:
@@ -85,6 +87,12 @@ class Rows:
         self.boolean[:] = [kind == "boolean" for kind in kinds]
         self.whole[:] = self.boolean | [dtype.is_integer() for dtype in dtypes]
         self.timed[:] = [kind in ("date", "duration") for kind in kinds]
+        for at, dtype in enumerate(dtypes):
+            if dtype in (nw.Int8, nw.Int16, nw.UInt8, nw.UInt16):
+                limits = np.iinfo(str(dtype).lower())
+                self.least[at], self.most[at] = limits.min, limits.max
+            elif dtype.is_unsigned_integer():
+                self.least[at] = 0
 
     def label(self, column: int) -> str:
         """How messages name a column."""
@@ -204,8 +212,11 @@ class Rows:
                 cells[:, column] = np.where(gaps[:, column], self.X[rows, column], chosen)
             return cells.astype(dtype, copy=False).reshape(len(rows), *self.shape)
         is_plain = self._columns.is_numeric and tuple(self.names) == self._columns.names
+        # With float32 beside other types, the model may compute in either precision.
+        is_plain &= bool(self.single.all() or not self.single.any())
         if is_plain and len(self.names) >= _WIDE and not gaps.any():
             backend = nw.from_native(self.X, eager_only=True).implementation
             return nw.from_numpy(cells.astype(dtype), self.names, backend=backend).to_native()
-        like = nw.from_native(take_rows(self.X, rows), eager_only=True)
+        # Taking all rows may give a view, which a step with copy=False would write to.
+        like = nw.from_native(take_rows(self.X, rows), eager_only=True).clone()
         return self._columns.decode(cells, nw.maybe_reset_index(like).to_native())

@@ -6,13 +6,15 @@ import numpy as np
 
 from fastml._base.types import Array, BoolArray, Data, FloatArray
 from fastml.evasion._problem import Problem
+from fastml.evasion._threat import Threat
 from fastml.evasion._view import ModelView
 
 # A row on the boundary may fall on either side in the model's own arithmetic. It is pushed on by
 # each of these in turn: a share of its change, and some units in the last place.
 _PUSHES = ((0, 0), (0, 1), (1e-12, 4), (1e-9, 8), (1e-6, 16), (1e-4, 64), (1e-2, 256))
+_LAST_PUSH = (1e-4, 64)
 # The calls of predict that are not a search's own.
-VERDICT_QUERIES = len(_PUSHES) + 2
+VERDICT_QUERIES = len(_PUSHES) + 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,7 @@ class AttackResult:
 def ask(view: ModelView, values: FloatArray) -> tuple[Data, Array]:
     """All rows as the user gets them, and the model's predictions for exactly that."""
     X = view.rows.write(values)
-    return X, np.asarray(view.model.predict(X))
+    return X, view.predict_input(X)
 
 
 def judge_within(problem: Problem, values: FloatArray, eps: float, method: str) -> AttackResult:
@@ -62,6 +64,13 @@ def judge_within(problem: Problem, values: FloatArray, eps: float, method: str) 
     return AttackResult(X, success, distance, None, predictions, problem.view.predictions, method)
 
 
+def _push(threat: Threat, values: FloatArray, share: float, places: int) -> FloatArray:
+    change = np.where(threat.whole, 0, values - threat.origin)
+    last_place = np.spacing(np.abs(values)) * np.where(threat.single, 2.0**29, 1)
+    pushed = values + share * change + places * np.sign(change) * last_place
+    return threat.snap(pushed, outward=True)
+
+
 def cross(problem: Problem, values: FloatArray) -> tuple[FloatArray, BoolArray]:
     """Valid rows at or just past these that fool the model, or the origin; and which they are."""
     crossed, success = problem.threat.origin.copy(), np.zeros(len(problem), bool)
@@ -69,11 +78,7 @@ def cross(problem: Problem, values: FloatArray) -> tuple[FloatArray, BoolArray]:
     for share, places in _PUSHES:
         if not len(pending):
             break
-        threat, start = problem.threat.take(pending), values[pending]
-        change = np.where(threat.whole, 0, start - threat.origin)
-        last_place = np.spacing(np.abs(start)) * np.where(threat.single, 2.0**29, 1)
-        pushed = start + share * change + places * np.sign(change) * last_place
-        pushed = threat.snap(pushed, outward=True)
+        pushed = _push(problem.threat.take(pending), values[pending], share, places)
         fooled = problem.fools(pending, pushed)
         crossed[pending[fooled]], success[pending[fooled]] = pushed[fooled], True
         pending = pending[~fooled]
@@ -84,8 +89,16 @@ def judge_minimal(
     problem: Problem, values: FloatArray, bound: FloatArray | None, method: str
 ) -> AttackResult:
     """The result of a search for the smallest change, from what ``cross`` gave for all rows."""
-    view = problem.view
+    view, threat = problem.view, problem.threat
     X, predictions = ask(view, values)
+    # A model's rounding may depend on the batch, so a row on the boundary can fall back here.
+    # It gets one more push, and is otherwise restored.
+    for is_last in (False, True):
+        lost = ~problem.is_met(predictions) & (values != threat.origin).any(axis=1)
+        if lost.any():
+            instead = threat.origin if is_last else _push(threat, values, *_LAST_PUSH)
+            values = np.where(lost[:, None], instead, values)
+            X, predictions = ask(view, values)
     success = problem.is_met(predictions)
-    distance = np.where(success, problem.threat.distance(values), np.inf)
+    distance = np.where(success, threat.distance(values), np.inf)
     return AttackResult(X, success, distance, bound, predictions, view.predictions, method)

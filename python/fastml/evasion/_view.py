@@ -4,11 +4,13 @@ import functools
 from dataclasses import replace
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import get_tags
 
+from fastml._base.estimator import Estimator
 from fastml._base.protocols import Differentiable, Linear, Pullback
 from fastml._base.table import Columns
 from fastml._base.types import Array, Data, FloatArray, IntArray
@@ -34,7 +36,8 @@ class ModelView:
     last
         The estimator at the end of any pipeline, as ours if it can be converted.
     inner
-        ``last`` if the way to it is additive, and otherwise None. Test it against the protocols.
+        ``last`` if the way to it is additive and its structure decides its predictions, and
+        otherwise None. Test it against the protocols.
     """
 
     def __init__(self, model: Any, X: Data, options: Options) -> None:
@@ -45,7 +48,7 @@ class ModelView:
             )
         X = X if is_frame(X) else as_array(X)
         self.model = model
-        self.predictions = np.asarray(model.predict(X))
+        self.predictions = self.predict_input(X)
         self._steps, last = take_apart(model)
         survey = Survey()
         survey.follow(self._steps, list(range(X.shape[1])))
@@ -59,7 +62,7 @@ class ModelView:
                 survey.levels = {at: levels for at, levels in known if len(levels)}
         elif not self._steps and hasattr(last, "n_categories_"):
             survey.levels = dict(enumerate(map(np.arange, last.n_categories_)))
-        self.inner = self.last if survey.additive else None
+        self.inner = self.last if survey.additive and not _has_own_rule(last) else None
         self.rows = Rows(X, survey.levels, options.one_hot)
         self.threat = threat = make_threat(self.rows, options)
         is_bare = not self._steps and hasattr(last, "__sklearn_tags__")
@@ -153,6 +156,22 @@ class ModelView:
     def predict(self, rows: IntArray, values: FloatArray) -> Array:
         """What the user's model predicts for valid versions of these rows."""
         return np.asarray(self.model.predict(self.rows.query(rows, values)))
+
+    def predict_input(self, X: Data) -> Array:
+        """What the user's model predicts for X, which a step with ``copy=False`` must not alter."""
+        spare = nw.from_native(X, eager_only=True).clone().to_native() if is_frame(X) else X.copy()
+        return np.asarray(self.model.predict(spare))
+
+
+def _has_own_rule(estimator: Any) -> bool:
+    """Whether a user's subclass of one of ours overrides how it predicts."""
+    names = ("predict", "predict_proba", "decision_function")
+    return isinstance(estimator, Estimator) and any(
+        name in vars(kind)
+        for kind in type(estimator).__mro__
+        if kind.__module__.partition(".")[0] != "fastml"
+        for name in names
+    )
 
 
 def _as_numbers(frame: Data) -> FloatArray:
