@@ -2,7 +2,8 @@
 
 Both attack a 100-tree scikit-learn forest, fitted on 2,000 Fashion-MNIST images of classes 7 and 9,
 under L-infinity. HopSkipJump has its default settings and starts from a training row of the other
-class. It is slow, so it gets only the first few rows: the argument says how many.
+class. It is slow, so it gets only the first few rows: the argument says how many. Each row is
+seeded by itself, so its result does not depend on the others.
 Times are CPU seconds, so that our use of several cores does not count.
 """
 
@@ -44,7 +45,10 @@ def hop_skip_jump(
     starts = X[(known != labels[:, None]).argmax(axis=1)]
     attack = HopSkipJump(SklearnClassifier(forest, clip_values=(0, 1)), norm=np.inf, verbose=False)
     start = time.process_time()
-    moved = attack.generate(rows, x_adv_init=starts)
+    moved = np.empty_like(rows)
+    for at in range(len(rows)):
+        np.random.seed(0)  # noqa: NPY002 - the toolbox draws from the global generator
+        moved[at] = attack.generate(rows[[at]], x_adv_init=starts[[at]])[0]
     seconds = (time.process_time() - start) / len(rows)
     distance = np.abs(moved - rows).max(axis=1).mean()
     print(
@@ -55,7 +59,7 @@ def hop_skip_jump(
 
 
 def main() -> None:
-    shared = int(sys.argv[1]) if len(sys.argv) > 1 else 3
+    shared = int(sys.argv[1]) if len(sys.argv) > 1 else 15
     split = load_split("fashion_mnist", dtype=np.uint8, standardise=False)
     X, y = shoes(split.X_train, split.y_train, 2000)
     rows, _ = shoes(split.X_test, split.y_test, ROWS)
