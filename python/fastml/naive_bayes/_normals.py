@@ -9,6 +9,8 @@ from fastml._base.validation import plain_array
 from fastml._core import bayes
 
 _EPS, _TINY = np.finfo(np.float64).eps, np.finfo(np.float64).tiny
+# Its square still fits in float64.
+_LARGEST_DEVIATION = 1e154
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,8 @@ class Normals:
         if not variances.all():
             # A column that is the same point in every class says nothing about the class.
             is_telling = variances.any(axis=0) | (means != means[0]).any(axis=0)
-            narrowest = np.maximum((_EPS * np.abs(means).max(axis=0)) ** 2, _TINY)
+            spacing = np.minimum(_EPS * np.abs(means).max(axis=0), _LARGEST_DEVIATION)
+            narrowest = np.maximum(spacing**2, _TINY)
             variances = np.where(variances > 0, variances, narrowest)
         scales = is_telling / np.sqrt(variances)
         return cls(means, scales, -0.5 * is_telling * (np.log(variances) + np.log(2 * np.pi)))
