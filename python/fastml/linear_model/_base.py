@@ -25,7 +25,10 @@ class LinearModel(Estimator):
 
     def _decision(self, X: Matrix) -> FloatArray:
         """The scores of checked rows."""
-        scores: FloatArray = X @ self._dense_coef().T + self.intercept_
+        products = X @ self._dense_coef().T
+        if not np.isfinite(products).all():
+            raise ValueError(f"The scores of X overflow {products.dtype}. Scale X down.")
+        scores: FloatArray = products + self.intercept_
         return scores
 
     def _linear_scores(self) -> tuple[FloatArray, FloatArray]:
