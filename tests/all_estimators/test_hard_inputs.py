@@ -29,10 +29,23 @@ SHIFT_INVARIANT = [
 # Their predictions follow the target's unit and origin.
 EQUIVARIANT = ["LinearRegression", "Ridge", "RidgeCV", "KNeighborsRegressor"]
 EQUIVARIANT += ["DecisionTreeRegressor"]
+# Each has one right fit, which it reaches.
+SOLVED_EXACTLY = [
+    *("LinearRegression", "Ridge", "RidgeClassifier", "Lasso", "ElasticNet", "HuberRegressor"),
+    *("LogisticRegression", "LinearDiscriminantAnalysis", "GaussianNB", "MixedNB"),
+    *("DecisionTreeClassifier", "DecisionTreeRegressor", "KNeighborsRegressor"),
+]
 # A fixed number of gradient steps, or added noise, stops short of the optimum.
 STOCHASTIC = ("SGD", "MLP", "Network", "CNN", "RNN", "Private", "Adversarial", "Perceptron")
 EXACT_REGRESSORS = [name for name in REGRESSORS if not name.startswith(STOCHASTIC)]
 WEIGHTED = [n for n in CLASSIFIERS if has_fit_parameter(catalogue.make(n), "sample_weight")]
+
+
+def assert_same_predictions(found, expected):
+    if expected.dtype.kind == "f":
+        np.testing.assert_allclose(found, expected, atol=1e-3)
+    else:
+        np.testing.assert_equal(found, expected)
 
 
 def forms(X):
@@ -108,3 +121,29 @@ def test_long_float32_sums(name, mean):
     X = (1000.1 + y[:, None] * np.ones(2)).astype(np.float32)
     found = getattr(catalogue.fit(name, X, y), mean)
     assert found.mean(dtype=float) == pytest.approx(1001.1, abs=2e-4)
+
+
+@pytest.mark.parametrize("name", ["GaussianNB", "MixedNB"])
+def test_a_huge_column_without_variance(name):
+    model = catalogue.fit(name, [[1e200], [1e200]], [0, 1])
+    np.testing.assert_allclose(model.predict_proba([[1e200]]), 0.5)
+
+
+@pytest.mark.parametrize("name", [*SOLVED_EXACTLY, "TRIMRegressor", "RidgeCV", "LassoCV"])
+def test_a_column_of_one_tenth_has_no_say(name):
+    X, y = catalogue.rows_for(name)
+    X += np.random.default_rng(0).random(X.shape)
+    padded = np.column_stack([X, np.full(len(X), 0.1)])
+    model = catalogue.fit(name, padded, y)
+    padded[:, -1] = np.nextafter(0.1, 1)
+    assert_same_predictions(model.predict(padded), catalogue.fit(name, X, y).predict(X))
+
+
+@pytest.mark.parametrize(
+    "name", [n for n in SOLVED_EXACTLY if has_fit_parameter(catalogue.make(n), "sample_weight")]
+)
+def test_wild_rows_without_weight_have_no_say(name):
+    X, y = catalogue.rows_for(name)
+    wild, weights = np.vstack([1e12 + X[:6], X]), np.repeat([0.0, 1.0], [6, len(X)])
+    model = catalogue.make(name).fit(wild, np.concatenate([y[6:0:-1], y]), sample_weight=weights)
+    assert_same_predictions(model.predict(X), fitted(name).predict(X))
