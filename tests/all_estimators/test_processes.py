@@ -1,5 +1,6 @@
 """Threads, forks and workers give the answers of a plain call, and fits leave nothing behind."""
 
+import ctypes
 import gc
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -56,3 +57,31 @@ def test_fits_keep_no_arrays_alive(name):
         tracemalloc.stop()
     arrays = snapshot.filter_traces([tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)])
     assert not arrays.statistics("lineno")
+
+
+class HeapUse(ctypes.Structure):
+    """glibc's ``struct mallinfo2``."""
+
+    _fields_ = (("counters", ctypes.c_size_t * 10),)
+
+
+def heap_bytes():
+    if (mallinfo := getattr(ctypes.CDLL(None), "mallinfo2", None)) is None:
+        pytest.skip("needs glibc 2.33")
+    mallinfo.restype = HeapUse
+    gc.collect()
+    counters = mallinfo().counters
+    mapped, allocated = counters[4], counters[7]
+    return mapped + allocated
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_the_heap_does_not_grow_with_the_fits(name):
+    X, y = catalogue.rows_for(name)
+    model, sizes = catalogue.make(name), []
+    for _ in range(4):
+        for _ in range(50):
+            answers(model.fit(X, y), X)
+        sizes.append(heap_bytes())
+    # A leak shows in every round; a cache that fills shows in some.
+    assert np.diff(sizes).min() < 50 * 200

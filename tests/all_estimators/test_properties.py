@@ -1,5 +1,7 @@
 """Odd shapes, types, strides and magnitudes end in a finite answer or a clear error."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import Phase, example, given, settings
@@ -63,7 +65,7 @@ def test_estimators(name, n_rows, width, kind, step):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("name", ["LogisticRegression", "SVC", "MLPClassifier"])
-@pytest.mark.parametrize("attack", [evasion.fgsm, evasion.pgd])
+@pytest.mark.parametrize("attack", [evasion.fgsm, partial(evasion.pgd, random_state=0)])
 @few
 @given(n_rows=st.integers(1, 4), kind=kinds, step=steps, eps=st.sampled_from([0.5, 0, 1e9]))
 def test_evasion_keeps_its_budget_and_tells_the_truth(name, attack, n_rows, kind, step, eps):
