@@ -5,18 +5,22 @@ import os
 import pickle
 import resource
 import signal
+import sys
 
 import numpy as np
 import pytest
 import safetensors.numpy
+from sklearn.metrics import accuracy_score
 
 import fastml
 from fastml.naive_bayes import GaussianNB
-from fastml.persistence import _container
+from fastml.persistence import _container, _foreign
 from tests.support import in_forked_child
 
 X = np.random.default_rng(0).normal(size=(20, 3))
 MODEL = GaussianNB().fit(X, np.array(["no", "yes"] * 10, dtype=object))
+COLLIDING = [at * sys.hash_info.modulus for at in range(100)]
+EMPTY_TEXTS = {"type": "text", "at": ["0", 0, [0]], "ends": ["0", 0, [8]], "shape": [8]}
 
 
 @pytest.fixture
@@ -110,12 +114,20 @@ def test_deep_nesting_is_refused(path, depth):
         ({"type": "packed", "at": ["0", 0, [8]], "dtype": "|O", "shape": [1]}, "hold objects"),
         ([{"type": "array", "at": ["0", first, [5]]} for first in (0, 1)], "do not fit"),
         ({"type": "array", "at": ["0", 0, [0, 2**40]]}, "has the shape"),
+        ({"type": "array", "at": ["0", 0, [2**30, 0]]}, "has the shape"),
+        ({"type": "transposed", "at": ["0", 0, [0, 2**30]]}, "has the shape"),
+        ({"type": "array", "at": ["0", 0, ["a", 2**40]]}, "list of integers"),
+        ({"type": "range", "items": [2**70]}, "longer than the limit"),
+        ({"type": "set", "items": COLLIDING}, "same hash"),
+        ({"type": "dict", "keys": COLLIDING, "values": COLLIDING}, "same hash"),
+        ({"type": "estimator", "class": "svm.SVC", "state": {"_cached_index": 1}}, "cannot be an"),
+        ([EMPTY_TEXTS] * 100, "too many times"),
         ({"type": "pickle"}, "not a type of value"),
         ([1, 2], "holds a list"),
     ],
 )
 def test_a_valid_checksum_builds_only_known_things(path, description, message):
-    _container.write_container(path, description, {"0": np.ones(8, np.uint8)})
+    _container.write_container(path, description, {"0": np.zeros(8, np.uint8)})
     with pytest.raises(ValueError, match=message):
         fastml.load(path)
 
@@ -143,6 +155,31 @@ def test_a_crash_while_saving_leaves_the_old_file(path):
         os._exit(0)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
     assert path.read_bytes() == before
+
+
+def test_a_save_during_a_load_is_no_damage(path, monkeypatch):
+    def save_first(*arguments):
+        monkeypatch.undo()
+        fastml.save(GaussianNB(var_smoothing=0.5), path)
+        return safetensors.safe_open(*arguments)
+
+    monkeypatch.setattr(safetensors, "safe_open", save_first)
+    assert fastml.load(path).var_smoothing == 0.5
+
+
+def test_a_pipeline_cannot_point_to_a_folder_of_pickles(path):
+    description = {"type": "Pipeline", "state": {"steps": [], "memory": "elsewhere"}}
+    _container.write_container(path, description, {})
+    assert fastml.load(path).memory is None
+
+
+def test_a_skops_step_cannot_set_attributes_of_a_function(path):
+    archive = np.frombuffer(_foreign.dump(accuracy_score, "score"), np.uint8)
+    description = {"type": "skops", "at": ["0", 0, [len(archive)]], "state": {"planted": 1}}
+    _container.write_container(path, description, {"0": archive})
+    with pytest.raises(ValueError, match="step is a function"):
+        fastml.load(path)
+    assert not hasattr(accuracy_score, "planted")
 
 
 def test_saving_again_keeps_links_and_permissions(path):

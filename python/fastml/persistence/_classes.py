@@ -12,6 +12,8 @@ from fastml._base.estimator import Estimator
 
 # Values within values; a Pipeline around a bagged network takes about 12.
 MAX_NESTING = 48
+# A range takes a few bytes of a file, however long a loop over it would run.
+MAX_RANGE_LENGTH = 2**20
 
 _PACKAGES = (
     "_base",

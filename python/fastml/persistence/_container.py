@@ -133,6 +133,9 @@ def read_container(path: Path) -> tuple[Any, dict[str, Array]]:
                 layout = [(name, s.get_dtype(), s.get_shape()) for name, s in slices.items()]
         except safetensors.SafetensorError as error:
             raise ValueError(f"{path} {_why_unreadable(path, error)}.") from None
+        if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
+            # A save came between our opening of the path and safetensors'.
+            return read_container(path)
         _check_version(path, metadata)
         # One read into huge pages takes half the time of safetensors' copy of each tensor.
         file.seek(_LENGTH_BYTES + header_size)

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,7 @@ from sklearn.utils import Bunch
 from fastml._base.estimator import Estimator
 from fastml._base.types import Array
 from fastml.persistence import _foreign
-from fastml.persistence._classes import MAX_NESTING, class_named, field_names
+from fastml.persistence._classes import MAX_NESTING, MAX_RANGE_LENGTH, class_named, field_names
 from fastml.persistence._container import TENSOR_TYPES
 from fastml.persistence._pools import PoolReader, check_shape
 
@@ -23,6 +24,10 @@ _BIT_GENERATORS = {
 }
 _LAST_CODE_POINT = 0x10FFFF
 _CONTAINERS = (list, dict)
+# Integers and tuples can be chosen to hash alike, and a table of them takes quadratic time.
+_MAX_EQUAL_HASHES = 64
+# Sparse matrices and text are checked, and may share arrays: so many passes over the tensors.
+_MAX_PASSES = 64
 
 
 def _shaped(flat: Array, shape: list[int]) -> Array:
@@ -43,7 +48,7 @@ def _bit_generator(state: dict[str, Any]) -> Any:
 def _refuse_hidden_methods(kind: type, state: dict[str, Any]) -> None:
     for name in state:
         if (
-            name.startswith("__")
+            name.startswith(("__", "_cached"))
             or name == "_rules"
             or inspect.isroutine(getattr(kind, name, None))
         ):
@@ -57,6 +62,7 @@ class Decoder:
         self._pools = PoolReader(tensors)
         self._built: dict[tuple[Any, ...], Any] = {}
         self._depth = 0
+        self._work_left = _MAX_PASSES * sum(map(len, tensors.values()))
 
     def decode(self, node: Any) -> Any:
         """The value that ``node`` describes."""
@@ -83,17 +89,20 @@ class Decoder:
             case "tuple":
                 return tuple(self._items(node))
             case "set":
-                return set(self._items(node))
+                return set(self._keys(node, "items"))
             case "frozenset":
-                return frozenset(self._items(node))
+                return frozenset(self._keys(node, "items"))
             case "range":
-                return range(*self._items(node))
+                if (numbers := range(*self._items(node)))[MAX_RANGE_LENGTH:]:
+                    raise ValueError(f"a range is longer than the limit of {MAX_RANGE_LENGTH:,}")
+                return numbers
             case "slice":
                 return slice(*self._items(node))
             case "dict" | "Bunch":
-                pairs = zip(self._items(node, "keys"), self._items(node, "values"), strict=True)
+                pairs = zip(self._keys(node, "keys"), self._items(node, "values"), strict=True)
                 return dict(pairs) if node["type"] == "dict" else Bunch(**dict(pairs))
             case "transposed":
+                check_shape(node["at"][2][::-1])
                 return self._pools.view(node["at"]).T
             case "packed":
                 return self._once(node, lambda tensor: self._packed(node, tensor))
@@ -119,7 +128,8 @@ class Decoder:
             case "estimator":
                 return self._estimator(node)
             case "Pipeline":
-                return Pipeline(**self._state(node))
+                # Its cache is a folder of pickles, which the next fit would open.
+                return Pipeline(**self._state(node) | {"memory": None})
             case "skops":
                 return self._once(node, lambda tensor: self._foreign(node, tensor))
             case other:
@@ -127,6 +137,17 @@ class Decoder:
 
     def _items(self, node: dict[str, Any], key: str = "items") -> list[Any]:
         return [self.decode(item) for item in node[key]]
+
+    def _keys(self, node: dict[str, Any], key: str) -> list[Any]:
+        keys = self._items(node, key)
+        if max(Counter(map(hash, keys)).values(), default=0) > _MAX_EQUAL_HASHES:
+            raise ValueError("too many keys of a set or dict have the same hash")
+        return keys
+
+    def _spend(self, *arrays: Array) -> None:
+        self._work_left -= sum(array.size for array in arrays)
+        if self._work_left < 0:
+            raise ValueError("it uses the same arrays too many times")
 
     def _state(self, node: dict[str, Any]) -> dict[str, Any]:
         return {
@@ -154,20 +175,27 @@ class Decoder:
 
     def _text(self, node: dict[str, Any], tensor: Array) -> Array:
         text = tensor.tobytes().decode(errors="surrogatepass")
-        bounds = [0, *self._pools.view(node["ends"]).tolist()]
+        self._spend(ends := self._pools.view(node["ends"]))
+        bounds = [0, *ends.tolist()]
         if bounds != sorted(bounds) or bounds[-1] != len(text):
             raise ValueError("the ends of an array of text do not fit its characters")
         items = [text[start:end] for start, end in itertools.pairwise(bounds)]
         return _shaped(np.array(items, dtype=object), node["shape"])
 
     def _csr(self, node: dict[str, Any]) -> Any:
-        values, columns, row_starts = self._items(node)
+        values, columns, row_starts = parts = self._items(node)
+        key = node["type"], *map(id, parts), *node["shape"]
+        if key in self._built:
+            return self._built[key][0]
+        self._spend(*parts)
         # SciPy skips this check when there are no values.
         if (np.diff(row_starts) < 0).any():
             raise ValueError("the rows of a sparse matrix are out of order")
         kind = getattr(scipy.sparse, node["type"])
         matrix = kind((values, columns, row_starts), shape=tuple(node["shape"]))
         matrix.check_format(full_check=True)
+        # The parts are kept, so that their ids stay their own.
+        self._built[key] = matrix, parts
         return matrix
 
     def _estimator(self, node: dict[str, Any]) -> Estimator:
@@ -183,6 +211,9 @@ class Decoder:
 
     def _foreign(self, node: dict[str, Any], tensor: Array) -> Any:
         shell, state = _foreign.load(tensor.tobytes()), self._state(node)
+        # Attributes must not land on a function or class, which the whole process shares.
+        if not type(shell).__module__.startswith("sklearn."):
+            raise ValueError(f"a scikit-learn step is a {type(shell).__name__}")
         _refuse_hidden_methods(type(shell), state)
         vars(shell).update(state)
         return shell

@@ -17,7 +17,7 @@ from sklearn.utils import Bunch
 from fastml._base.estimator import Estimator
 from fastml._base.types import Array
 from fastml.persistence import _foreign
-from fastml.persistence._classes import MAX_NESTING, field_names, name_of
+from fastml.persistence._classes import MAX_NESTING, MAX_RANGE_LENGTH, field_names, name_of
 from fastml.persistence._container import TENSOR_TYPES
 from fastml.persistence._pools import PoolWriter
 
@@ -61,6 +61,11 @@ class Encoder:
             return self._items(value, where)
         if kind in (tuple, set, frozenset):
             return {"type": kind.__name__, "items": self._items(value, where)}
+        if kind is range and value[MAX_RANGE_LENGTH:]:
+            raise ValueError(
+                f"Cannot save {where}: a range is limited to {MAX_RANGE_LENGTH:,} numbers. Use an "
+                "array in its place."
+            )
         if kind in (range, slice):
             items = (value.start, value.stop, value.step)
             return {"type": kind.__name__, "items": self._items(items, where)}
@@ -126,7 +131,8 @@ class Encoder:
             state = self._state(value.__getstate__(), where)
             return {"type": "estimator", "class": name, "state": state}
         if kind is Pipeline:
-            return {"type": "Pipeline", "state": self._state(value.get_params(deep=False), where)}
+            state = value.get_params(deep=False) | {"memory": None}
+            return {"type": "Pipeline", "state": self._state(state, where)}
         if kind.__module__.startswith("sklearn.") and hasattr(value, "__dict__"):
             # Our estimators inside theirs, as in a vote or a search, stay in our format.
             ours = {name: item for name, item in vars(value).items() if _holds_fastml(item)}

@@ -11,14 +11,23 @@ import numpy as np
 
 from fastml._base.types import Array
 
-# An empty array costs the file nothing, whatever its other sides are.
-_MAX_SIDE_OF_EMPTY = 2**31
+# An empty array costs the file nothing, whatever its other sides are, but a loop over its rows or
+# a sum along its empty axis would pay for them.
+_MAX_ROWS_OF_EMPTY = 2**20
+_MAX_CELLS_OF_EMPTY = 2**31
+_MAX_AXES = 64
 
 
 def check_shape(shape: list[int]) -> int:
     """The number of elements in an array of a shape that a file states."""
+    if len(shape) > _MAX_AXES or not all(type(side) is int for side in shape):
+        raise ValueError("an array's shape is not a short list of integers")
     size = math.prod(shape)
-    if min(shape, default=0) < 0 or (size == 0 and max(shape) > _MAX_SIDE_OF_EMPTY):
+    is_hollow = size == 0 and (
+        math.prod(shape[: shape.index(0)]) > _MAX_ROWS_OF_EMPTY
+        or math.prod(filter(None, shape)) > _MAX_CELLS_OF_EMPTY
+    )
+    if is_hollow or min(shape, default=0) < 0:
         raise ValueError(f"an array has the shape {shape}")
     return size
 
