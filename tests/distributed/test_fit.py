@@ -13,6 +13,8 @@ import scipy.sparse
 import sklearn.linear_model
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, PowerTransformer
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
@@ -203,6 +205,18 @@ def test_predictions_are_lazy_and_for_any_model():
         distributed.predict(SVC(), rows)
     with pytest.raises(ValueError, match="3 features"):
         distributed.predict(model, rows[:, :3])
+
+
+def test_predictions_of_models_that_refuse_a_made_up_row():
+    rows = np.abs(X) + 1
+    model = make_pipeline(PowerTransformer("box-cox"), Ridge()).fit(rows, VALUES)
+    assert_close(distributed.predict(model, chunked(rows)).compute(), model.predict(rows))
+    frame = pd.DataFrame({"label": LABELS})
+    model = make_pipeline(OneHotEncoder(), Ridge()).fit(frame, VALUES)
+    lazy = distributed.predict(model, dd.from_pandas(frame, 3))
+    assert_close(lazy.compute(), model.predict(frame))
+    with pytest.raises(TypeError, match="sparse matrix"):
+        distributed.predict(model[0], dd.from_pandas(frame, 3), method="transform")
 
 
 @pytest.mark.parametrize("model", [RandomForestClassifier(3), SVC(), KMeans(3)], ids=name_of)

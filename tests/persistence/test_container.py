@@ -20,6 +20,7 @@ from tests.support import in_forked_child
 X = np.random.default_rng(0).normal(size=(20, 3))
 MODEL = GaussianNB().fit(X, np.array(["no", "yes"] * 10, dtype=object))
 COLLIDING = [at * sys.hash_info.modulus for at in range(100)]
+MISCOUNTED = {"classes_": {"type": "array", "at": ["0", 0, [2]]}, "n_classes_": 2**31}
 EMPTY_TEXTS = {"type": "text", "at": ["0", 0, [0]], "ends": ["0", 0, [8]], "shape": [8]}
 
 
@@ -121,6 +122,7 @@ def test_deep_nesting_is_refused(path, depth):
         ({"type": "set", "items": COLLIDING}, "same hash"),
         ({"type": "dict", "keys": COLLIDING, "values": COLLIDING}, "same hash"),
         ({"type": "estimator", "class": "svm.SVC", "state": {"_cached_index": 1}}, "cannot be an"),
+        ({"type": "estimator", "class": "svm.SVC", "state": MISCOUNTED}, "not the number of"),
         ([EMPTY_TEXTS] * 100, "too many times"),
         ({"type": "pickle"}, "not a type of value"),
         ([1, 2], "holds a list"),

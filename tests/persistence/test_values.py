@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from sklearn import clone, config_context
 from sklearn.compose import ColumnTransformer
 from sklearn.datasets import load_iris
 from sklearn.ensemble import VotingClassifier
@@ -135,6 +136,19 @@ SEARCH = GridSearchCV(GaussianNB(), {"var_smoothing": [0.1, 1]}, cv=KFold(2), sc
 def test_scikit_learn_objects_around_ours(round_trip, model, rows):
     model.fit(rows, y)
     np.testing.assert_array_equal(round_trip(model).predict_proba(rows), model.predict_proba(rows))
+
+
+def test_metadata_requests_and_output_settings(round_trip):
+    weights = np.arange(len(y)) + 1.0
+    with config_context(enable_metadata_routing=True):
+        model = make_pipeline(
+            StandardScaler().set_fit_request(sample_weight=False),
+            PCA(2).set_output(transform="pandas"),
+            GaussianNB().set_fit_request(sample_weight="trust"),
+        )
+        loaded = clone(round_trip(model.fit(X, y, trust=weights))).fit(X, y, trust=weights)
+    np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    assert list(loaded[:2].transform(X).columns) == ["pca0", "pca1"]
 
 
 def my_kernel(A, B):

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -13,7 +14,7 @@ from fastml._base.refits import count_rows
 from fastml._base.types import Array, Data
 from fastml.distributed._neighbors import Nearest, SpreadIndex
 from fastml.distributed._partitions import check_collection, is_dask_frame, split_rows
-from fastml.distributed._tasks import Lazy, shared, stacked, task
+from fastml.distributed._tasks import Lazy, result, shared, stacked, task
 
 _METHODS = params.one_of(
     "predict", "predict_proba", "predict_log_proba", "decision_function", "transform"
@@ -32,7 +33,26 @@ def _answer(method: str, model: Any, rows: Data) -> Array:
     answer = getattr(model, method)(rows)
     if isinstance(answer, list):
         raise ValueError(f"{method} gives a list for several outputs, which is no Dask array.")
+    if scipy.sparse.issparse(answer):
+        raise TypeError(f"{method} gives a sparse matrix. Set the estimator to give dense output.")
     return np.asarray(answer)
+
+
+def _first_row(rows: Data) -> Data:
+    return rows.iloc[:1] if hasattr(rows, "iloc") else rows[:1]
+
+
+def _example_answer(method: str, model: Any, example: Data, parts: list[Lazy]) -> Array:
+    """The answer to the made-up row or, if the model refuses that, to the first real one."""
+    try:
+        return _answer(method, model, example)
+    except ValueError:
+        for part in parts:
+            if count_rows(row := result(task(_first_row, part))):
+                break
+        else:
+            raise
+    return _answer(method, model, row)
 
 
 def _answer_chunk(method: str, like: Array, model: Any, rows: Data) -> Array:
@@ -73,7 +93,8 @@ def predict(estimator: Any, X: Data, *, method: str = "predict") -> Any:
     estimator : estimator
         Any fitted estimator, from ``distributed.fit`` or not. Later changes to it have no effect.
     X : dask.array.Array or dask.dataframe.DataFrame of shape (n_samples, n_features)
-        The rows. None is read yet.
+        The rows. None is read yet, unless the estimator refuses a made-up row such as zeros: then
+        the first is, to learn the type and shape of the answers.
     method : str, default="predict"
         Or ``"predict_proba"``, ``"predict_log_proba"``, ``"decision_function"``, ``"transform"``.
 
@@ -91,6 +112,7 @@ def predict(estimator: Any, X: Data, *, method: str = "predict") -> Any:
     if isinstance(index := getattr(estimator, "_cached_index", None), SpreadIndex):
         answers, like = _poll_chunks(estimator, index, method, parts, example)
     else:
-        like, sent = _answer(method, estimator, example), shared(copy.deepcopy(estimator))
+        like = _example_answer(method, estimator, example, parts)
+        sent = shared(copy.deepcopy(estimator))
         answers = [task(partial(_answer_chunk, method, like), sent, part) for part in parts]
     return stacked(answers, lengths, like)

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from fastml._base.estimator import Estimator
 from fastml._base.types import Array
@@ -43,6 +44,23 @@ def _bit_generator(state: dict[str, Any]) -> Any:
         raise ValueError("a random generator's position is out of range")
     generator.state = {key: state[key] for key in state if "gauss" not in key}
     return generator
+
+
+def _metadata_request(owner: str, asked: dict[str, dict[str, Any]]) -> Any:
+    request = MetadataRequest(owner=owner)
+    for method, aliases in asked.items():
+        for name, alias in aliases.items():
+            vars(request)[method].add_request(param=name, alias=alias)
+    return request
+
+
+def _check_class_count(state: dict[str, Any]) -> None:
+    """Ensembles size their votes by ``n_classes_``, so it must not exceed what the file holds."""
+    if "n_classes_" in state:
+        classes = state["classes_"]
+        counts = list(map(len, classes)) if isinstance(classes, list) else len(classes)
+        if not np.array_equal(state["n_classes_"], counts):
+            raise ValueError("n_classes_ is not the number of classes_")
 
 
 def _refuse_hidden_methods(kind: type, state: dict[str, Any]) -> None:
@@ -130,6 +148,8 @@ class Decoder:
             case "Pipeline":
                 # Its cache is a folder of pickles, which the next fit would open.
                 return Pipeline(**self._state(node) | {"memory": None})
+            case "requests":
+                return _metadata_request(node["owner"], self._state(node))
             case "skops":
                 return self._once(node, lambda tensor: self._foreign(node, tensor))
             case other:
@@ -203,6 +223,7 @@ class Decoder:
             raise ValueError(f"{node['class']} is not an estimator")
         state = self._state(node)
         _refuse_hidden_methods(kind, state)
+        _check_class_count(state)
         estimator = kind.__new__(kind)
         # Tensors are aligned already, so the search for those that are not is skipped.
         super(Estimator, estimator).__setstate__(state)

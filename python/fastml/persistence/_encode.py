@@ -13,6 +13,7 @@ import scipy.sparse
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from fastml._base.estimator import Estimator
 from fastml._base.types import Array
@@ -23,7 +24,7 @@ from fastml.persistence._pools import PoolWriter
 
 
 def _holds_fastml(value: Any, depth: int = 0) -> bool:
-    if isinstance(value, Estimator):
+    if isinstance(value, Estimator | MetadataRequest):
         return True
     if isinstance(value, BaseEstimator):
         value = vars(value)
@@ -133,6 +134,14 @@ class Encoder:
         if kind is Pipeline:
             state = value.get_params(deep=False) | {"memory": None}
             return {"type": "Pipeline", "state": self._state(state, where)}
+        if kind is MetadataRequest:
+            asked = {
+                method: dict(request.requests)
+                for method, request in vars(value).items()
+                if method != "owner" and request.requests
+            }
+            owner = value.owner if isinstance(value.owner, str) else type(value.owner).__name__
+            return {"type": "requests", "owner": owner, "state": self._state(asked, where)}
         if kind.__module__.startswith("sklearn.") and hasattr(value, "__dict__"):
             # Our estimators inside theirs, as in a vote or a search, stay in our format.
             ours = {name: item for name, item in vars(value).items() if _holds_fastml(item)}

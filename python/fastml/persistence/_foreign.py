@@ -57,7 +57,7 @@ def dump(value: Any, where: str) -> bytes:
     """An archive that ``load`` will accept."""
     try:
         archive: bytes = _skops().dumps(value)
-    except (TypeError, AttributeError) as error:
+    except (TypeError, AttributeError, RecursionError) as error:
         raise TypeError(f"Cannot save {where}, a {type(value).__name__}: {error}") from error
     if refused := _untrusted(archive)[1]:
         raise TypeError(
