@@ -26,7 +26,7 @@ class LogisticRegression(LogisticClassifier, SparseCoefMixin):
     Parameters
     ----------
     penalty : {"l1", "l2", "elasticnet", None}, default="deprecated"
-        The older way to name the penalty. If given, it overrides ``l1_ratio``, or ``C`` if ``None``.
+        The older way to name the penalty. It overrides ``l1_ratio``, or ``C`` if it is ``None``.
     C : float, default=1.0
         The weight of the loss against the penalty; ``numpy.inf`` for no penalty.
     l1_ratio : float, default=0.0
