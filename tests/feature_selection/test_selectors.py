@@ -23,7 +23,7 @@ y = 2 * X[:, 1] - 2 * X[:, 4] + 0.1 * rng.normal(size=300)
         fs.SelectFromModel(Lasso(0.1)),
         fs.SelectFromModel(RandomForestRegressor(20, random_state=0)),
     ],
-    ids=str,
+    ids=["f", "information", "forward", "backward", "recursive", "lasso", "forest"],
 )
 def test_the_signal_is_selected(selector):
     assert selector.fit(X, y).get_support(indices=True).tolist() == [1, 4]
