@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from fastml.audit import audit_model
+from fastml.audit._case import EFFORTS
 from tests import catalogue
 
 OURS = [
@@ -45,6 +47,13 @@ THEIRS = {
     "calibrated": calibration.CalibratedClassifierCV(svm.LinearSVC(), cv=2),
     "constant": dummy.DummyClassifier(),
 }
+
+
+@pytest.fixture(autouse=True)
+def _least_effort(monkeypatch):
+    """Every step still runs. What the attacks find is tested elsewhere."""
+    least = replace(EFFORTS["quick"], attacked_rows=8, queries=40, ascent_steps=1, shadows=4)
+    monkeypatch.setitem(EFFORTS, "quick", least)
 
 
 def assert_complete(model, X, y):

@@ -1,7 +1,9 @@
 """What the audit finds, against what is known to be there."""
 
 import json
+import pickle
 import re
+import sys
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,9 @@ from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
+from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression as TheirLogistic
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -26,11 +30,12 @@ from fastml.svm import SVC
 from fastml.tree import DecisionTreeClassifier
 
 HOSTILE = "<script>alert('$x$')</script>"
+QUICK = {"effort": "quick", "random_state": 0, "verbose": 0}
 
 
 def audit(model, X, y, n_test=100, **options):
     model.fit(X[:-n_test], y[:-n_test])
-    options = {"effort": "quick", "random_state": 0, "verbose": 0} | options
+    options = QUICK | options
     return audit_model(model, X[:-n_test], y[:-n_test], X[-n_test:], y[-n_test:], **options)
 
 
@@ -111,9 +116,10 @@ def test_a_failed_attack_is_never_called_safe():
 def test_stored_rows_are_counted():
     X, score = numbers(80)
     neighbours = make_pipeline(StandardScaler(), KNeighborsClassifier())
-    models = [neighbours, machine := SVC(), GaussianNB()]
+    landmarks = make_pipeline(Nystroem(n_components=7), GaussianNB())
+    models = [neighbours, machine := SVC(), GaussianNB(), landmarks]
     found = [audit(each, X, score > 0, 20).to_dict()["privacy"]["stored_rows"] for each in models]
-    assert [each["figures"]["n_rows"] for each in found] == [60, len(machine.support_), 0]
+    assert [each["figures"]["n_rows"] for each in found] == [60, len(machine.support_), 0, 7]
 
 
 def test_a_copy_of_a_protected_column_is_its_proxy(report):
@@ -191,6 +197,58 @@ def test_checks_that_cannot_run_say_why():
     assert "precomputed" in str(audit(SVC(kernel="precomputed"), X @ X[:40].T, y > 0, 20))
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_secret_that_cannot_be_guessed_at_says_why_and_its_name_is_printed_as_text():
+    X, _ = numbers(60)
+    frame = pd.DataFrame({"a": X[:, 0], "\x1b[2J": 1, "gaps": np.nan})
+    protected = ["\x1b[2J", "gaps", list(frame)]
+    report = audit(DecisionTreeClassifier(), frame, np.zeros(60, int), 20, protected=protected)
+    content = report.to_dict()
+    findings = [content["poisoning"], *content["privacy"]["attributes"]]
+    reasons = ["one class", "one value", "there are 0", "no other column"]
+    for finding, reason in zip(findings, reasons, strict=True):
+        assert finding["status"] == "not applicable"
+        assert reason in finding["summary"]
+    assert "\x1b" not in str(report)
+
+
+def test_a_step_that_works_in_place_changes_neither_the_findings_nor_the_rows():
+    X, y = numbers(60)
+    X = 5 * X + 9
+    kept, contents = X.copy(), []
+    for copies in (True, False):
+        model = make_pipeline(StandardScaler(copy=copies), Ridge()).fit(X[:40].copy(), y[:40])
+        report = audit_model(model, X[:40], y[:40], X[40:], y[40:], **QUICK)
+        contents.append(report.to_dict())
+    assert contents[0] == contents[1]
+    assert model[0].copy is False
+    np.testing.assert_array_equal(X, kept)
+
+
+def test_a_frozen_encoder_is_left_unchanged():
+    X, y = people(60)
+    X = X[["group"]]
+    model = make_pipeline(FrozenEstimator(OneHotEncoder().fit(X)), MultinomialNB()).fit(X, y)
+    before = pickle.dumps(model)
+    audit_model(model, X, y, X, y, **QUICK)
+    assert pickle.dumps(model) == before
+
+
+def test_bounds_in_a_series_go_by_name_and_the_privacy_extra_is_optional(monkeypatch):
+    monkeypatch.setitem(sys.modules, "dp_accounting", None)
+    X, score = numbers(60)
+    X = pd.DataFrame(X * [1, 10, 100], columns=["a", "b", "c"])
+    by_name, by_place = (
+        audit(GaussianNB(), X, score > 0, 20, bounds=bounds).to_dict()
+        for bounds in [
+            (2 * X.min()[::-1], 2 * X.max()[::-1]),
+            (list(2 * X.min()), list(2 * X.max())),
+        ]
+    )
+    assert by_name == by_place
+    assert "extra" in defence(by_name["privacy"]["membership"], "Private training")["reason"]
+
+
 class Fragile(Ridge):
     def fit(self, X, y):
         if len(y) != 40:
@@ -215,6 +273,9 @@ def test_a_failing_refit_is_reported_without_its_message():
         ({"bounds": {"wage": (0, 1)}}, "bounds names the column 'wage'"),
         ({"bounds": (1, 0)}, "low end is above"),
         ({"y_bounds": (0, np.inf)}, "y_bounds"),
+        ({"y_bounds": 3}, "y_bounds"),
+        ({"protected": [[]]}, "empty group"),
+        ({"protected": [True, False]}, "not a mask"),
     ],
 )
 def test_bad_options_are_refused(options, message):
@@ -228,3 +289,11 @@ def test_bad_models_and_rows_are_refused():
         audit_model(Ridge(), X, y, X, y)
     with pytest.raises(ValueError, match="X_test and y_test"):
         audit_model(Ridge().fit(X, y), X, y, X, y[1:])
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    model = GaussianNB().fit(frame, y > 0)
+    with pytest.raises(ValueError, match="no label in common"):
+        audit_model(model, frame, y > 0, frame, np.where(y > 0, "yes", "no"))
+    with pytest.raises(ValueError, match="X_train and X_test must have the same columns"):
+        audit_model(model, frame, y > 0, frame[["c", "b", "a"]], y > 0)
+    with pytest.raises(TypeError, match="one library"):
+        audit_model(model, frame, y > 0, pl.from_pandas(frame), y > 0)

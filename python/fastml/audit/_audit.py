@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -98,8 +99,8 @@ def audit_model(
         random_state=(random_state, params.RANDOM_STATE),
         verbose=(verbose, params.VERBOSE),
     )
-    if y_bounds is not None and not np.isfinite(read_bounds(y_bounds, (1,))).all():
-        raise ValueError(f"y_bounds must be two finite numbers. Got {y_bounds!r}.")
+    if y_bounds is not None and not _is_interval(y_bounds):
+        raise ValueError(f"y_bounds must be two finite numbers, low then high. Got {y_bounds!r}.")
     seed, guard = int(make_generator(random_state).integers(2**32)), Guard(bool(include_values))
     with warnings.catch_warnings():
         # Every refit would repeat the warnings of the user's own fit.
@@ -136,12 +137,19 @@ def audit_model(
             "settings": {
                 "effort": effort,
                 **asdict(case.effort),
-                "random_state": random_state if isinstance(random_state, int) else None,
+                "random_state": random_state if isinstance(random_state, Integral) else None,
                 "include_values": bool(include_values),
             },
             "versions": _versions(),
         }
     )
+
+
+def _is_interval(pair: Any) -> bool:
+    try:
+        return bool(np.isfinite(read_bounds(pair, (1,))).all())
+    except ValueError:
+        return False
 
 
 def _checks(
@@ -191,14 +199,18 @@ def _protected_columns(X: Data, protected: Any) -> list[tuple[Any, str]]:
         )
 
     def name_of(column: Any) -> str:
+        if isinstance(column, bool | np.bool_):
+            raise ValueError("protected takes names or positions, not a mask.")
         if column in names:
             return str(column)
-        if params.integer(-width, width - 1).accepts(column) and not isinstance(column, bool):
+        if params.integer(-width, width - 1).accepts(column):
             return str(names[column]) if names else f"column {column % width}"
         known = f"the columns {names}" if names else f"{width} columns without names"
         raise ValueError(f"protected names the column {column!r}, but X_train has {known}.")
 
-    groups = [] if protected is None else map(listed, listed(protected))
+    groups = [] if protected is None else list(map(listed, listed(protected)))
+    if not all(groups):
+        raise ValueError("protected holds an empty group of columns.")
     return [(group, " / ".join(map(name_of, group))) for group in groups]
 
 

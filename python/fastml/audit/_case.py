@@ -2,12 +2,14 @@
 
 import copy
 import numbers
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import get_tags
@@ -25,6 +27,8 @@ _ACCURACY = Measure("accuracy", is_share=True, higher_is_better=True)
 _ERROR = Measure("root mean squared error", is_share=False, higher_is_better=False)
 # A sample keeps this many rows of each class, so that a shadow model sees every class.
 _ROWS_PER_CLASS = 4
+# Parameters that, when false, let an estimator overwrite the rows that it is given.
+_COPY_SWITCHES = ("copy", "copy_X", "copy_x")
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ class Case:
     Attributes
     ----------
     model
-        As the user gave it.
+        As the user gave it, or a copy if that one would overwrite its input.
     steps, last
         Its fitted transformers, and its final estimator: fastml's, if it can be converted.
     twin
@@ -82,13 +86,14 @@ class Case:
         seed: int,
         include_values: bool,
     ) -> None:
-        self.model, self.effort, self.seed = model, effort, seed
+        self.model = model = _leaving_rows_alone(model)
+        self.effort, self.seed = effort, seed
         self.include_values = include_values
         self.train, held_out = _checked(model, *train, "train"), _checked(model, *test, "test")
         check_is_fitted(model)
-        if is_frame(self.train.X) != is_frame(held_out.X):
-            raise TypeError("X_train and X_test must both be frames, or neither.")
         self.classifies = bool(is_classifier(model))
+        _require_same_columns(self.train.X, held_out.X)
+        _require_same_targets(self.train.y, held_out.y, self.classifies)
         self.measure = _ACCURACY if self.classifies else _ERROR
         self.steps, self.original_last = _take_apart(model)
         self.last = _for_refits(self.original_last)
@@ -100,6 +105,8 @@ class Case:
         self.test = held_out.take(self.test_rows)
         self.train_score = self.score(model, self.sample)
         self.test_score = self.score(model, self.test)
+        if not np.isfinite([self.train_score.value, self.test_score.value]).all():
+            raise ValueError("The model's error is NaN or infinite. Check its predictions.")
         self.trivial_score = self._trivial_score()
 
     def choose(self, y: Array, most: int, *, every_class: bool = True) -> IntArray:
@@ -164,6 +171,64 @@ def _checked(model: Any, X: Data, y: Data, suffix: str) -> Labelled:
         return Labelled(_as_rows(X), check_targets(model, y, count_rows(X)))
     except ValueError as error:
         raise ValueError(f"X_{suffix} and y_{suffix} cannot be used. {error}") from None
+
+
+def _require_same_columns(train: Data, test: Data) -> None:
+    if not (is_frame(train) or is_frame(test)):
+        if train.ndim == test.ndim == 2 and train.shape[1] != test.shape[1]:
+            raise ValueError(f"X_train has {train.shape[1]} columns, and X_test {test.shape[1]}.")
+        return
+    frames = [nw.from_native(X, eager_only=True) for X in (train, test) if is_frame(X)]
+    if len(frames) < 2 or frames[0].implementation != frames[1].implementation:
+        raise TypeError("X_train and X_test must both be frames of one library, or neither.")
+    if frames[0].columns != frames[1].columns:
+        raise ValueError(
+            "X_train and X_test must have the same columns in the same order. Got "
+            f"{frames[0].columns} and {frames[1].columns}."
+        )
+
+
+def _require_same_targets(train: Array, test: Array, are_labels: bool) -> None:
+    if train.shape[1:] != test.shape[1:]:
+        raise ValueError(f"y_train has the shape {train.shape}, and y_test {test.shape}.")
+    # Every answer would be wrong already, and no attack would seem to do harm.
+    if are_labels and set(train.ravel().tolist()).isdisjoint(test.ravel().tolist()):
+        raise ValueError("y_train and y_test have no label in common. Encode both in one way.")
+
+
+def parts_of(model: Any) -> Iterator[Any]:
+    """The model, and every scikit-learn or fastml object that it holds."""
+    pending, seen = [model], set()
+    while pending:
+        if id(item := pending.pop()) in seen:
+            continue
+        seen.add(id(item))
+        is_known = type(item).__module__.startswith(("sklearn.", "fastml."))
+        if isinstance(item, dict):
+            pending += item.values()
+        elif isinstance(item, list | tuple):
+            pending += item
+        elif (is_known or isinstance(item, BaseEstimator)) and hasattr(item, "__dict__"):
+            yield item
+            pending += vars(item).values()
+
+
+def _leaving_rows_alone(model: Any) -> Any:
+    """The checks use the same rows many times, so no step may work in place."""
+
+    def switched_off(whole: Any) -> list[tuple[Any, str]]:
+        return [
+            (part, name)
+            for part in parts_of(whole)
+            for name in _COPY_SWITCHES
+            if vars(part).get(name) is False
+        ]
+
+    if switched_off(model):
+        model = copy.deepcopy(model)
+        for part, name in switched_off(model):
+            setattr(part, name, True)
+    return model
 
 
 def _as_rows(X: Data) -> Data:

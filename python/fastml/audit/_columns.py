@@ -11,7 +11,7 @@ from fastml._base.types import BoolArray, Data, FloatArray
 from fastml._base.validation import is_frame
 from fastml.audit._case import Case, Labelled
 from fastml.audit._findings import NotApplicable
-from fastml.evasion._options import Options, read_bounds
+from fastml.evasion._options import Options, in_column_order, read_bounds
 from fastml.evasion._view import ModelView
 from fastml.poisoning._design import Design
 from fastml.privacy._pool import stack_rows
@@ -34,8 +34,8 @@ def require_table(X: Data) -> None:
         return
     if X.ndim == 1:
         raise NotApplicable(
-            "The rows are documents, and this check changes the cells of a table. It says nothing "
-            "about an attacker who rewrites a text."
+            "The rows are documents or other whole objects, and this check changes the cells of a "
+            "table. It says nothing about an attacker who rewrites one."
         )
     if scipy.sparse.issparse(X):
         if X.shape[1] > _MAX_SPARSE_COLUMNS:
@@ -100,6 +100,8 @@ class Columns:
         self.norm: str | int = 1 if self.adds_up else "inf"
 
     def _given(self, bounds: Any) -> tuple[FloatArray, FloatArray]:
+        if isinstance(bounds, tuple | list):
+            bounds = [in_column_order(self.rows.names, end) for end in bounds]
         if not isinstance(bounds, Mapping):
             return read_bounds(bounds, self.rows.shape)
         low, high = read_bounds(None, self.rows.shape)

@@ -45,6 +45,8 @@ class Poisoning:
             raise NotApplicable(
                 f"The check needs {_MIN_ROWS} training rows, and there are {len(case.sample.y)}."
             )
+        if case.classifies and (case.sample.y == case.sample.y[0]).all():
+            raise NotApplicable("The training rows have one class, so no label can be wrong.")
         self._case = case
         name = "accuracy" if case.classifies else "error"
         self.measure = Measure(f"{name} when poisoned", case.classifies, case.classifies)

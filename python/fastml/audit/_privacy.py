@@ -1,20 +1,19 @@
 """Privacy: who was in the training rows, what the model stores, and what it lets one guess."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from fastml._base.refits import seeded_clone
-from fastml._base.types import IntArray
-from fastml.audit._case import Case, Labelled
+from fastml._base.types import Data, IntArray
+from fastml.audit._case import Case, Labelled, parts_of
 from fastml.audit._columns import require_table
 from fastml.audit._evasion import cells_of
 from fastml.audit._findings import Chart, Finding, Measure, NotApplicable, Outcome, Z
 from fastml.audit._words import NO_PROOF, count, listing, percent
 from fastml.privacy import MembershipResult, attribute_inference, membership_inference
+from fastml.privacy._secret import Cells
 
 _MIN_ROWS = 10
 _LOOSE_FPR = 0.1
@@ -27,6 +26,8 @@ _SHOWN_LETTERS = 80
 _WEAKEST_PROXY = 0.02
 # Where estimators of both libraries keep rows as they got them.
 _ROW_STORES = ("support_vectors_", "_fit_X", "X_fit_", "X_train_", "X_")
+# Elsewhere this name holds directions, not rows.
+_LANDMARKS = {"Nystroem": ("components_",)}
 
 
 class Membership:
@@ -178,11 +179,11 @@ def stored_rows(case: Case) -> Finding:
     """Whether any part of the model keeps training rows outright."""
     stores = [
         (type(part).__name__, rows.shape[0])
-        for part in _parts(case.model)
-        for name in _ROW_STORES
+        for part in parts_of(case.model)
+        for name in _LANDMARKS.get(type(part).__name__, _ROW_STORES)
         if len(getattr(rows := vars(part).get(name), "shape", ())) == 2 and rows.shape[0]
     ]
-    method = "The model and its parts were searched for neighbour indexes and support vectors."
+    method = "The model's parts were searched for neighbour indexes, support vectors and the like."
     attacker = "has the model object or its file."
     if not stores:
         summary = (
@@ -216,36 +217,33 @@ def stored_rows(case: Case) -> Finding:
     )
 
 
-def _parts(model: Any) -> Iterator[Any]:
-    """The model, and every scikit-learn or fastml object that it holds."""
-    pending, seen = [model], set()
-    while pending:
-        if id(item := pending.pop()) in seen:
-            continue
-        seen.add(id(item))
-        is_known = type(item).__module__.startswith(("sklearn.", "fastml."))
-        if isinstance(item, dict):
-            pending += item.values()
-        elif isinstance(item, list | tuple):
-            pending += item
-        elif (is_known or isinstance(item, BaseEstimator)) and hasattr(item, "__dict__"):
-            yield item
-            pending += vars(item).values()
-
-
 def attribute_title(name: str) -> str:
     return f"Attribute inference: {name}"
 
 
-def attribute(case: Case, column: Any, name: str) -> Finding:
-    """How well one protected column can be recovered."""
-    case.require_own_rows()
-    X, y = case.sample
+def _require_secret(X: Data, column: list[Any]) -> None:
     require_table(X)
     if len(X.shape) > 2:
         raise NotApplicable("The check needs a table, and these rows are images or sequences.")
-    if len(y) < _MIN_ATTRIBUTE_ROWS:
-        raise NotApplicable(f"The check needs {_MIN_ATTRIBUTE_ROWS} rows, and there are {len(y)}.")
+    cells = Cells(X)
+    secrets = cells.values[:, list({cells.position(each) for each in column})]
+    if secrets.shape[1] == X.shape[1]:
+        raise NotApplicable("There is no other column to recover it from.")
+    secrets = secrets[~np.isnan(secrets).any(axis=1)]
+    if len(secrets) < _MIN_ATTRIBUTE_ROWS:
+        raise NotApplicable(
+            f"The check needs {_MIN_ATTRIBUTE_ROWS} rows with a value in this column, and there "
+            f"are {len(secrets)}."
+        )
+    if (secrets == secrets[0]).all():
+        raise NotApplicable("It has one value in all rows checked, so there is nothing to recover.")
+
+
+def attribute(case: Case, column: list[Any], name: str) -> Finding:
+    """How well one protected column can be recovered."""
+    case.require_own_rows()
+    X, y = case.sample
+    _require_secret(X, column)
     result = attribute_inference(case.model, X, y, column=column, random_state=case.seed)
     margin = Z * np.sqrt(result.baseline * (1 - result.baseline) / result.n_rows)
     has_proxies = result.from_columns > result.baseline + margin
@@ -259,8 +257,8 @@ def attribute(case: Case, column: Any, name: str) -> Finding:
     ]
 
     summary = (
-        f"The other columns alone give away {name} for {percent(result.from_columns)} of the rows; "
-        f"always guessing its most common value gets {percent(result.baseline)}. "
+        f"From the other columns alone, {name} is guessed right for {percent(result.from_columns)} "
+        f"of the rows; always guessing its most common value gets {percent(result.baseline)}. "
     )
     summary += (
         f"Queries to the model add {100 * result.model_gain:.1f} points."
@@ -270,7 +268,11 @@ def attribute(case: Case, column: Any, name: str) -> Finding:
     if output_helps:
         summary += f" Seeing a person's own score raises it to {percent(result.with_output)}."
     low, high = (100 * end for end in result.model_gain_interval)
-    details = [f"The 95% interval for what queries add is {low:.1f} to {high:.1f} points."]
+    details = [
+        f"A guess is one of {result.n_values} values or bands. A number with many values is "
+        "guessed only to its quartile.",
+        f"The 95% interval for what queries add is {low:.1f} to {high:.1f} points.",
+    ]
     advice = None
     if has_proxies and proxies:
         advice = f"Dropping the column is not enough. Look at its proxies: {listing(proxies[:3])}."
@@ -279,7 +281,7 @@ def attribute(case: Case, column: Any, name: str) -> Finding:
         "found" if is_found else "not found",
         summary if is_found else f"{summary} {NO_PROOF}",
         headline=percent(result.from_columns),
-        caption="recovered from the other columns",
+        caption="guessed right from the other columns",
         details=details,
         attacker=(
             f"knows a person's other columns, can query the model, and has similar rows in which "

@@ -79,7 +79,7 @@ class AuditReport:
             lines += ["", f"{finding['title']}: {finding['status'].upper()}"]
             for mark, text in (("  ", finding["summary"]), ("  > ", finding["advice"])):
                 lines += textwrap.TextWrapper(_WIDTH, mark, " " * len(mark)).wrap(text or "")
-        return "\n".join(lines)
+        return "\n".join(map(_printable, lines))
 
     def _repr_html_(self) -> str | None:
         if not _can_draw():
@@ -99,6 +99,11 @@ class AuditReport:
             privacy["stored_rows"],
             *privacy["attributes"],
         ]
+
+
+def _printable(line: str) -> str:
+    """A column's name must not steer the terminal."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
 
 
 def _can_draw() -> bool:

@@ -1,5 +1,6 @@
 """Shadow models: refits of the user's estimator, each on a known part of the rows."""
 
+import copy
 import warnings
 from typing import Any
 
@@ -38,6 +39,8 @@ def shadow_template(model: Any) -> Any:
             f"A {type(model).__name__} cannot be refitted, so it has no shadow models. Pass the "
             "estimator inside it."
         )
+    # A clone shares its frozen steps with the user's model.
+    template = copy.deepcopy(template)
     for part in template.get_params().values():
         if isinstance(part, OneHotEncoder) and part.handle_unknown == "error":
             part.set_params(handle_unknown="ignore")
