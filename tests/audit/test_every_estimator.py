@@ -25,6 +25,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from fastml.audit import audit_model
 from fastml.audit._case import EFFORTS
+from fastml.poisoning import TRIMClassifier
 from tests import catalogue
 
 OURS = [
@@ -52,8 +53,9 @@ THEIRS = {
 @pytest.fixture(autouse=True)
 def _least_effort(monkeypatch):
     """Every step still runs. What the attacks find is tested elsewhere."""
-    least = replace(EFFORTS["quick"], attacked_rows=8, queries=40, ascent_steps=1, shadows=4)
+    least = replace(EFFORTS["quick"], attacked_rows=8, queries=100, ascent_steps=1, shadows=4)
     monkeypatch.setitem(EFFORTS, "quick", least)
+    monkeypatch.setitem(TRIMClassifier.__init__.__kwdefaults__, "n_starts", 0)
 
 
 def assert_complete(model, X, y):

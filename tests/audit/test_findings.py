@@ -193,6 +193,8 @@ def test_sparse_rows(width, is_evaded):
 def test_checks_that_cannot_run_say_why():
     X, y = numbers(60)
     assert "one target" in str(audit(Ridge(), X, np.c_[y, y], 20))
+    content = audit(DecisionTreeClassifier(), X, X > 0, 20).to_dict()
+    assert "one target" in defence(content["privacy"]["membership"], "Subsampling")["reason"]
     assert "needs 20 training rows" in str(audit(Ridge(), X[:15], y[:15], 5))
     assert "precomputed" in str(audit(SVC(kernel="precomputed"), X @ X[:40].T, y > 0, 20))
 

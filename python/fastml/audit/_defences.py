@@ -96,6 +96,8 @@ def _subsampling(case: Case) -> tuple[str, Any]:
         return _with(case, {name: _SUBSAMPLE * share, **needed})
     if not hasattr(case.last, "tree_"):
         raise NotApplicable(f"{type(case.last).__name__} has no setting for it.")
+    if case.train.y.ndim > 1:
+        raise NotApplicable("The audit tries it for one target only.")
     bag = BaggingClassifier if case.classifies else BaggingRegressor
     model = bag(case.last, n_estimators=_BAGGED_TREES, max_samples=_SUBSAMPLE)
     change = f"{bag.__name__}(tree, n_estimators={_BAGGED_TREES}, max_samples={_SUBSAMPLE})"
