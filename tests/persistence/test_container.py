@@ -1,11 +1,13 @@
 """Damaged, cut, foreign and oversized files, and saves that fail."""
 
+import io
 import json
 import os
 import pickle
 import resource
 import signal
 import sys
+import zipfile
 
 import numpy as np
 import pytest
@@ -21,6 +23,11 @@ X = np.random.default_rng(0).normal(size=(20, 3))
 MODEL = GaussianNB().fit(X, np.array(["no", "yes"] * 10, dtype=object))
 COLLIDING = [at * sys.hash_info.modulus for at in range(100)]
 MISCOUNTED = {"classes_": {"type": "array", "at": ["0", 0, [2]]}, "n_classes_": 2**31}
+WIDE = {
+    "type": "csr_array",
+    "items": [{"type": "array", "at": ["0", 0, [size]]} for size in (0, 0, 2)],
+    "shape": [1, 2**31],
+}
 EMPTY_TEXTS = {"type": "text", "at": ["0", 0, [0]], "ends": ["0", 0, [8]], "shape": [8]}
 
 
@@ -123,6 +130,7 @@ def test_deep_nesting_is_refused(path, depth):
         ({"type": "dict", "keys": COLLIDING, "values": COLLIDING}, "same hash"),
         ({"type": "estimator", "class": "svm.SVC", "state": {"_cached_index": 1}}, "cannot be an"),
         ({"type": "estimator", "class": "svm.SVC", "state": MISCOUNTED}, "not the number of"),
+        ({"type": "estimator", "class": "svm.SVC", "state": {"dual_coef_": WIDE}}, "is wider"),
         ([EMPTY_TEXTS] * 100, "too many times"),
         ({"type": "pickle"}, "not a type of value"),
         ([1, 2], "holds a list"),
@@ -182,6 +190,20 @@ def test_a_skops_step_cannot_set_attributes_of_a_function(path):
     with pytest.raises(ValueError, match="step is a function"):
         fastml.load(path)
     assert not hasattr(accuracy_score, "planted")
+
+
+def test_a_skops_step_cannot_stand_for_more_than_it_holds(path):
+    with zipfile.ZipFile(io.BytesIO(_foreign.dump((), "empty"))) as members:
+        node = empty = json.loads(members.read("schema.json"))
+    for level in range(1, 13):
+        node = {**empty, "__id__": level, "content": [node, {**empty, "__id__": node["__id__"]}]}
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as members:
+        members.writestr("schema.json", json.dumps(node))
+    archive = np.frombuffer(buffer.getvalue(), np.uint8)
+    description = {"type": "skops", "at": ["0", 0, [len(archive)]], "state": {}}
+    _container.write_container(path, description, {"0": archive})
+    with pytest.raises(ValueError, match="one object in two ways"):
+        fastml.load(path)
 
 
 def test_saving_again_keeps_links_and_permissions(path):

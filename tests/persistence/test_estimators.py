@@ -48,6 +48,15 @@ def test_the_same_bits_after_a_round_trip(tmp_path, name):
             np.testing.assert_equal(catalogue.answers(loaded, X), expected)
 
 
+@pytest.mark.parametrize("n_outputs", [1, 2])
+def test_a_forest_s_member_can_be_saved_alone(tmp_path, n_outputs):
+    X, y = catalogue.rows_for("RandomForestClassifier")
+    y = y if n_outputs == 1 else np.column_stack([y == "ant", y == "bee"])
+    tree = catalogue.fit("RandomForestClassifier", X, y).estimators_[1]
+    fastml.save(tree, tmp_path / "model")
+    np.testing.assert_equal(fastml.load(tmp_path / "model").predict_proba(X), tree.predict_proba(X))
+
+
 def craft_tensor(tensor, rng):
     match rng.integers(5):
         case 0 if tensor.ndim:

@@ -54,13 +54,18 @@ def _metadata_request(owner: str, asked: dict[str, dict[str, Any]]) -> Any:
     return request
 
 
-def _check_class_count(state: dict[str, Any]) -> None:
-    """Ensembles size their votes by ``n_classes_``, so it must not exceed what the file holds."""
+def _check_sizes(state: dict[str, Any]) -> None:
+    """Check the numbers that cost a file nothing, yet size the arrays that prediction makes."""
     if "n_classes_" in state:
         classes = state["classes_"]
         counts = list(map(len, classes)) if isinstance(classes, list) else len(classes)
         if not np.array_equal(state["n_classes_"], counts):
             raise ValueError("n_classes_ is not the number of classes_")
+    for name in ("coef_", "dual_coef_"):
+        if scipy.sparse.issparse(matrix := state.get(name)):
+            n_support = len(state.get("support_", ()))
+            if matrix.shape[1] > max(n_support, state.get("n_features_in_", 0)):
+                raise ValueError(f"{name} is wider than the model")
 
 
 def _refuse_hidden_methods(kind: type, state: dict[str, Any]) -> None:
@@ -223,7 +228,7 @@ class Decoder:
             raise ValueError(f"{node['class']} is not an estimator")
         state = self._state(node)
         _refuse_hidden_methods(kind, state)
-        _check_class_count(state)
+        _check_sizes(state)
         estimator = kind.__new__(kind)
         # Tensors are aligned already, so the search for those that are not is skipped.
         super(Estimator, estimator).__setstate__(state)

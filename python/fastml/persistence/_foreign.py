@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import json
 import zipfile
 from types import ModuleType
 from typing import Any
@@ -68,11 +69,28 @@ def dump(value: Any, where: str) -> bytes:
     return archive
 
 
+def _count_values(node: Any, counts: dict[Any, int]) -> int:
+    """The values in a skops schema. It writes a shared object out in full each time.
+
+    skops reads only the first, so a stub with an earlier id could double the work at each level.
+    """
+    if not isinstance(node, list | dict):
+        return 1
+    children = node if isinstance(node, list) else node.values()
+    count = 1 + sum(_count_values(child, counts) for child in children)
+    key = node.get("__id__") if isinstance(node, dict) else None
+    if isinstance(key, int | float | str) and counts.setdefault(key, count) != count:
+        raise ValueError("a scikit-learn step describes one object in two ways")
+    return count
+
+
 def load(archive: bytes) -> Any:
     """The object in an archive."""
     with zipfile.ZipFile(io.BytesIO(archive)) as members:
         if sum(member.file_size for member in members.infolist()) > len(archive):
             raise ValueError("a scikit-learn step unpacks to more than its stored size")
+        schema = json.loads(members.read("schema.json"))
+    _count_values(schema, {})
     trusted, refused = _untrusted(archive)
     if refused:
         raise ValueError(f"a scikit-learn step holds untrusted types: {', '.join(refused)}")
