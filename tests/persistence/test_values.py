@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from sklearn import clone, config_context
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
 from sklearn.datasets import load_iris
 from sklearn.ensemble import VotingClassifier
@@ -130,8 +131,10 @@ SEARCH = GridSearchCV(GaussianNB(), {"var_smoothing": [0.1, 1]}, cv=KFold(2), sc
         (make_pipeline(TfidfVectorizer(), MultinomialNB()), TEXTS),
         (VOTE, X),
         (SEARCH, X),
+        (GridSearchCV(make_pipeline(StandardScaler(), GaussianNB()), {}, cv=2), X),
+        (CalibratedClassifierCV(GaussianNB(), cv=2), X),
     ],
-    ids=["columns", "text", "vote", "search"],
+    ids=["columns", "text", "vote", "search", "default score", "calibration"],
 )
 def test_scikit_learn_objects_around_ours(round_trip, model, rows):
     model.fit(rows, y)

@@ -1,10 +1,12 @@
 """The file: safetensors, with a version, a JSON description and a checksum in its metadata."""
 
+import io
+import itertools
 import json
-import math
 import os
 import secrets
 import shutil
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,14 +27,21 @@ TENSOR_TYPES = {
 
 _VERSION_KEY = "fastml_format"
 _LENGTH_BYTES = 8
+# Each piece is hashed as soon as it is read, while it is still in the core's cache.
+_PIECE_BYTES = 2**20
 _HEADER_START = b'{"__metadata__":{"fastml_'
 
 
-def _checksum(description: str, tensors: dict[str, Array]) -> str:
+def _checksum(
+    description: str,
+    tensors: dict[str, Array],
+    pieces: Callable[[str, Array], Iterable[memoryview]] = lambda _, tensor: [tensor.data],
+) -> str:
     digest = xxhash.xxh3_128(description.encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"\n{name} {tensor.dtype.str} {list(tensor.shape)}\n".encode())
-        digest.update(tensor.data)
+        for piece in pieces(name, tensor):
+            digest.update(piece)
     return digest.hexdigest()
 
 
@@ -104,15 +113,24 @@ def _check_version(path: Path, metadata: dict[str, str]) -> None:
         )
 
 
-def _split(data: Array, layout: list[tuple[str, str, list[int]]]) -> dict[str, Array]:
-    tensors, offset = {}, 0
-    for name, type_name, shape in layout:
-        dtype = TENSOR_TYPES[type_name]
-        size = math.prod(shape) * dtype.itemsize
-        tensor = data[offset : offset + size].view(dtype).reshape(shape)
-        tensors[name] = tensor if tensor.flags.aligned else tensor.copy()
-        offset += size
-    return tensors
+def _read_tensors(
+    file: io.FileIO, description: str, layout: list[tuple[str, str, list[int]]]
+) -> tuple[dict[str, Array], str]:
+    """The tensors that follow in the file, and their checksum with the description."""
+    tensors = {name: np.empty(shape, TENSOR_TYPES[type_name]) for name, type_name, shape in layout}
+    sizes = (tensor.nbytes for tensor in tensors.values())
+    starts = dict(zip(tensors, itertools.accumulate(sizes, initial=file.tell()), strict=False))
+
+    def fill(name: str, tensor: Array) -> Iterator[memoryview]:
+        file.seek(starts[name])
+        unread = tensor.reshape(-1).view(np.uint8).data
+        while len(unread):
+            if not (count := file.readinto(unread[:_PIECE_BYTES])):
+                raise ValueError("it was cut short while it was read")
+            yield unread[:count]
+            unread = unread[count:]
+
+    return tensors, _checksum(description, tensors, fill)
 
 
 def read_container(path: Path) -> tuple[Any, dict[str, Array]]:
@@ -137,17 +155,18 @@ def read_container(path: Path) -> tuple[Any, dict[str, Array]]:
             # A save came between our opening of the path and safetensors'.
             return read_container(path)
         _check_version(path, metadata)
-        # One read into huge pages takes half the time of safetensors' copy of each tensor.
         file.seek(_LENGTH_BYTES + header_size)
-        data = np.fromfile(file, np.uint8)
+        text = metadata.get("fastml_description", "")
+        try:
+            tensors, checksum = _read_tensors(file, text, layout)
+        except (KeyError, ValueError) as error:
+            raise ValueError(f"{path} is damaged: {error}.") from None
 
-    text = metadata.get("fastml_description", "")
+    if checksum != metadata.get("fastml_checksum"):
+        raise ValueError(f"{path} is damaged: its checksum does not match.")
     try:
-        tensors = _split(data, layout)
-        if _checksum(text, tensors) != metadata.get("fastml_checksum"):
-            raise ValueError("its checksum does not match")
         return json.loads(text), tensors
     except RecursionError:
         raise ValueError(f"{path} has a description nested past the limit.") from None
-    except (KeyError, ValueError) as error:
+    except ValueError as error:
         raise ValueError(f"{path} is damaged: {error}.") from None

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import MetadataRequest
@@ -23,13 +22,17 @@ from fastml.persistence._container import TENSOR_TYPES
 from fastml.persistence._pools import PoolWriter
 
 
+def _is_foreign(value: Any) -> bool:
+    return type(value).__module__.startswith("sklearn.") and hasattr(value, "__dict__")
+
+
 def _holds_fastml(value: Any, depth: int = 0) -> bool:
     if isinstance(value, Estimator | MetadataRequest):
         return True
-    if isinstance(value, BaseEstimator):
-        value = vars(value)
     if isinstance(value, dict):
         value = list(value.values())
+    elif _is_foreign(value):
+        value = list(vars(value).values())
     is_container = isinstance(value, list | tuple) and depth < MAX_NESTING
     return is_container and any(_holds_fastml(item, depth + 1) for item in value)
 
@@ -142,7 +145,7 @@ class Encoder:
             }
             owner = value.owner if isinstance(value.owner, str) else type(value.owner).__name__
             return {"type": "requests", "owner": owner, "state": self._state(asked, where)}
-        if kind.__module__.startswith("sklearn.") and hasattr(value, "__dict__"):
+        if _is_foreign(value):
             # Our estimators inside theirs, as in a vote or a search, stay in our format.
             ours = {name: item for name, item in vars(value).items() if _holds_fastml(item)}
             shell = copy.copy(value)

@@ -7,11 +7,13 @@ import zipfile
 from types import ModuleType
 from typing import Any
 
-# Beyond what skops trusts by itself: plain data, splitters and scorers, which act on nothing but
-# the arrays that they are given.
+# Beyond what skops trusts by itself: plain data, calibrators, splitters and scorers, which act on
+# nothing but the arrays that they are given.
 _TRUSTED = (
     "numpy.dtype",
     "sklearn.utils._bunch.Bunch",
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
     "sklearn.metrics._scorer._PassthroughScorer",
     "sklearn.metrics._scorer._MultimetricScorer",
     "sklearn.metrics._scorer._Scorer",

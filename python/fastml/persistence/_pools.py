@@ -20,14 +20,14 @@ _MAX_AXES = 64
 
 def check_shape(shape: list[int]) -> int:
     """The number of elements in an array of a shape that a file states."""
-    if len(shape) > _MAX_AXES or not all(type(side) is int for side in shape):
+    if len(shape) > _MAX_AXES or not {int}.issuperset(map(type, shape)):
         raise ValueError("an array's shape is not a short list of integers")
     size = math.prod(shape)
     is_hollow = size == 0 and (
         math.prod(shape[: shape.index(0)]) > _MAX_ROWS_OF_EMPTY
         or math.prod(filter(None, shape)) > _MAX_CELLS_OF_EMPTY
     )
-    if is_hollow or min(shape, default=0) < 0:
+    if is_hollow or (shape and min(shape) < 0):
         raise ValueError(f"an array has the shape {shape}")
     return size
 
