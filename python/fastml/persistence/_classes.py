@@ -42,6 +42,10 @@ def field_names(kind: type) -> tuple[str, ...] | None:
     return getattr(kind, "_fields", None) if issubclass(kind, tuple) else None
 
 
+def _is_storable(kind: type) -> bool:
+    return field_names(kind) is not None or issubclass(kind, Estimator)
+
+
 def _package_of(kind: type) -> str | None:
     library, _, rest = kind.__module__.partition(".")
     package = rest.partition(".")[0]
@@ -57,11 +61,7 @@ def class_named(name: str) -> type:
         for module_name, module in list(sys.modules.items()):
             if module_name.split(".")[:2] == ["fastml", package]:
                 kind = vars(module).get(class_name)
-                if (
-                    isinstance(kind, type)
-                    and _package_of(kind) == package
-                    and (issubclass(kind, Estimator) or field_names(kind) is not None)
-                ):
+                if isinstance(kind, type) and _package_of(kind) == package and _is_storable(kind):
                     return kind
     raise ValueError(f"{name!r} is not a class that this release of fastml knows")
 
@@ -69,7 +69,7 @@ def class_named(name: str) -> type:
 def name_of(kind: type) -> str | None:
     """The name of a class in a file, or None if it cannot be in one."""
     package = _package_of(kind)
-    if package is None or not (issubclass(kind, Estimator) or field_names(kind) is not None):
+    if package is None or not _is_storable(kind):
         return None
     name = f"{package}.{kind.__name__}"
     assert class_named(name) is kind, f"two classes would both be saved as {name}"

@@ -62,9 +62,9 @@ def _check_sizes(state: dict[str, Any]) -> None:
         if not np.array_equal(state["n_classes_"], counts):
             raise ValueError("n_classes_ is not the number of classes_")
     for name in ("coef_", "dual_coef_"):
-        if scipy.sparse.issparse(matrix := state.get(name)):
+        if scipy.sparse.issparse(state.get(name)):
             n_support = len(state.get("support_", ()))
-            if matrix.shape[1] > max(n_support, state.get("n_features_in_", 0)):
+            if state[name].shape[1] > max(n_support, state.get("n_features_in_", 0)):
                 raise ValueError(f"{name} is wider than the model")
 
 

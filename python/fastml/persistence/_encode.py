@@ -126,7 +126,7 @@ class Encoder:
         }
 
     def _object(self, value: Any, where: str) -> Any:
-        kind = type(value)
+        kind: type = type(value)
         if name := name_of(kind):
             if (fields := field_names(kind)) is not None:
                 state = {field: getattr(value, field) for field in fields}
