@@ -40,3 +40,11 @@ def data_dir():
 @pytest.fixture(scope="session")
 def load_split(data_dir):
     return datasets.load_split
+
+
+@pytest.fixture(autouse=True)
+def threads_are_given_back():
+    """A leaked limit would slow a user's later fits, and skip the tests that need two threads."""
+    before = runtime.max_threads()
+    yield
+    assert runtime.max_threads() == before
