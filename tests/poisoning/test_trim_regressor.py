@@ -2,10 +2,11 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.linear_model import ElasticNet, LinearRegression, Ridge
 
-from fastml.poisoning import TRIMRegressor
+from fastml.poisoning import TrimmedProductRegressor, TRIMRegressor
 from fastml.poisoning._concentration import search
 from fastml.poisoning._line import LeastSquares
 from fastml.poisoning._rows import LocalRows
@@ -35,6 +36,17 @@ def trim(*args, **options):
 @pytest.mark.parametrize("options", [{}, {"method": "textbook"}, {"l1_ratio": 0.5}])
 def test_estimator_checks(options):
     assert_passes_estimator_checks(TRIMRegressor(n_starts=1, **options))
+
+
+@pytest.mark.parametrize("model", [trim(), TrimmedProductRegressor()], ids=["trim", "products"])
+def test_sparse_rows_are_fitted_as_dense_ones_or_refused_for_their_size(model):
+    X, y, _ = planted()
+    X[X < 0] = 0
+    expected = model.fit(X, y).coef_
+    np.testing.assert_array_equal(model.fit(scipy.sparse.csc_array(X), y).coef_, expected)
+    for shape in [(10**6, 10**7), (3, 10**6)]:
+        with pytest.raises(MemoryError, match="GB"):
+            model.fit(scipy.sparse.csr_array(shape), np.arange(shape[0]))
 
 
 @pytest.mark.parametrize("n_rows", [300, 10_000])

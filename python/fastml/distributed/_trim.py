@@ -13,6 +13,7 @@ from fastml.distributed._dataset import Block, Dataset
 from fastml.distributed._partitions import split_rows
 from fastml.distributed._tasks import Lazy, compute, merged, result, stacked, task
 from fastml.poisoning import TRIMRegressor
+from fastml.poisoning._dense import densified
 from fastml.poisoning._rows import LocalRows, PerRow, find_cut
 
 # Once only so many losses can be the cut, fetching them is quicker than more rounds of counting.
@@ -20,11 +21,11 @@ _FEW_LOSSES = 8192
 
 
 def _apply(function: Callable[[FloatArray, FloatArray], FloatArray], block: Block) -> FloatArray:
-    return function(block.X, block.y)
+    return function(densified(block.X), block.y)
 
 
 def _summarise(block: Block, mask: BoolArray) -> Moments:
-    return LocalRows(block.X, block.y).summarise(mask)
+    return LocalRows(densified(block.X), block.y).summarise(mask)
 
 
 def _uniform(seed: int, first_row: int, n_rows: int) -> FloatArray:
@@ -119,7 +120,7 @@ class _SpreadRows:
 
     def take(self, indices: IntArray) -> LocalRows:
         block = self._data.take(indices)
-        return LocalRows(block.X, block.y)
+        return LocalRows(densified(block.X), block.y)
 
 
 def fit_trim(model: TRIMRegressor, data: Dataset) -> None:

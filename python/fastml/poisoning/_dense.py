@@ -1,14 +1,15 @@
-"""The base of regressors that are fitted to dense rows only."""
+"""Sparse rows, for fits whose medians and order statistics leave nothing of their sparsity."""
 
-from typing import Any
+import numpy as np
 
-from fastml.linear_model._base import LinearRegressor
+from fastml._base.memory import require_memory
+from fastml._base.types import FloatArray, Matrix
 
 
-class DenseRegressor(LinearRegressor):
-    """Medians and order statistics of columns leave nothing of a matrix's sparsity."""
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = False
-        return tags
+def densified(X: Matrix, name: str = "X") -> FloatArray:
+    """A checked matrix as an array; itself, if it is one."""
+    if isinstance(X, np.ndarray):
+        return X
+    require_memory(8.0 * X.shape[0] * X.shape[1], f"A dense {name}", "Use fewer columns.")
+    rows: FloatArray = X.toarray()
+    return rows

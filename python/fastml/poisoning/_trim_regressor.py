@@ -13,8 +13,9 @@ from fastml._base.random import make_generator
 from fastml._base.targets import check_values
 from fastml._base.types import Data, RandomState
 from fastml._base.validation import check_fit_features
+from fastml.linear_model._base import LinearRegressor
 from fastml.poisoning._concentration import Core, concentrate, search
-from fastml.poisoning._dense import DenseRegressor
+from fastml.poisoning._dense import densified
 from fastml.poisoning._line import LeastSquares
 from fastml.poisoning._profile import Profile
 from fastml.poisoning._rates import MAX_POISON, count_kept
@@ -28,7 +29,7 @@ _SAMPLE_ROWS_PER_COLUMN = 10
 _ROUGH_TOL = 1e-3
 
 
-class TRIMRegressor(DenseRegressor):
+class TRIMRegressor(LinearRegressor):
     """Linear regression that survives poisoned rows, told only an upper bound on their share.
 
     It finds the rows that a line fits best (TRIM; Jagielski et al. 2018), from many starts. It
@@ -124,14 +125,15 @@ class TRIMRegressor(DenseRegressor):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Sparse rows are made dense.
         y : array-like of shape (n_samples,)
 
         Returns
         -------
         self
         """
-        X = check_fit_features(self, X)
+        X = densified(check_fit_features(self, X, sparse=True))
         self._fit_rows(LocalRows(X, check_values(y, len(X))))
         return self
 

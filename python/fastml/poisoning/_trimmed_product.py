@@ -11,14 +11,15 @@ from fastml._base.targets import check_values
 from fastml._base.types import Data
 from fastml._base.validation import check_fit_features
 from fastml._core import trim
-from fastml.poisoning._dense import DenseRegressor
+from fastml.linear_model._base import LinearRegressor
+from fastml.poisoning._dense import densified
 from fastml.poisoning._rates import MAX_POISON, count_kept
 
 # Eigenvalues below this share of the largest are rounding error.
 _RANK_TOLERANCE = 1e-12
 
 
-class TrimmedProductRegressor(DenseRegressor):
+class TrimmedProductRegressor(LinearRegressor):
     """Ridge regression in which every inner product leaves out its largest terms.
 
     The trimmed products are those of Chen, Caramanis and Mannor (2013). Their guarantees assume
@@ -62,14 +63,15 @@ class TrimmedProductRegressor(DenseRegressor):
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Sparse rows are made dense.
         y : array-like of shape (n_samples,)
 
         Returns
         -------
         self
         """
-        X = check_fit_features(self, X)
+        X = densified(check_fit_features(self, X, sparse=True))
         y = check_values(y, len(X))
         width = X.shape[1] + 1
         require_memory(32.0 * width**2, f"A matrix of {width} by {width}", "Use fewer columns.")
