@@ -1,6 +1,6 @@
 """Audit a classifier on a raw CSV file, then save the model and load it again.
 
-python examples/audit_csv.py adult.csv.gz --protected sex
+python examples/audit_csv.py titanic.csv --target Survived --mutable Fare Pclass --protected Sex
 """
 
 import argparse
@@ -16,13 +16,16 @@ from fastml.model_selection import train_test_split
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("csv", help="a table with a header; text columns and gaps are fine")
+    parser.add_argument("--separator", default=",", help="what parts the cells of a row")
     parser.add_argument("--target", help="the column to predict; by default the last")
     parser.add_argument("--mutable", nargs="+", help="columns that an attacker can change")
     parser.add_argument("--protected", nargs="+", help="columns that should stay secret")
     parser.add_argument("--effort", default="standard", choices=["quick", "standard", "thorough"])
     options = parser.parse_args()
 
-    table = pd.read_csv(options.csv)
+    table = pd.read_csv(options.csv, sep=options.separator)
+    if table.shape[1] == 1:
+        parser.error("the file has only one column; set --separator")
     target = options.target or table.columns[-1]
     if target not in table:
         parser.error(f"there is no column {target!r}; the file has {list(table.columns)}")
