@@ -29,6 +29,10 @@ format: $(VENV)/.group-lint
 	$(BIN)/ruff format
 	$(BIN)/clang-format -i $(CPP_FILES)
 
+.PHONY: docs
+docs: build $(VENV)/.group-docs $(VENV)/.extras
+	$(BIN)/python docs/build_reference.py build/reference
+
 bench: build $(VENV)/.group-test $(VENV)/.group-bench $(VENV)/.extras
 	$(BIN)/python -m pytest benchmarks --benchmark-autosave $(ARGS)
 
