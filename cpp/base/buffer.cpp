@@ -10,12 +10,13 @@ namespace fastml {
 namespace {
 
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
+constexpr double kMostBytes = static_cast<double>(std::numeric_limits<Index>::max()) / 2;
 
 }  // namespace
 
 void* allocate_aligned(Index count, std::size_t element_size) {
   const double wanted = static_cast<double>(count) * static_cast<double>(element_size);
-  if (count < 0 || wanted > std::numeric_limits<Index>::max() / 2.0) throw OutOfMemory(wanted);
+  if (count < 0 || wanted > kMostBytes) throw OutOfMemory(wanted);
 
   const std::size_t bytes = std::max<std::size_t>(count * element_size, 1);
   // Faulting in 4 kB pages one by one can cost more than the pass that fills them.

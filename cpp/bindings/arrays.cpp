@@ -50,7 +50,8 @@ void check_csr_structure(std::span<const Index> row_starts, std::span<const std:
       require(0 <= begin && begin <= end && end <= stored,
               "A sparse matrix has a malformed index pointer.");
       if (begin == end) continue;
-      in_range &= (columns[begin] >= 0) & (columns[end - 1] < cols);
+      in_range &= columns[begin] >= 0;
+      in_range &= columns[end - 1] < cols;
       if (begin > first) falls -= columns[begin - 1] >= columns[begin];
     }
     for (Index at = first + 1; at < last; ++at) falls += columns[at - 1] >= columns[at];

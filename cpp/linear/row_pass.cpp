@@ -93,8 +93,7 @@ PartSums sum_sparse_part(CsrView<T> x, Range part, const RowPass& pass, const Tr
   Buffer<double> scores(kBlockRows * n_scores);
   double* const totals = sums.values.data();
   const bool square = pass.square;
-  const auto add_scaled = [n_scores](double* __restrict to, double scale,
-                                     const double* __restrict from) {
+  const auto add_scaled = [=](double* __restrict to, double scale, const double* __restrict from) {
     for (Index k = 0; k < n_scores; ++k) to[k] += scale * from[k];
   };
 

@@ -57,7 +57,9 @@ void shrink(DualState& state, Extremes extremes) {
       [&](Range places, int) {
         Index count = 0;
         for (Index at = places.begin; at < places.end; ++at) {
-          count += keep[at] = (state.gain(at) >= extremes.loss) | (state.loss(at) <= extremes.gain);
+          const bool may_rise = state.gain(at) >= extremes.loss;
+          const bool may_fall = state.loss(at) <= extremes.gain;
+          count += keep[at] = may_rise | may_fall;
         }
         return count;
       },
