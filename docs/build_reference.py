@@ -57,7 +57,10 @@ def main(folder: Path) -> None:
     names = public_modules()
     for name in names:
         # pdoc caches these objects, and renders them as they are left here.
-        for member in Module.from_name(name).own_members:
+        module = Module.from_name(name)
+        children = (child for child in names if child.rpartition(".")[0] == name)
+        module.submodules = [Module.from_name(child) for child in children]
+        for member in module.own_members:
             simplify(member)
             if not is_ours(member):
                 original = name.replace("fastml", "sklearn")
