@@ -1,6 +1,6 @@
 #include "bindings/kernel_matrix.hpp"
 
-#include <string>
+#include "bindings/enums.hpp"
 
 namespace fastml::bindings {
 namespace {
@@ -13,14 +13,6 @@ pairwise::AnyRows any_rows(py::handle rows, const char* name) {
 
 Index width(const pairwise::AnyRows& rows) {
   return std::visit([](const auto& view) { return view.cols; }, rows);
-}
-
-// The value of an enumeration whose members have these names, in order.
-template <class Enum>
-Enum named(py::handle name, std::initializer_list<const char*> names) {
-  const auto found = std::find(names.begin(), names.end(), name.cast<std::string>());
-  require(found != names.end(), "The kernel is of an unknown kind.");
-  return static_cast<Enum>(found - names.begin());
 }
 
 void write_matrix(py::handle left, py::handle right, py::handle formula, bool single_precision,

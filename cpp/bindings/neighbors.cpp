@@ -1,6 +1,7 @@
 #include <string>
 
 #include "bindings/arrays.hpp"
+#include "bindings/enums.hpp"
 #include "neighbors/density.hpp"
 #include "neighbors/screen.hpp"
 #include "neighbors/search.hpp"
@@ -9,13 +10,6 @@ namespace fastml::bindings {
 namespace {
 
 using namespace neighbors;
-
-template <class Enum>
-Enum named(const std::string& name, std::initializer_list<const char*> names) {
-  const auto found = std::ranges::find(names, name);
-  require(found != names.end(), "Unknown metric or kernel.");
-  return static_cast<Enum>(found - names.begin());
-}
 
 Metric make_metric(const std::string& name, double p) {
   require(p > 0 && p < kInfinity, "p must be positive and finite.");

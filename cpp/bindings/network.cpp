@@ -1,19 +1,13 @@
 #include <pybind11/stl.h>
 
 #include "bindings/arrays.hpp"
+#include "bindings/enums.hpp"
 #include "network/trainer.hpp"
 
 namespace fastml::bindings {
 namespace {
 
 using namespace network;
-
-template <class Enum>
-Enum choice(py::handle name, std::initializer_list<const char*> names) {
-  const auto found = std::find(names.begin(), names.end(), name.cast<std::string>());
-  require(found != names.end(), "Unknown activation or loss.");
-  return static_cast<Enum>(found - names.begin());
-}
 
 Shape read_shape(py::handle shape) {
   const auto [height, width, channels, ragged] =
@@ -103,15 +97,14 @@ class Engine {
   std::vector<Blueprint<T>> read_blueprints(const py::list& operations, bool trainable) {
     std::vector<Blueprint<T>> blueprints;
     for (const py::handle operation : operations) {
-      Blueprint<T>& blueprint = blueprints.emplace_back(
-          Blueprint<T>{operation.attr("kind").cast<std::string>(),
-                       read_shape(operation.attr("input")),
-                       read_shape(operation.attr("output")),
-                       choice<Activation>(operation.attr("activation"),
-                                          {"identity", "relu", "logistic", "tanh"}),
-                       operation.attr("sizes").cast<std::vector<Index>>(),
-                       operation.attr("numbers").cast<std::vector<double>>(),
-                       {}});
+      Blueprint<T>& blueprint = blueprints.emplace_back(Blueprint<T>{
+          operation.attr("kind").cast<std::string>(),
+          read_shape(operation.attr("input")),
+          read_shape(operation.attr("output")),
+          named<Activation>(operation.attr("activation"), {"identity", "relu", "logistic", "tanh"}),
+          operation.attr("sizes").cast<std::vector<Index>>(),
+          operation.attr("numbers").cast<std::vector<double>>(),
+          {}});
       for (const py::handle array : operation.attr("arrays")) {
         arrays_.append(array);
         // Only training writes, so prediction can use read-only weights.
@@ -136,7 +129,7 @@ class Engine {
   Targets read_targets(py::handle goal, Index rows) const {
     const Shape& out = network_.last().out;
     const py::object values = goal.attr("values");
-    Targets targets{choice<Loss>(goal.attr("loss"), {"softmax", "logistic", "squared", "poisson"}),
+    Targets targets{named<Loss>(goal.attr("loss"), {"softmax", "logistic", "squared", "poisson"}),
                     {},
                     {},
                     optional_vector_view<const double>(goal.attr("weights"), "sample_weight", rows),

@@ -1,4 +1,5 @@
 #include "bindings/arrays.hpp"
+#include "bindings/enums.hpp"
 #include "tree/forest.hpp"
 #include "tree/permutation.hpp"
 #include "tree/predictor.hpp"
@@ -10,15 +11,8 @@ namespace {
 
 using namespace tree;
 
-template <class Enum>
-Enum parse(py::handle name, std::initializer_list<const char*> names) {
-  const auto found = std::ranges::find(names, name.cast<std::string>());
-  require(found != names.end(), "Unknown criterion or strategy.");
-  return static_cast<Enum>(found - names.begin());
-}
-
 Impurity parse_impurity(py::handle name) {
-  return parse<Impurity>(name, {"gini", "entropy", "squared_error", "poisson", "absolute_error"});
+  return named<Impurity>(name, {"gini", "entropy", "squared_error", "poisson", "absolute_error"});
 }
 
 template <class T>
@@ -109,7 +103,7 @@ Targets targets_view(py::handle y, Index rows, Index width) {
 Rules rules_view(py::handle object, const Targets& targets, Index columns) {
   const Rules rules{
       .impurity = parse_impurity(object.attr("criterion")),
-      .strategy = parse<Strategy>(object.attr("strategy"),
+      .strategy = named<Strategy>(object.attr("strategy"),
                                   {"automatic", "buckets", "small_sort", "radix_sort"}),
       .random_thresholds = object.attr("random_thresholds").cast<bool>(),
       .max_depth = object.attr("max_depth").cast<Index>(),

@@ -1,8 +1,7 @@
 #include "network/loops.hpp"
 
-#include <utility>
-
 #include "simd/elementary.hpp"
+#include "simd/transpose.hpp"
 
 namespace fastml::network {
 namespace {
@@ -65,28 +64,6 @@ void pack_rows(const RowTransfer<T>& rows) {
                   [](auto lanes, T* to, const T* from) { store(to + lanes.at, lanes(from)); });
 }
 
-template <int first, class V, int... lane>
-FASTML_INLINE V interleave(V a, V b, std::integer_sequence<int, lane...>) {
-  return __builtin_shufflevector(a, b, (first + lane / 2 + lane % 2 * kLanesOf<V>)...);
-}
-
-// Transposes a square of vectors: log2(size) perfect shuffles swap the row and column bits.
-template <class V, int size>
-FASTML_INLINE void transpose(V (&square)[size]) {
-  constexpr std::make_integer_sequence<int, size> lanes;
-#pragma GCC unroll 4
-  for (int round = 0; round < __builtin_ctz(size); ++round) {
-    V mixed[size];
-#pragma GCC unroll 8
-    for (int i = 0; i < size / 2; ++i) {
-      mixed[2 * i] = interleave<0>(square[i], square[i + size / 2], lanes);
-      mixed[2 * i + 1] = interleave<size / 2>(square[i], square[i + size / 2], lanes);
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < size; ++i) square[i] = mixed[i];
-  }
-}
-
 template <class T>
 void pack_transposed(const RowTransfer<T>& transfer) {
   const RowTransfer<T> rows = transfer;
@@ -98,7 +75,7 @@ void pack_transposed(const RowTransfer<T>& transfer) {
         const Index row = first + i;
         square[i] = row < rows.rows ? lanes(rows.from + row * rows.from_stride) : Vec<T>{};
       }
-      transpose(square);
+      transpose_square(square);
 #pragma GCC unroll 16
       for (int i = 0; i < kLanes<T>; ++i) {
         const Index col = lanes.at + i;
