@@ -21,7 +21,7 @@ from fastml.audit._findings import NotApplicable, Setback
 from fastml.audit._words import listing
 from fastml.ensemble import BaggingClassifier, BaggingRegressor
 from fastml.evasion import AdversarialTraining
-from fastml.evasion._features import terms_of
+from fastml.evasion._terms import terms_of
 from fastml.linear_model import Ridge, SGDClassifier
 from fastml.poisoning import TRIMClassifier, TRIMRegressor
 from fastml.poisoning._design import dense

@@ -12,7 +12,7 @@ from fastml.audit._columns import Columns
 from fastml.audit._findings import Chart, Finding, Measure, NotApplicable, Outcome
 from fastml.audit._words import NO_PROOF, count, listing, number, percent
 from fastml.evasion import minimal_perturbation, shift_prediction
-from fastml.evasion._rows import as_array
+from fastml.evasion._rows import frame_or_array
 
 # Curves, in multiples of the budget. A regressor needs one attack for each point.
 _BUDGETS = np.arange(61) / 20
@@ -109,7 +109,7 @@ def cells_of(X: Data, row: int) -> list[str]:
     if is_frame(X):
         return list(map(_cell, nw.from_native(X, eager_only=True).row(row)))
     one = X[row : row + 1]
-    return list(map(_cell, np.ravel(one if isinstance(one, np.ndarray) else as_array(one))))
+    return list(map(_cell, np.ravel(one if isinstance(one, np.ndarray) else frame_or_array(one))))
 
 
 def _cell(value: Any) -> str:

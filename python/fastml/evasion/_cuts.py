@@ -11,11 +11,10 @@ import numpy as np
 from fastml._base.tree_arrays import TreeArrays
 from fastml._base.types import BoolArray, FloatArray, IntArray
 from fastml.evasion._pipeline import take_apart
+from fastml.evasion._rows import PROBE_CELLS
 from fastml.evasion._threat import to_single
 from fastml.evasion._view import ModelView
 
-# The cells of one batch of probes.
-_PROBE_CELLS = 2**22
 # How fast the steps away from a first guess grow, until they pass the cut.
 _GALLOP = 4
 
@@ -101,24 +100,13 @@ def find_cuts(view: ModelView, trees: TreeArrays) -> Cuts | None:
     return Cuts(sources.astype(np.int64), below, above, _level_features(view, trees.n_features))
 
 
-def _probes(view: ModelView, n_rows: int) -> FloatArray:
-    """Copies of a row that has a gap only where all rows have one."""
-    values, gaps = view.rows.values, view.rows.gaps
-    return np.tile(values[gaps.argmin(axis=0), np.arange(values.shape[1])], (n_rows, 1))
-
-
-def _features_of(view: ModelView, probes: FloatArray) -> FloatArray:
-    gaps = np.broadcast_to(view.rows.gaps.all(axis=0), probes.shape)
-    return view.transform(view.rows.query(np.zeros(len(probes), np.intp), probes, gaps))
-
-
 def _level_features(view: ModelView, n_features: int) -> FloatArray:
     n_levels, columns = view.threat.n_levels, view.threat.categorical
     if not len(columns):
         return np.empty((0, n_features))
-    probes = _probes(view, n_levels.max())
+    probes = view.rows.probes(n_levels.max())
     probes[:, columns] = np.minimum(np.arange(len(probes))[:, None], n_levels[columns] - 1)
-    return np.ascontiguousarray(_features_of(view, probes))
+    return np.ascontiguousarray(view.transform(view.rows.query_probes(probes)))
 
 
 def _bisect(
@@ -155,14 +143,12 @@ def _read(view: ModelView, columns: IntArray, values: FloatArray, features: IntA
     places = np.empty_like(order)
     places[order] = np.arange(len(order)) - np.searchsorted(columns[order], columns[order])
     assert view.feature_map is not None
-    batch, results = (
-        max(1, _PROBE_CELLS // max(view.feature_map.matrix.shape)),
-        np.empty_like(values),
-    )
+    batch = max(1, PROBE_CELLS // max(view.feature_map.matrix.shape))
+    results = np.empty_like(values)
     for first in range(0, places.max() + 1, batch):
         at = np.flatnonzero((first <= places) & (places < first + batch))
         rows = places[at] - first
-        probes = _probes(view, rows.max() + 1)
+        probes = view.rows.probes(rows.max() + 1)
         probes[rows, columns[at]] = values[at]
-        results[at] = _features_of(view, probes)[rows, features[at]]
+        results[at] = view.transform(view.rows.query_probes(probes))[rows, features[at]]
     return results

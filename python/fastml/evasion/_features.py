@@ -9,32 +9,11 @@ import numpy as np
 import scipy.sparse
 
 from fastml._base.types import BoolArray, FloatArray, IntArray
-from fastml.evasion._rows import Rows
+from fastml.evasion._rows import PROBE_CELLS, Rows
+from fastml.evasion._terms import level_starts, term_columns, terms_of
 
-# The cells of one batch of probes.
-_PROBE_CELLS = 2**22
 # A matrix that is fuller than this multiplies faster when dense.
 _DENSE_FROM = 0.05
-
-
-def level_starts(n_levels: IntArray) -> IntArray:
-    """Where each column's levels start among the *terms*, and then the number of terms.
-
-    The terms of a row are its values, with 0 for each category, followed by one indicator for
-    each level of each category. Gradients are taken with respect to them.
-    """
-    return np.asarray(len(n_levels) + np.concatenate([[0], np.cumsum(n_levels)]))
-
-
-def terms_of(values: FloatArray, n_levels: IntArray) -> FloatArray:
-    """The terms of some rows; see ``level_starts``."""
-    if not len(columns := np.flatnonzero(n_levels)):
-        return values
-    starts = level_starts(n_levels)
-    terms = np.zeros((len(values), starts[-1]))
-    terms[:, : len(n_levels)] = np.where(n_levels, 0, values)
-    np.put_along_axis(terms, starts[columns] + values[:, columns].astype(np.intp), 1, axis=1)
-    return terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +44,8 @@ class FeatureMap:
 
     def sources(self) -> IntArray | None:
         """The one column that moves each feature, or -1. None if several move one, as in PCA."""
-        columns = np.arange(len(self.n_levels))
         terms, features = self.matrix.nonzero()
-        movers = np.concatenate([columns, np.repeat(columns, self.n_levels)])[terms]
+        movers = term_columns(self.n_levels)[terms]
         sources = np.full(self.matrix.shape[1], -1)
         sources[features] = movers
         return sources if (sources[features] == movers).all() else None
@@ -88,9 +66,9 @@ def _probe_steps(rows: Rows, base: FloatArray) -> FloatArray:
 def measure_map(rows: Rows, free: BoolArray, transform: Callable[[Any], FloatArray]) -> FeatureMap:
     """Read an additive ``transform`` off its output, by changing one free column at a time."""
     width, starts = len(free), level_starts(rows.n_levels)
-    base = rows.values[rows.gaps.argmin(axis=0), np.arange(width)]
+    base = rows.probes(1)[0]
     steps = _probe_steps(rows, base)
-    columns = np.concatenate([np.arange(width), np.repeat(np.arange(width), rows.n_levels)])
+    columns = term_columns(rows.n_levels)
     is_level = np.arange(starts[-1]) >= width
     settings = np.where(is_level, np.arange(starts[-1]) - starts[columns], (base + steps)[columns])
     settings = np.where(rows.single[columns], settings.astype(np.float32), settings)
@@ -98,13 +76,12 @@ def measure_map(rows: Rows, free: BoolArray, transform: Callable[[Any], FloatArr
     settings = np.where(probed, settings, base[columns])
     divisors = np.where(is_level | ~probed, 1, settings - base[columns])
 
-    blocks, batch = [], max(1, _PROBE_CELLS // starts[-1])
+    blocks, batch = [], max(1, PROBE_CELLS // starts[-1])
     for first in range(0, starts[-1], batch):
         terms = np.arange(first, min(first + batch, starts[-1]))
         probes = np.tile(base, (len(terms) + 1, 1))
         probes[np.arange(len(terms)), columns[terms]] = settings[terms]
-        gaps = np.broadcast_to(rows.gaps.all(axis=0), probes.shape)
-        output = transform(rows.query(np.zeros(len(probes), np.intp), probes, gaps, np.float64))
+        output = transform(rows.query_probes(probes, np.float64))
         change = np.nan_to_num(output[:-1] - output[-1]) * probed[terms, None]
         blocks.append(scipy.sparse.csr_array(change / divisors[terms, None]))
     matrix = scipy.sparse.vstack(blocks, format="csr")

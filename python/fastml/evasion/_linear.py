@@ -12,10 +12,10 @@ import numpy as np
 
 from fastml._base.protocols import Linear
 from fastml._base.types import FloatArray
-from fastml.evasion._features import terms_of
 from fastml.evasion._moves import Moves
 from fastml.evasion._polytope import enter_polytope
 from fastml.evasion._problem import Found, Problem, ShiftProblem, Task
+from fastml.evasion._terms import terms_of
 
 _CHUNK_CELLS = 2**17
 # A score is taken to be off by at most this many roundings of the sum of its terms' sizes.

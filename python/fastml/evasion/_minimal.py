@@ -9,11 +9,10 @@ import numpy as np
 from fastml._base.params import RANDOM_STATE, check_arguments, integer, one_of
 from fastml._base.random import make_generator
 from fastml._base.types import Data, RandomState
-from fastml._base.validation import is_frame
 from fastml.evasion import _decision, _linear, _neighbors, _szegedy, _trees
 from fastml.evasion._options import NORM, Options
 from fastml.evasion._problem import Found, Problem, pose
-from fastml.evasion._rows import as_array
+from fastml.evasion._rows import frame_or_array
 from fastml.evasion._verdict import VERDICT_QUERIES, AttackResult, cross, judge_minimal
 from fastml.evasion._view import ModelView
 
@@ -83,7 +82,7 @@ def minimal_perturbation(
     view = ModelView(model, X, Options(norm, bounds, mutable, scale, integer, one_hot))
     problem = pose(view, None, target, make_generator(random_state), max_queries)
     if starts is not None:
-        starts = starts if is_frame(starts) else as_array(starts)
+        starts = frame_or_array(starts)
         more = *view.rows.read(starts, "starts"), view.predict_input(starts)
         values, gaps, labels = map(np.concatenate, zip(problem.donors, more, strict=True))
         problem = replace(problem, donors=(values, gaps, labels))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastml._base.types import FloatArray
-from fastml.evasion._features import level_starts
+from fastml.evasion._terms import level_starts
 from fastml.evasion._threat import SLACK, Threat
 
 

@@ -13,7 +13,7 @@ import scipy.optimize
 import scipy.sparse
 
 from fastml._base.types import FloatArray
-from fastml.evasion._features import level_starts, terms_of
+from fastml.evasion._terms import level_starts, term_columns, terms_of
 from fastml.evasion._threat import Threat, lengths
 
 # The solvers meet constraints to about a tenth of this, in units of the guessed distance.
@@ -94,7 +94,7 @@ def _programme(threat: Threat, slopes: FloatArray, needs: FloatArray) -> tuple[F
     """The variables: each term's rise, each term's fall, and the largest cost of a column."""
     origin, width = threat.origin[0], len(threat.scale)
     starts, is_number = level_starts(threat.n_levels), threat.n_levels == 0
-    columns = np.concatenate([np.arange(width), np.repeat(np.arange(width), threat.n_levels)])
+    columns = term_columns(threat.n_levels)
     levels = columns[width:]
     own = starts[levels] + origin[levels].astype(np.intp)
     # A level's indicator may rise to 1, which takes the place of the row's own level.

@@ -23,10 +23,14 @@ from fastml._base.validation import check_matrix, is_frame
 
 # From this many columns, a frame of numbers is built in one piece for a query.
 _WIDE = 32
+# The cells of one batch of probes.
+PROBE_CELLS = 2**22
 
 
-def as_array(X: Data) -> FloatArray:
-    """Rows that are not a frame, as a dense float array of their own shape."""
+def frame_or_array(X: Data) -> Data:
+    """A frame as it is, and any other rows as a dense float array of their own shape."""
+    if is_frame(X):
+        return X
     if scipy.sparse.issparse(X):
         require_memory(8 * math.prod(X.shape), "Attacking sparse rows", "Give fewer rows at once.")
         X = X.toarray()
@@ -34,15 +38,14 @@ def as_array(X: Data) -> FloatArray:
     if array.dtype.kind in "US" or (array.dtype == object and str in set(map(type, array.flat))):
         raise ValueError("X holds text. Give a table with text columns as a frame.")
     flat = array.reshape(len(array), -1) if array.ndim > 2 else array
-    checked: FloatArray = check_matrix(flat, allow_nan=True)
-    return checked.reshape(array.shape)
+    return check_matrix(flat, allow_nan=True).reshape(array.shape)
 
 
 class Rows:
     """The rows under attack. ``levels`` has the categories that the model knows, by column."""
 
     def __init__(self, X: Data, levels: Mapping[int, Array], one_hot: Any) -> None:
-        self.X: Data = X if is_frame(X) else as_array(X)
+        self.X: Data = frame_or_array(X)
         self.shape: tuple[int, ...] = tuple(self.X.shape[1:])
         width = math.prod(self.shape)
         self._columns: Columns | None = None
@@ -181,7 +184,7 @@ class Rows:
 
     def read(self, X: Data, argument: str) -> tuple[FloatArray, BoolArray]:
         """The values and gaps of other rows with the same columns."""
-        X = X if is_frame(X) else as_array(X)
+        X = frame_or_array(X)
         names = nw.from_native(X, eager_only=True).columns if is_frame(X) else []
         if tuple(X.shape[1:]) != self.shape or names != self.names:
             raise ValueError(f"{argument} must be of the same kind as X, with the same columns.")
@@ -220,3 +223,13 @@ class Rows:
         # Taking all rows may give a view, which a step with copy=False would write to.
         like = nw.from_native(take_rows(self.X, rows), eager_only=True).clone()
         return self._columns.decode(cells, nw.maybe_reset_index(like).to_native())
+
+    def probes(self, n_rows: int) -> FloatArray:
+        """Copies of a row of values that has a gap only where all rows have one."""
+        filled = self.values[self.gaps.argmin(axis=0), np.arange(self.values.shape[1])]
+        return np.tile(filled, (n_rows, 1))
+
+    def query_probes(self, probes: FloatArray, dtype: Any = None) -> Data:
+        """Versions of that row, as input for the model."""
+        gaps = np.broadcast_to(self.gaps.all(axis=0), probes.shape)
+        return self.query(np.zeros(len(probes), np.intp), probes, gaps, dtype)

@@ -19,7 +19,7 @@ from fastml._convert import as_ours
 from fastml.evasion._features import FeatureMap, measure_map
 from fastml.evasion._options import Options, make_threat
 from fastml.evasion._pipeline import Survey, take_apart
-from fastml.evasion._rows import Rows, as_array
+from fastml.evasion._rows import Rows, frame_or_array
 
 
 class ModelView:
@@ -46,7 +46,7 @@ class ModelView:
                 f"model must have a predict method, and {type(model).__name__} has none. Wrap a "
                 "PyTorch module in fastml.evasion.TorchModel."
             )
-        X = X if is_frame(X) else as_array(X)
+        X = frame_or_array(X)
         self.model = model
         self.predictions = self.predict_input(X)
         self._steps, last = take_apart(model)
@@ -140,7 +140,7 @@ class ModelView:
         return np.where(gaps, np.nan, values) if gaps.any() else values
 
     def scores(self, rows: IntArray, values: FloatArray) -> tuple[FloatArray, Pullback]:
-        """The scores of ``inner``, and their pullback to the terms (see ``level_starts``)."""
+        """The scores of ``inner``, and their pullback to the terms (see ``_terms``)."""
         assert self.inner is not None
         features, mapping = self.features(rows, values), self.feature_map
         if not self._steps:
