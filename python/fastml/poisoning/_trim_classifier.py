@@ -1,13 +1,11 @@
 """Logistic regression that distrusts the rows whose labels do not fit with the rest."""
 
-import warnings
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import ClassVar, Self
 
 import numpy as np
 import scipy.special
-from sklearn.exceptions import ConvergenceWarning
 
 from fastml._base import params
 from fastml._base.blas import blas_threads_for
@@ -18,9 +16,10 @@ from fastml._base.types import BoolArray, Data, FloatArray, IntArray, Matrix, Ra
 from fastml._base.validation import check_fit_features
 from fastml._core import trim
 from fastml.linear_model import LogisticRegression
-from fastml.linear_model._base import LinearClassifier
+from fastml.linear_model._base import LogisticClassifier
 from fastml.poisoning._label_noise import noise_probabilities
-from fastml.poisoning._rates import MAX_POISON, count_kept
+from fastml.poisoning._rates import count_kept
+from fastml.poisoning._trim_options import TRIM_RULES, warn_still_falling
 
 _SCREENING_STEPS = 2
 # A random start has this many rows of each class.
@@ -89,7 +88,7 @@ class _Trimmer:
         return fit
 
 
-class TRIMClassifier(LinearClassifier):
+class TRIMClassifier(LogisticClassifier):
     """Logistic regression that survives wrong labels, told only an upper bound on their share.
 
     It minimises the logistic loss of the rows that it fits best. It then estimates how many labels
@@ -133,17 +132,7 @@ class TRIMClassifier(LinearClassifier):
         Only if X has column names.
     """
 
-    _rules: ClassVar[params.Rules] = {
-        "C": params.POSITIVE,
-        "max_poison": MAX_POISON,
-        "fit_intercept": params.BOOLEAN,
-        "method": params.one_of("adaptive", "textbook"),
-        "n_starts": params.integer(0),
-        "max_iter": params.integer(1),
-        "tol": params.real(0.0, 1.0, "[)"),
-        "random_state": params.RANDOM_STATE,
-        "n_jobs": params.N_JOBS,
-    }
+    _rules: ClassVar[params.Rules] = {"C": params.POSITIVE, **TRIM_RULES}
 
     def __init__(
         self,
@@ -196,11 +185,7 @@ class TRIMClassifier(LinearClassifier):
             fit = self._best_start(trimmer, fit, generator)
         fit, self.n_iter_, converged = trimmer.concentrate(fit, self.max_iter)
         if not converged:
-            warnings.warn(
-                f"The trimmed loss was still falling after {self.max_iter} steps. Raise max_iter.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
+            warn_still_falling(self.max_iter)
         return trimmer.readmit(fit, generator) if self.method == "adaptive" else fit
 
     def _best_start(self, trimmer: _Trimmer, of_all: _Fit, generator: np.random.Generator) -> _Fit:
@@ -212,33 +197,3 @@ class TRIMClassifier(LinearClassifier):
             fit = trimmer.concentrate(trimmer.fit(mask), _SCREENING_STEPS)[0]
             best = min(best, fit, key=attrgetter("trimmed_loss"))
         return best
-
-    def predict_proba(self, X: Data) -> FloatArray:
-        """Give each class's probability.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-        """
-        return np.exp(self.predict_log_proba(X))
-
-    def predict_log_proba(self, X: Data) -> FloatArray:
-        """Give the logarithm of each class's probability.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-        """
-        scores = self.decision_function(X)
-        if scores.ndim == 1:
-            scores = np.column_stack([np.zeros_like(scores), scores])
-        logs: FloatArray = scipy.special.log_softmax(scores, axis=1)
-        return logs

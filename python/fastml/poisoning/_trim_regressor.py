@@ -1,10 +1,8 @@
 """Linear regression that distrusts the rows which do not fit with the rest."""
 
-import warnings
 from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from fastml._base import params
 from fastml._base.blas import blas_threads_for
@@ -18,9 +16,10 @@ from fastml.poisoning._concentration import Core, concentrate, search
 from fastml.poisoning._dense import densified
 from fastml.poisoning._line import LeastSquares
 from fastml.poisoning._profile import Profile
-from fastml.poisoning._rates import MAX_POISON, count_kept
+from fastml.poisoning._rates import count_kept
 from fastml.poisoning._readmission import Readmission, Verdict, judge_as_given
 from fastml.poisoning._rows import LocalRows, Rows
+from fastml.poisoning._trim_options import TRIM_RULES, warn_still_falling
 
 # The starts are tried on a sample of this many rows, and ten more for each column.
 _SAMPLE_ROWS = 2000
@@ -84,14 +83,7 @@ class TRIMRegressor(LinearRegressor):
     _rules: ClassVar[params.Rules] = {
         "alpha": params.NON_NEGATIVE,
         "l1_ratio": params.real(0.0, 1.0, "[]"),
-        "max_poison": MAX_POISON,
-        "fit_intercept": params.BOOLEAN,
-        "method": params.one_of("adaptive", "textbook"),
-        "n_starts": params.integer(0),
-        "max_iter": params.integer(1),
-        "tol": params.real(0.0, 1.0, "[)"),
-        "random_state": params.RANDOM_STATE,
-        "n_jobs": params.N_JOBS,
+        **TRIM_RULES,
     }
 
     def __init__(
@@ -144,11 +136,7 @@ class TRIMRegressor(LinearRegressor):
         with blas_threads_for(rows.shape[1], rows.shape[1]):
             core, verdict = method(rows, self._problem(), generator)
         if not core.converged:
-            warnings.warn(
-                f"The trimmed loss was still falling after {self.max_iter} steps. Raise max_iter.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
+            warn_still_falling(self.max_iter)
         self.coef_, self.intercept_ = verdict.line.coef, verdict.line.intercept
         self.inlier_mask_, self.outlier_scores_ = verdict.mask, verdict.scores
         self.scale_, self.n_iter_ = verdict.scale, core.n_steps
