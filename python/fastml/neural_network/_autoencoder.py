@@ -14,8 +14,15 @@ from fastml._base.weights import check_sample_weight
 from fastml.neural_network._estimator import Given, validation_set
 from fastml.neural_network._examples import Examples, Targets
 from fastml.neural_network._inputs import check_rows
-from fastml.neural_network._layers import ACTIVATIONS, SIZE, Dense, GaussianNoise, Layer, Rescale
-from fastml.neural_network._mlp_base import check_layer_sizes
+from fastml.neural_network._layers import (
+    ACTIVATIONS,
+    SIZE,
+    Dense,
+    GaussianNoise,
+    Layer,
+    Rescale,
+    check_layer_sizes,
+)
 from fastml.neural_network._model import Model
 from fastml.neural_network._spread import centre_and_spread
 from fastml.neural_network._stack import LayerStack

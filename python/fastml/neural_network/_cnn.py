@@ -3,17 +3,21 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import numpy as np
-
 from fastml._base import params
 from fastml._base.types import RandomState
-from fastml.neural_network._examples import Examples, Targets
+from fastml.neural_network._examples import Examples
 from fastml.neural_network._image_layers import Conv2D, MaxPool2D
-from fastml.neural_network._layers import SIZE, Dense, Dropout, Flatten, Layer, ReLU, Rescale
-from fastml.neural_network._mlp_base import check_layer_sizes
-from fastml.neural_network._model import Model
+from fastml.neural_network._layers import (
+    SIZE,
+    Dense,
+    Dropout,
+    Flatten,
+    Layer,
+    ReLU,
+    Rescale,
+    check_layer_sizes,
+)
 from fastml.neural_network._operation import Shape
-from fastml.neural_network._spread import centre_and_spread
 from fastml.neural_network._stack import INPUT_SHAPE, StackClassifier
 
 
@@ -97,15 +101,8 @@ class CNNClassifier(StackClassifier):
             layers += [Dense(units), ReLU(), *([Dropout(self.dropout)] if self.dropout else [])]
         return layers
 
-    def _new_model(
-        self, examples: Examples, targets: Targets, random: np.random.RandomState, private: bool
-    ) -> Model:
-        model = super()._new_model(examples, targets, random, private)
-        if not private:
-            centre, spread = centre_and_spread(examples, targets.weights, 1)
-            before, scale, _ = model.weights[0]
-            before[:], scale[:] = centre, 1 / spread
-        return model
+    def _rescaled_channels(self, examples: Examples) -> int:
+        return 1
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

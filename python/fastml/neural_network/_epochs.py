@@ -44,6 +44,10 @@ class Schedule:
     early_stopping: bool
     verbose: int
 
+    def invscaling_rate(self, rows_seen: int) -> float:
+        """The first rate, over a power of the rows seen."""
+        return float(self.learning_rate_init / (rows_seen + 1) ** self.power_t)
+
     def cosine_rate(self, share_done: float) -> float:
         """Half a cosine, from the first rate down to zero (Loshchilov and Hutter 2017)."""
         return self.learning_rate_init * (1 + math.cos(math.pi * share_done)) / 2
@@ -80,8 +84,7 @@ class History:
 def _stops(optimiser: Optimiser, schedule: Schedule, history: History) -> bool:
     """Whether training has converged. If not, sets the next epoch's learning rate."""
     if schedule.learning_rate == "invscaling":
-        slowing = (history.rows_seen + 1) ** schedule.power_t
-        optimiser.set_rate(schedule.learning_rate_init / slowing)
+        optimiser.set_rate(schedule.invscaling_rate(history.rows_seen))
     if history.epochs_without_gain <= schedule.n_iter_no_change:
         return False
     if schedule.learning_rate != "adaptive" or optimiser.settings.rate <= _LEAST_RATE:

@@ -1,8 +1,9 @@
 """The base of all layers, and those that suit any data. Their passes are in cpp/network."""
 
 import math
+import numbers
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,6 +11,14 @@ from fastml._base.params import NON_NEGATIVE, POSITIVE, Rules, integer, real
 from fastml.neural_network._operation import LayerWeights, Operation, Shape
 
 SIZE = integer(1, 2**31 - 1)
+
+
+def check_layer_sizes(sizes: Any, name: str) -> list[int]:
+    """One size or several, as a list."""
+    listed = list(sizes) if hasattr(sizes, "__iter__") else [sizes]
+    if not all(isinstance(size, numbers.Integral) and int(size) > 0 for size in listed):
+        raise ValueError(f"{name} must be > 0 and whole numbers, got {listed}.")
+    return [int(size) for size in listed]
 
 
 class ShapeMismatch(ValueError):

@@ -1,7 +1,6 @@
 """What the two multi-layer perceptrons share: scikit-learn's parameters and fitted attributes."""
 
 import math
-import numbers
 import warnings
 from dataclasses import replace
 from itertools import pairwise
@@ -16,7 +15,7 @@ from fastml._base.validation import check_features, check_fit_features
 from fastml.neural_network._epochs import Schedule
 from fastml.neural_network._estimator import BaseNetwork, Given, validation_set
 from fastml.neural_network._examples import Examples, Targets
-from fastml.neural_network._layers import ACTIVATIONS, Dense, Layer
+from fastml.neural_network._layers import ACTIVATIONS, Dense, Layer, check_layer_sizes
 from fastml.neural_network._model import Model, require_room_for_weights
 from fastml.neural_network._operation import LayerWeights
 
@@ -27,14 +26,6 @@ _OUT_ACTIVATIONS = {
     "poisson": "exp",
 }
 _LOSSES = {activation: loss for loss, activation in _OUT_ACTIVATIONS.items()}
-
-
-def check_layer_sizes(sizes: Any, name: str) -> list[int]:
-    """One size or several, as a list."""
-    listed = list(sizes) if hasattr(sizes, "__iter__") else [sizes]
-    if not all(isinstance(size, numbers.Integral) and int(size) > 0 for size in listed):
-        raise ValueError(f"{name} must be > 0 and whole numbers, got {listed}.")
-    return [int(size) for size in listed]
 
 
 def takes_steps(estimator: "BaseMLP") -> bool:

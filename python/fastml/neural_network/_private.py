@@ -28,6 +28,5 @@ class NetworkSteps:
         if schedule.learning_rate == "cosine":
             self._optimiser.set_rate(schedule.cosine_rate(epoch / self.n_epochs))
         elif schedule.learning_rate == "invscaling":
-            slowing = (epoch * self.n_rows + 1) ** schedule.power_t
-            self._optimiser.set_rate(schedule.learning_rate_init / slowing)
+            self._optimiser.set_rate(schedule.invscaling_rate(epoch * self.n_rows))
         self._optimiser.descend(gradient, self.batch_size)

@@ -21,6 +21,7 @@ from fastml.neural_network._outputs import (
     ValueOutputs,
     split_steps,
 )
+from fastml.neural_network._spread import centre_and_spread
 
 INPUT_SHAPE = params.NONE | params.Rule(
     "a tuple of one to three positive ints",
@@ -189,7 +190,16 @@ class SupervisedStack(SupervisedNetwork, LayerStack):
     ) -> Model:
         layers = [*self._hidden_layers(examples.shape), Dense(targets.width)]
         self.n_outputs_ = targets.width
-        return self._build(layers, examples, targets.loss, random)
+        model = self._build(layers, examples, targets.loss, random)
+        if not private and (channels := self._rescaled_channels(examples)):
+            centre, spread = centre_and_spread(examples, targets.weights, channels)
+            before, scale, _ = model.weights[0]
+            before[:], scale[:] = centre, 1 / spread
+        return model
+
+    def _rescaled_channels(self, examples: Examples) -> int:
+        """The channels that a first ``Rescale`` layer is to standardise apart; 0 without one."""
+        return 0
 
     def _predictions(self, X: Data, lengths: Data, link: Any) -> Any:
         outputs, examples = self._outputs(X, lengths)
