@@ -1,16 +1,9 @@
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 
 from fastml import evasion, plot
 from fastml.linear_model import LogisticRegression
 from tests.evasion.models import blobs, linear_classifier, loans, table_pipeline
-
-
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
 
 
 def test_curves_are_drawn_in_order_of_budget():

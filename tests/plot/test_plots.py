@@ -28,8 +28,7 @@ CURVE = PoisoningCurve(tuple(AWKWARD), np.array([0.2, 0]), ERRORS[..., 1], ERROR
 
 @pytest.fixture
 def ax():
-    yield plt.subplots()[1]
-    plt.close("all")
+    return plt.subplots()[1]
 
 
 def shown_text(ax):

@@ -5,11 +5,17 @@ import importlib.util
 if importlib.util.find_spec("matplotlib") is None:
     raise ImportError("fastml.plot needs matplotlib. Install fastml's 'report' extra.")
 
-from fastml.plot._curves import bias_variance, poisoning_curve, regularization_path
-from fastml.plot._evasion import adversarial_examples, robustness_curve
-from fastml.plot._hierarchies import dendrogram, tree
+from fastml.plot._curves import (
+    bias_variance,
+    poisoning_curve,
+    regularization_path,
+    robustness_curve,
+)
+from fastml.plot._dendrogram import dendrogram
+from fastml.plot._examples import adversarial_examples
 from fastml.plot._regions import decision_regions
 from fastml.plot._scores import confusion_matrix, roc
+from fastml.plot._tree import tree
 
 __all__ = [
     "adversarial_examples",

@@ -1,65 +1,24 @@
-"""What evasion attacks found."""
+"""The rows that an evasion attack changed, before and after."""
 
-from collections.abc import Mapping
-from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from fastml._base.params import check_arguments, integer
 from fastml._base.types import Data, IntArray
 from fastml._base.validation import is_frame
-from fastml.plot._canvas import MARKERS, axes_or_new, literal
+from fastml.plot._canvas import axes_or_new, literal
 
 if TYPE_CHECKING:
-    from fastml.evasion import AttackResult, RobustnessCurve, ShiftResult
+    from fastml.evasion import AttackResult, ShiftResult
 
-_NORM_NAMES = {np.inf: "L-infinity", 2: "L2", 1: "L1"}
 _CHANGES_LISTED = 4
 _CAPTION_CHARACTERS = 16
 _ARROW = " \N{RIGHTWARDS ARROW} "
 # The room between pictures, as a share of their size.
 _GUTTER = 0.1
-
-
-def robustness_curve(
-    curves: "RobustnessCurve | Mapping[Any, RobustnessCurve]", *, ax: Axes | None = None
-) -> Axes:
-    """Draw accuracy against the attacker's budget.
-
-    Where accuracy is certified, the true curve lies in the band between the two lines.
-
-    Parameters
-    ----------
-    curves : RobustnessCurve or dict of them by name
-        From ``fastml.evasion.robustness_curve``, with one norm.
-    ax : Axes, optional
-        Where to draw. By default a new figure.
-
-    Returns
-    -------
-    Axes
-    """
-    named = curves if isinstance(curves, Mapping) else {"under attack": curves}
-    if len(norms := {curve.norm for curve in named.values()}) != 1:
-        raise ValueError("curves must hold at least one curve, and all must have the same norm.")
-    ax = axes_or_new(ax)
-    for (name, curve), marker in zip(named.items(), cycle(MARKERS)):
-        order = np.argsort(curve.budgets)
-        budgets, accuracy = curve.budgets[order], curve.accuracy[order]
-        (line,) = ax.plot(budgets, accuracy, marker=marker, markersize=4, label=literal(name))
-        if curve.certified_accuracy is not None:
-            certified, colour = curve.certified_accuracy[order], line.get_color()
-            label = f"{literal(name)}, certified" if named is curves else "certified"
-            ax.plot(budgets, certified, linestyle="--", color=colour, label=label)
-            ax.fill_between(budgets, certified, accuracy, color=colour, alpha=0.12, linewidth=0)
-    ax.set(xlabel=f"Budget ({_NORM_NAMES[norms.pop()]})", ylabel="Accuracy", ylim=(-0.02, 1.02))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.legend()
-    return ax
 
 
 def adversarial_examples(
