@@ -1,6 +1,5 @@
 """scikit-learn's bagging and AdaBoost, as ours. Their estimator must have a converter too."""
 
-import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,14 +10,13 @@ from sklearn.base import clone
 from fastml import ensemble
 from fastml._base.estimator import Estimator
 from fastml._convert import from_sklearn
+from fastml._convert._state import with_attributes
 
 
 def _convert_committee(kind: type, model: Any) -> Any:
     members = [from_sklearn(member) for member in model.estimators_]
-    ours = kind(**model.get_params(deep=False))
-    for name, value in vars(model).items():
-        if name.endswith("_") and name not in ("estimator_", "estimators_"):
-            setattr(ours, name, copy.deepcopy(value))
+    fitted = [n for n in vars(model) if n.endswith("_") and n not in ("estimator_", "estimators_")]
+    ours = with_attributes(kind(**model.get_params(deep=False)), model, fitted)
     ours.estimators_ = members
     ours.estimator_ = clone(members[0])
     if hasattr(model.estimator_, "random_state"):

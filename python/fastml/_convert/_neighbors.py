@@ -4,26 +4,21 @@ They offer their training rows under no public name, so ``_fit_X`` and ``_y`` ar
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import sklearn.neighbors
 
 from fastml import neighbors
 from fastml._base.estimator import Estimator
+from fastml._convert._state import with_attributes
 
-_Model = TypeVar("_Model", bound=Estimator)
-
-
-def _with_names(converted: _Model, model: Any) -> _Model:
-    if hasattr(model, "feature_names_in_"):
-        converted.feature_names_in_ = model.feature_names_in_.copy()
-    return converted
+_NAMES = ("feature_names_in_",)
 
 
 def _refitted(ours: type[Estimator], model: Any, y: Any = None) -> Estimator:
     converted: Estimator = ours(**model.get_params(deep=False)).fit(model._fit_X.copy(), y)
-    return _with_names(converted, model)
+    return with_attributes(converted, model, _NAMES)
 
 
 def _nearest_neighbors(model: Any) -> Estimator:
@@ -45,7 +40,8 @@ def _kernel_density(model: Any) -> Estimator:
     tree = model.tree_
     weights = None if tree.sample_weight is None else np.asarray(tree.sample_weight)
     converted = neighbors.KernelDensity(**model.get_params())
-    return _with_names(converted.fit(np.array(tree.data), sample_weight=weights), model)
+    converted.fit(np.array(tree.data), sample_weight=weights)
+    return with_attributes(converted, model, _NAMES)
 
 
 CONVERTERS: dict[type, Callable[[Any], Estimator]] = {

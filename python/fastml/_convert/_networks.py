@@ -1,12 +1,13 @@
 """scikit-learn's multi-layer perceptrons."""
 
-import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from sklearn import neural_network
 
 from fastml._base.estimator import Estimator
+from fastml._convert._state import with_attributes
 from fastml.neural_network import MLPClassifier, MLPRegressor
 
 _ATTRIBUTES = (
@@ -24,14 +25,10 @@ _ATTRIBUTES = (
 
 
 def _convert(kind: type[Estimator], model: Any) -> Estimator:
-    converted = kind(**model.get_params())
-    for name in _ATTRIBUTES:
-        if hasattr(model, name):
-            setattr(converted, name, copy.deepcopy(getattr(model, name)))
-    return converted
+    return with_attributes(kind(**model.get_params()), model, _ATTRIBUTES)
 
 
 CONVERTERS: dict[type, Callable[[Any], Estimator]] = {
-    neural_network.MLPClassifier: lambda model: _convert(MLPClassifier, model),
-    neural_network.MLPRegressor: lambda model: _convert(MLPRegressor, model),
+    neural_network.MLPClassifier: partial(_convert, MLPClassifier),
+    neural_network.MLPRegressor: partial(_convert, MLPRegressor),
 }

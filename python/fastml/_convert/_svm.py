@@ -8,6 +8,7 @@ import numpy as np
 import sklearn.svm
 
 from fastml._base.estimator import Estimator
+from fastml._convert._state import with_attributes
 from fastml.svm import SVC, SVR
 from fastml.svm._kernel import Kernel
 from fastml.svm._machine import KernelMachine
@@ -17,7 +18,6 @@ _Machine = TypeVar("_Machine", bound=KernelMachine)
 _SHARED_ATTRIBUTES = (
     "class_weight_",
     "classes_",
-    "coef_",
     "dual_coef_",
     "feature_names_in_",
     "fit_status_",
@@ -37,17 +37,13 @@ def _copy_fit(source: Any, model: _Machine) -> _Machine:
             f"A {type(source).__name__} with a callable kernel keeps its training rows private. "
             f"Fit fastml.svm.{type(model).__name__} on them instead."
         )
-    model._kernel = model._coef = model._training_rows = None
-    for name in _SHARED_ATTRIBUTES:
-        if hasattr(source, name):
-            setattr(
-                model, "_coef" if name == "coef_" else name, copy.deepcopy(getattr(source, name))
-            )
+    model._kernel = model._training_rows = None
+    model._coef = copy.deepcopy(getattr(source, "coef_", None))
     if source.kernel != "precomputed":
         # No public attribute holds the number that gamma="scale" stood for.
         gamma = source._gamma if isinstance(source.gamma, str) else source.gamma
         model._kernel = Kernel(source.kernel, float(gamma), int(source.degree), float(source.coef0))
-    return model
+    return with_attributes(model, source, _SHARED_ATTRIBUTES)
 
 
 def _convert_svc(source: Any) -> SVC:

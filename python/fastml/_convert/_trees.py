@@ -10,6 +10,7 @@ import sklearn.tree
 
 from fastml._base.estimator import Estimator
 from fastml._base.types import FloatArray
+from fastml._convert._state import with_attributes
 from fastml.ensemble import RandomForestClassifier, RandomForestRegressor
 from fastml.ensemble._extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -68,8 +69,7 @@ def convert_nodes(model: Any) -> Tree:
 
 
 def _described(kind: type, model: Any) -> Any:
-    ours = kind(**model.get_params(deep=False))
-    ours.__dict__.update({name: getattr(model, name) for name in _FITTED if hasattr(model, name)})
+    ours = with_attributes(kind(**model.get_params(deep=False)), model, _FITTED)
     ours._columns = None
     return ours
 
