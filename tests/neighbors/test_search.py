@@ -5,8 +5,8 @@ import pytest
 import scipy.sparse
 from scipy.spatial.distance import cdist
 
+from fastml._base.sparse import engine_rows
 from fastml._core.neighbors import NO_OWN_ROWS, Searcher
-from fastml.neighbors._planner import searchable
 
 METRICS = [
     ("euclidean", 2),
@@ -23,7 +23,7 @@ METRICS = [
 def nearest(searcher, queries, k, own_rows=NO_OWN_ROWS):
     shape = (queries.shape[0], k)
     distances, indices = np.empty(shape), np.empty(shape, np.int64)
-    searcher.nearest(searchable(queries), own_rows, distances, indices)
+    searcher.nearest(engine_rows(queries), own_rows, distances, indices)
     return distances, indices
 
 
@@ -110,7 +110,7 @@ def test_sparse_screen_never_loses_a_neighbour(kind):
     points = awkward(kind, rng, n=200)
     points = scipy.sparse.csr_array(points * (rng.random(points.shape) < 0.7))
     for metric, p in METRICS:
-        searcher = Searcher(searchable(points), "screen", metric, p)
+        searcher = Searcher(engine_rows(points), "screen", metric, p)
         everything = nearest(searcher, points[:20], 200)
         np.testing.assert_equal(nearest(searcher, points[:20], 4), [a[:, :4] for a in everything])
 
@@ -122,7 +122,7 @@ def test_sparse_search_matches_scipy(metric, p, spacing):
     dense = rng.normal(size=(150, 30)) * (rng.random((150, 30)) < 0.15)
     X = scipy.sparse.csr_array(dense)
     X = scipy.sparse.csr_array((X.data, X.indices * spacing, X.indptr), (150, 30 * spacing))
-    distances, indices = nearest(Searcher(searchable(X), "screen", metric, p), X, 6, 0)
+    distances, indices = nearest(Searcher(engine_rows(X), "screen", metric, p), X, 6, 0)
     reference = reference_distances(dense, dense, metric, p)
     np.fill_diagonal(reference, np.inf)
     np.testing.assert_allclose(distances, np.sort(reference)[:, :6], rtol=1e-12, atol=1e-15)

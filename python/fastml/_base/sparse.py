@@ -1,10 +1,13 @@
-"""Sparse matrices, as the kernels take them."""
+"""Sparse matrices: as kernels take them, as users get them, and made dense."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import scipy.sparse
+import sklearn
 
-from fastml._base.types import FloatArray, IntArray, Matrix
+from fastml._base.types import Data, FloatArray, IntArray, Matrix
 
 _MAX_COLUMNS = np.iinfo(np.int32).max
 
@@ -42,3 +45,21 @@ def kernel_rows(X: Matrix) -> FloatArray | Csr:
         np.ascontiguousarray(X.indptr, dtype=np.int64),
         X.shape[1],
     )
+
+
+def engine_rows(X: Matrix) -> FloatArray | Csr:
+    """Checked rows as the pairwise engine and the searches take them: sparse values are float64."""
+    if isinstance(X, np.ndarray):
+        return np.ascontiguousarray(X)
+    return kernel_rows(X.astype(np.float64, copy=False))
+
+
+def to_dense(values: Data) -> Data:
+    """A sparse matrix as a C-contiguous array, and anything else as it is."""
+    return values.toarray(order="C") if scipy.sparse.issparse(values) else values
+
+
+def csr_type() -> Any:
+    """The class of CSR matrix that scikit-learn is configured to return."""
+    as_array = sklearn.get_config().get("sparse_interface") == "sparray"
+    return scipy.sparse.csr_array if as_array else scipy.sparse.csr_matrix

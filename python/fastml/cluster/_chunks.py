@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from fastml._base.sparse import kernel_rows
+from fastml._base.sparse import kernel_rows, to_dense
 from fastml._base.types import BoolArray, FloatArray, IntArray, Matrix
 from fastml._base.validation import require_finite
 from fastml._core import kmeans
@@ -149,7 +149,7 @@ class Chunk:
 
     def _dense(self, index: Sequence[int] | IntArray) -> FloatArray:
         rows = self._X[index]
-        return np.asarray(rows if isinstance(rows, np.ndarray) else rows.toarray(), np.float64)
+        return np.asarray(to_dense(rows), np.float64)
 
     def _top(self, count: int, keys: FloatArray, labels: IntArray) -> TopRows:
         cut = max(len(keys) - count, 0)

@@ -15,6 +15,7 @@ from fastml._base import params
 from fastml._base.estimator import Estimator, fit_method
 from fastml._base.memory import require_memory
 from fastml._base.random import draw_seed, make_generator
+from fastml._base.sparse import to_dense
 from fastml._base.types import Data, FloatArray, IntArray, Matrix, RandomState
 from fastml._base.validation import check_features, check_fit_features, check_matrix, plain_array
 from fastml._base.weights import check_sample_weight
@@ -312,8 +313,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             centres, is_zero = unit_rows(centres)
             if is_zero.any():
                 raise ValueError("With metric='cosine', no row of init may be zero.")
-        dense = centres if isinstance(centres, np.ndarray) else centres.toarray()
-        return np.array(dense, np.float64, order="C")
+        return np.array(to_dense(centres), np.float64, order="C")
 
     def _report(self, run: Run) -> None:
         if (found := np.count_nonzero(run.quality.sizes)) < self.n_clusters:

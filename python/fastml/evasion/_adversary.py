@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from fastml._base.protocols import Differentiable, Pullback
+from fastml._base.sparse import to_dense
 from fastml._base.types import Array, Data, FloatArray, Matrix
 from fastml._base.validation import check_matrix, is_frame
 from fastml.evasion._ascent import Walk, lead_of, random_start, step_shares
@@ -42,7 +43,7 @@ class Adversary:
         if is_frame(self.X):
             rows.names = nw.from_native(self.X, eager_only=True).columns
         if isinstance(options.scale, str) and options.scale == "std":
-            spread = np.std(X.toarray() if scipy.sparse.issparse(X) else X, axis=0, dtype=float)
+            spread = np.std(to_dense(X), axis=0, dtype=float)
             options = replace(options, scale=np.where(ends[0] < ends[1], spread, 1))
         return make_threat(rows, options)
 

@@ -14,6 +14,7 @@ import scipy.sparse
 import scipy.special
 
 from fastml._base.protocols import Neighborhood, NeighborVote
+from fastml._base.sparse import to_dense
 from fastml._base.types import BoolArray, FloatArray, IntArray
 from fastml.evasion._ascent import Objective, ascend
 from fastml.evasion._incumbents import Incumbents
@@ -73,8 +74,7 @@ class _Voters:
     def features(self, rows: IntArray) -> FloatArray:
         """The features of training rows, in the shape of ``rows``."""
         chosen = self._rows[rows.ravel()]
-        dense = chosen.toarray() if scipy.sparse.issparse(chosen) else chosen
-        return np.asarray(dense, np.float64).reshape(*rows.shape, -1)
+        return np.asarray(to_dense(chosen), np.float64).reshape(*rows.shape, -1)
 
 
 def _first(rows: IntArray, mask: BoolArray, count: int) -> IntArray:

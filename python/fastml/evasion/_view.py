@@ -6,12 +6,12 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-import scipy.sparse
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import get_tags
 
 from fastml._base.estimator import Estimator
 from fastml._base.protocols import Differentiable, Linear, Pullback
+from fastml._base.sparse import to_dense
 from fastml._base.table import Columns
 from fastml._base.types import Array, Data, FloatArray, IntArray
 from fastml._base.validation import is_frame
@@ -129,8 +129,7 @@ class ModelView:
             X = step.transform(X)
         if is_frame(X):
             return self._table.encode(X) if self._table else _as_numbers(X)
-        dense = X.toarray() if scipy.sparse.issparse(X) else X
-        return np.asarray(dense, dtype=np.float64).reshape(X.shape[0], -1)
+        return np.asarray(to_dense(X), dtype=np.float64).reshape(X.shape[0], -1)
 
     def features(self, rows: IntArray, values: FloatArray) -> FloatArray:
         """What ``inner`` gets for versions of these rows: flat, with NaN for a gap."""

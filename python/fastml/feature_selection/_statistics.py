@@ -6,6 +6,7 @@ import scipy.special
 
 from fastml._base.class_moments import ClassMoments
 from fastml._base.params import BOOLEAN, check_arguments
+from fastml._base.sparse import to_dense
 from fastml._base.targets import check_labels, check_values, encode_labels
 from fastml._base.types import Data, FloatArray, IntArray, Matrix
 from fastml._base.validation import check_matrix
@@ -86,8 +87,7 @@ def chi2(X: Data, y: Data) -> tuple[FloatArray, FloatArray]:
         raise ValueError("Input X must be non-negative. Use f_classif for other columns.")
     classes, codes = encode_labels(check_labels(y, X.shape[0]))
     membership = scipy.sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
-    observed = membership @ X
-    observed = observed.toarray() if scipy.sparse.issparse(observed) else observed
+    observed = to_dense(membership @ X)
     expected = np.outer(np.bincount(codes) / len(codes), observed.sum(axis=0))
     with np.errstate(invalid="ignore"):
         statistic = ((observed - expected) ** 2 / expected).sum(axis=0)

@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from fastml._base.estimator import Estimator
 from fastml._base.protocols import Pullback
+from fastml._base.sparse import to_dense
 from fastml._base.types import Array, Data, FloatArray, Matrix
 from fastml._base.validation import check_features
 
@@ -20,7 +21,7 @@ class LinearModel(Estimator):
     intercept_: Any
 
     def _dense_coef(self) -> FloatArray:
-        coef: FloatArray = self.coef_.toarray() if scipy.sparse.issparse(self.coef_) else self.coef_
+        coef: FloatArray = to_dense(self.coef_)
         return coef
 
     def _decision(self, X: Matrix) -> FloatArray:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse
 from sklearn.base import MultiOutputMixin
 
 from fastml._base import params
 from fastml._base.estimator import fit_method
 from fastml._base.moments import Moments, summarise
+from fastml._base.sparse import to_dense
 from fastml._base.targets import check_labels, encode_labels
 from fastml._base.types import Array, Data, FloatArray, Matrix, RandomState
 from fastml._base.validation import check_fit_features
@@ -263,7 +263,7 @@ class RidgeClassifier(LinearClassifier, _BaseRidge):
             The fitted estimator.
         """
         X = check_fit_features(self, X, sparse=True, check_finite=False)
-        y = y.toarray() if scipy.sparse.issparse(y) else y
+        y = to_dense(y)
         self._is_multilabel = y is not None and np.asarray(y).shape[1:] not in ((), (1,))
         labels = check_labels(y, X.shape[0], multi_output=self._is_multilabel)
         weights = check_sample_weight(sample_weight, len(labels))

@@ -16,7 +16,7 @@ from fastml._base import params
 from fastml._base.progress import progress
 from fastml._base.protocols import MinibatchHook
 from fastml._base.random import make_generator
-from fastml._base.sparse import kernel_rows
+from fastml._base.sparse import kernel_rows, to_dense
 from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix
 from fastml._base.validation import plain_array, require_finite
 from fastml._core import sgd
@@ -215,8 +215,7 @@ class DescentModel(SparseCoefMixin):
 
         def rewritten(rows: IntArray) -> FloatArray:
             self._publish(learners.weights, np.float64, lessons.sides is not None)
-            batch = lessons.X[rows]
-            batch = batch.toarray() if scipy.sparse.issparse(batch) else batch
+            batch = to_dense(lessons.X[rows])
             batch = plain_array(hook(self, batch, lessons.targets[rows]), batch.dtype)
             return step(batch, np.arange(len(rows)), targets[rows], lessons.weights[rows])
 

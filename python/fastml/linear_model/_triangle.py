@@ -9,6 +9,7 @@ import scipy.sparse
 from scipy.linalg import blas, lapack
 
 from fastml._base.moments import Moments, summarise
+from fastml._base.sparse import to_dense
 from fastml._base.types import FloatArray, Matrix
 from fastml._base.validation import require_finite
 from fastml._core import moments
@@ -102,7 +103,7 @@ def _cholesky_factor(summary: Moments) -> FloatArray | None:
 
 def _factorise_block(X: Matrix, y: FloatArray, weights: FloatArray, rounding: float) -> Triangle:
     require_finite(X)
-    X = np.ascontiguousarray(X.toarray() if scipy.sparse.issparse(X) else X)
+    X = np.ascontiguousarray(to_dense(X))
     (n_rows, width), y = X.shape, np.ascontiguousarray(y)
     shift = np.concatenate([moments.estimate_mean(part, weights) for part in (X, y)])
     # Eliminating a first column of ones centres the others.

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
 from fastml._base.params import NONE, check_arguments, one_of, real
+from fastml._base.sparse import to_dense
 from fastml._base.types import Array, BoolArray, Data, FloatArray, IntArray
 from fastml._base.weights import check_sample_weight
 from fastml.metrics._curves import Sweep
@@ -102,7 +103,7 @@ def _over_columns(
             f"`y_score` needs to be of shape `(n_samples, n_classes)`, which is {truth.shape}. "
             f"Got `y_score.shape={scores.shape}`."
         )
-    truth = (truth if isinstance(truth, np.ndarray) else truth.toarray()) == 1
+    truth = to_dense(truth) == 1
     if average == "micro":
         repeated = None if weights is None else np.repeat(weights, truth.shape[1])
         return area(truth.ravel(), scores.ravel(), repeated)

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from fastml._base.memory import require_memory
-from fastml._base.sparse import Csr, kernel_rows
+from fastml._base.sparse import Csr, engine_rows
 from fastml._base.types import FloatArray, Matrix
 from fastml._core import kernel_matrix
 
@@ -44,13 +44,6 @@ def allocate_matrix(n_rows: int, n_columns: int, dtype: Any) -> FloatArray:
         job = f"A matrix of {n_rows:,} by {n_columns:,} pairs"
         require_memory(n_bytes, job, "Pass the rows in chunks.")
     return np.empty((n_rows, n_columns), dtype)
-
-
-def engine_rows(X: Matrix) -> FloatArray | Csr:
-    """Checked rows as the engine takes them: sparse values are float64."""
-    if isinstance(X, np.ndarray):
-        return np.ascontiguousarray(X)
-    return kernel_rows(X.astype(np.float64, copy=False))
 
 
 def alike_rows(X: Matrix, Y: Matrix) -> tuple[FloatArray | Csr, FloatArray | Csr]:

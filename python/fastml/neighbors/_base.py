@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse
-from sklearn import get_config
 from sklearn.base import MultiOutputMixin
 from sklearn.metrics import DistanceMetric
 from sklearn.utils import Tags
@@ -14,6 +13,7 @@ from sklearn.utils import Tags
 from fastml._base.estimator import Estimator
 from fastml._base.params import N_JOBS, NONE, Rules, instance_of, integer, one_of
 from fastml._base.runtime import thread_limit
+from fastml._base.sparse import csr_type
 from fastml._base.types import Data, FloatArray, IntArray, Matrix
 from fastml._base.validation import check_features, check_fit_features
 from fastml.neighbors._embedding import make_index
@@ -108,9 +108,7 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
     ) -> Matrix:
         if mode == "connectivity":
             distances.fill(1)
-        as_array = get_config().get("sparse_interface") == "sparray"
-        container = scipy.sparse.csr_array if as_array else scipy.sparse.csr_matrix
-        return container((distances, indices, starts), (len(starts) - 1, self.n_samples_fit_))
+        return csr_type()((distances, indices, starts), (len(starts) - 1, self.n_samples_fit_))
 
     def _fit_rows(self, X: Data) -> None:
         if isinstance(X, NeighborsEstimator):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._base.sparse import to_dense
 from fastml._base.types import FloatArray, IntArray, Matrix
 from fastml._base.validation import plain_array, require_finite
 from fastml.metrics._pairwise_distances import on_sphere
@@ -87,7 +88,7 @@ class _MappedIndex(NeighborIndex):
 
     def _mapped(self, X: Matrix) -> FloatArray:
         with np.errstate(all="ignore"):
-            mapped = plain_array(self._mapping(X if isinstance(X, np.ndarray) else X.toarray()))
+            mapped = plain_array(self._mapping(to_dense(X)))
         require_finite(mapped, "X, weighted by metric_params,")
         return mapped
 

@@ -7,12 +7,12 @@ import numpy as np
 import scipy.sparse
 
 from fastml._base.memory import require_memory
-from fastml._base.sparse import Csr
+from fastml._base.sparse import Csr, engine_rows
 from fastml._base.types import FloatArray, IntArray, Matrix
 from fastml._base.validation import plain_array
 from fastml._core.neighbors import NO_OWN_ROWS, NO_ROW, Searcher
 from fastml.neighbors._metric import DISTANCES_PER_CHUNK, Metric
-from fastml.neighbors._planner import Planner, searchable
+from fastml.neighbors._planner import Planner
 
 # A few megabytes of temporaries, and still enough queries for many cores.
 _VALUES_PER_CHUNK = 1 << 18
@@ -120,7 +120,7 @@ class NeighborIndex:
                 if self._metric.name != "precomputed":
                     chunk = self._metric.between(chunk, self._rows)
             yield _Chunk(
-                span, searcher, searchable(chunk), start if queries is None else NO_OWN_ROWS
+                span, searcher, engine_rows(chunk), start if queries is None else NO_OWN_ROWS
             )
 
     def _prepared(self, queries: Matrix) -> Matrix:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastml._base.sparse import Csr, kernel_rows
+from fastml._base.sparse import engine_rows
 from fastml._base.types import FloatArray, Matrix
 from fastml._core.neighbors import NO_OWN_ROWS, Searcher
 from fastml.neighbors._metric import Metric
@@ -29,11 +29,6 @@ _TREE_ROW_COST = 4.0
 # A scan meets rows in no useful order, so it checks several for each neighbour that it keeps.
 # That costs as much as scanning this many values.
 _SCAN_VALUES_PER_NEIGHBOR = 12_000
-
-
-def searchable(X: Matrix) -> FloatArray | Csr:
-    """A checked matrix in the form that a ``Searcher`` takes."""
-    return kernel_rows(X if isinstance(X, np.ndarray) else X.astype(np.float64, copy=False))
 
 
 def evenly_spaced(X: Matrix, count: int) -> Matrix:
@@ -76,7 +71,7 @@ class Planner:
 
     def _build(self, method: str, shortcuts: Shortcuts | None = None) -> Searcher:
         p = self._metric.params.get("p", 2)
-        return Searcher(searchable(self._rows), method, self._metric.name, p, *(shortcuts or ()))
+        return Searcher(engine_rows(self._rows), method, self._metric.name, p, *(shortcuts or ()))
 
     def _queries_for_tuning(self) -> float:
         n_rows, n_columns = self._rows.shape

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._base.sparse import to_dense
 from fastml._base.types import Array, BoolArray, FloatArray, IntArray, Matrix
 from fastml.neural_network._operation import Shape
 
@@ -35,7 +36,7 @@ class Examples:
 
     def dense(self, dtype: Any) -> FloatArray:
         """The rows as a dense matrix, which may be the user's own."""
-        values = self.values if isinstance(self.values, np.ndarray) else self.values.toarray()
+        values: FloatArray = to_dense(self.values)
         return values.astype(dtype, copy=False)
 
 

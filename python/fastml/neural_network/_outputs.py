@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import column_or_1d
 
+from fastml._base.sparse import to_dense
 from fastml._base.targets import check_labels, check_values, encode_labels
 from fastml._base.types import Array, Data, FloatArray, IntArray
 from fastml._base.validation import plain_array
@@ -109,9 +109,7 @@ class ClassOutputs(ClassifierMixin, SupervisedNetwork):
         raise NotImplementedError
 
     def _encode(self, y: Data, n_rows: int, reset: bool, classes: Data) -> Targets:
-        labels = check_labels(
-            y.toarray() if scipy.sparse.issparse(y) else y, n_rows, multi_output=True
-        )
+        labels = check_labels(to_dense(y), n_rows, multi_output=True)
         if labels.ndim == 2 and labels.shape[1] == 1:
             labels = column_or_1d(labels, warn=True)
         if labels.ndim == 2 and not np.isin(labels, (0, 1)).all():

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from fastml._base.params import check_arguments, integer
+from fastml._base.sparse import to_dense
 from fastml._base.types import Data, IntArray
 from fastml._base.validation import is_frame
 from fastml.plot._canvas import axes_or_new, literal
@@ -52,7 +53,7 @@ def adversarial_examples(
     Axes
     """
     check_arguments("adversarial_examples", max_examples=(max_examples, integer(1, 20)))
-    X = X if is_frame(X) else np.asarray(X.toarray() if hasattr(X, "toarray") else X, float)
+    X = X if is_frame(X) else np.asarray(to_dense(X), float)
     if X.shape != result.X.shape:
         raise ValueError(f"X has shape {X.shape}, but the attacked rows have {result.X.shape}.")
     rows = np.flatnonzero(result.success & (result.distance > 0))[:max_examples]

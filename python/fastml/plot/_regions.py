@@ -5,13 +5,13 @@ from typing import Any
 import matplotlib
 import narwhals.stable.v2 as nw
 import numpy as np
-import scipy.sparse
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 
 from fastml._base.params import check_arguments, integer
+from fastml._base.sparse import to_dense
 from fastml._base.targets import check_labels
 from fastml._base.types import Data
 from fastml._base.validation import check_matrix, is_frame
@@ -93,9 +93,5 @@ def _support_vectors(model: Any, X: Data, rows: Any) -> Any:
     if support is None or not hasattr(last, "support_vectors_") or (support >= len(rows)).any():
         return None
     seen = model[:-1].transform(X) if last is not model and len(model) > 1 else rows
-    seen, vectors = (
-        part.toarray() if scipy.sparse.issparse(part) else np.asarray(part)
-        for part in (seen, last.support_vectors_)
-    )
-    seen = seen[support]
+    seen, vectors = np.asarray(to_dense(seen))[support], to_dense(last.support_vectors_)
     return rows[support] if seen.shape == vectors.shape and np.allclose(seen, vectors) else None

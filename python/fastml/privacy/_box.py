@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 
 from fastml._base.class_moments import ClassMoments
 from fastml._base.memory import require_memory
+from fastml._base.sparse import to_dense
 from fastml._base.types import FloatArray, IntArray, Matrix
 from fastml.evasion._options import in_column_order, read_bounds
 from fastml.privacy._mechanism import Budget
@@ -54,7 +54,7 @@ class Box:
         """New dense rows, clipped to the box, in which it runs from -1 to 1."""
         require_memory(8 * math.prod(X.shape), "Private training", "Use fewer columns.")
         with np.errstate(over="ignore"):
-            rows: FloatArray = (X.toarray() if scipy.sparse.issparse(X) else X) - self.middle
+            rows: FloatArray = to_dense(X) - self.middle
             rows /= np.where(self.half > 0, self.half, 1.0)
         reach = (self.half > 0).astype(np.float64)
         return np.clip(rows, -reach, reach, out=rows)

@@ -24,12 +24,6 @@ def row_chunks(n_rows: int, values_per_row: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, n_rows, size))
 
 
-def dense(values: Matrix) -> FloatArray:
-    """A dense or sparse matrix as an array."""
-    array: FloatArray = values.toarray(order="C") if scipy.sparse.issparse(values) else values
-    return array
-
-
 @dataclass(frozen=True)
 class Expansion:
     """Coefficients in LIBSVM's layout: a column for each support vector, a row for each rival."""

@@ -5,16 +5,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse
-import sklearn
 from sklearn.utils import Tags
 
 from fastml._base import params
 from fastml._base.estimator import Estimator
 from fastml._base.memory import memory_limit
+from fastml._base.sparse import csr_type, engine_rows, to_dense
 from fastml._base.types import Data, FloatArray, IntArray, Matrix
 from fastml._base.validation import check_features, check_fit_features, check_matrix
-from fastml.metrics._formula import engine_rows
-from fastml.svm._expansion import Expansion, dense, row_chunks
+from fastml.svm._expansion import Expansion, row_chunks
 from fastml.svm._kernel import Kernel, resolve_gamma, symmetric_part
 from fastml.svm._training import Machines, Training
 
@@ -33,14 +32,7 @@ _SMALL_MATRIX = 1 << 17
 
 def _solver_rows(X: Matrix) -> Matrix:
     """Dense rows where they take little more room, since they are faster."""
-    return dense(X) if X.shape[0] * X.shape[1] <= max(_SMALL_MATRIX, 2 * X.size) else X
-
-
-def _as_sparse(values: Matrix) -> Matrix:
-    """CSR of the kind that scikit-learn is configured to return."""
-    if sklearn.get_config().get("sparse_interface") == "sparray":
-        return scipy.sparse.csr_array(values)
-    return scipy.sparse.csr_matrix(values)
+    return to_dense(X) if X.shape[0] * X.shape[1] <= max(_SMALL_MATRIX, 2 * X.size) else X
 
 
 class KernelMachine(Estimator):
@@ -126,7 +118,7 @@ class KernelMachine(Estimator):
     def _call_kernel(self, X: Data) -> Matrix:
         if not callable(self.kernel):
             raise ValueError("This model was fitted with a callable kernel. Call 'fit' again.")
-        values = check_matrix(dense(self.kernel(X, self._training_rows)), "kernel(X, Y)")
+        values = check_matrix(to_dense(self.kernel(X, self._training_rows)), "kernel(X, Y)")
         expected = (X.shape[0] if hasattr(X, "shape") else len(X), self.shape_fit_[0])
         if values.shape != expected:
             raise ValueError(
@@ -186,9 +178,9 @@ class KernelMachine(Estimator):
         if self.kernel == "linear":
             self._keep_weights(_solver_rows(X))
         if scipy.sparse.issparse(X):
-            self.support_vectors_ = _as_sparse(self.support_vectors_)
-            self.dual_coef_ = _as_sparse(self.dual_coef_)
-            self._coef = None if self._coef is None else _as_sparse(self._coef)
+            self.support_vectors_ = csr_type()(self.support_vectors_)
+            self.dual_coef_ = csr_type()(self.dual_coef_)
+            self._coef = None if self._coef is None else csr_type()(self._coef)
 
     def _keep_weights(self, X: Matrix) -> None:
         """Collapse the support vectors of a linear kernel, and undo any centring."""
@@ -201,12 +193,12 @@ class KernelMachine(Estimator):
             self._coef = self._expansion().combine(X[self.support_])
 
     def _expansion(self) -> Expansion:
-        return Expansion(np.ascontiguousarray(dense(self.dual_coef_)), self.n_support_)
+        return Expansion(np.ascontiguousarray(to_dense(self.dual_coef_)), self.n_support_)
 
     def _decisions(self, X: Matrix) -> FloatArray:
         """One column for each machine, with the signs of ``dual_coef_``, for checked rows."""
         if self._coef is not None:
-            sums = dense(X @ self._coef.T)
+            sums = to_dense(X @ self._coef.T)
         elif self._kernel is not None:
             sums = self._expansion().kernel_sums(self._kernel, self.support_vectors_, X)
         else:
@@ -224,7 +216,7 @@ class KernelMachine(Estimator):
         """The gradient at X of ``sum(weights * self._decisions(X))``."""
         if self._coef is not None:
             return np.asarray(weights @ self._coef)
-        vectors = dense(self.support_vectors_)
+        vectors = to_dense(self.support_vectors_)
         return self._expansion().gradient(self._built_in_kernel(), vectors, X, weights)
 
     def _built_in_kernel(self) -> Kernel:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 import scipy.special
-import sklearn
 
+from fastml._base.sparse import csr_type
 from fastml._base.types import Array, Data, FloatArray, IntArray
 from fastml._base.validation import check_matrix
 from fastml._core import tree as kernels
@@ -118,9 +118,8 @@ class Nodes:
             passed[places] = nodes
             below_root = nodes > 0
             nodes, places = self._parents[nodes[below_root]], places[below_root] - 1
-        as_array = sklearn.get_config().get("sparse_interface") == "sparray"
-        container = scipy.sparse.csr_array if as_array else scipy.sparse.csr_matrix
-        return container((np.ones_like(passed), passed, row_starts), (len(leaves), self.node_count))
+        shape = (len(leaves), self.node_count)
+        return csr_type()((np.ones_like(passed), passed, row_starts), shape)
 
     def compute_node_depths(self) -> IntArray:
         """Each node's depth, counting the root as 1."""
