@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from fastml._base.batches import batches
 from fastml._base.class_moments import ClassMoments
 from fastml._base.memory import require_memory
 from fastml._base.moments import summarise
@@ -40,8 +41,8 @@ def _scatters(
             if not small:
                 yield summarise(X, weights=weights, rows=rows).scatter
     others = np.flatnonzero(is_small[codes])
-    for start in range(0, len(others), _BATCH_ROWS):
-        rows = others[start : start + _BATCH_ROWS]
+    for span in batches(len(others), _BATCH_ROWS):
+        rows = others[span]
         residuals, shares = X[rows] - means[codes[rows]], None if weights is None else weights[rows]
         batch = summarise(residuals, weights=shares)
         del residuals

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from fastml._base.batches import batches
 from fastml._base.memory import require_memory
 from fastml._base.types import FloatArray, IntArray, Matrix
 from fastml._base.validation import plain_array
@@ -79,9 +80,8 @@ class SpreadIndex(NeighborIndex):
         if queries is None:
             yield from self._local.nearest_by_chunk(None, k, values_per_query)
             return
-        size = max(1, _VALUES_PER_PASS // max(k, values_per_query, queries.shape[1]))
-        for start in range(0, queries.shape[0], size):
-            span = slice(start, min(start + size, queries.shape[0]))
+        size = _VALUES_PER_PASS // max(k, values_per_query, queries.shape[1])
+        for span in batches(queries.shape[0], size):
             found = result(self.lazy_nearest(shared(queries[span]), k))
             yield span, found.distances, found.indices
 

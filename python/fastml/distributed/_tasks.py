@@ -16,6 +16,7 @@ import distributed
 from dask.highlevelgraph import HighLevelGraph
 
 from fastml._base.alignment import realigned
+from fastml._base.batches import batches
 from fastml._base.blas import one_blas_thread
 from fastml._base.runtime import thread_limit
 from fastml._base.types import Array
@@ -100,7 +101,7 @@ def _reduce(merge: Callable[[Any, Any], Any], *parts: Any) -> Any:
 def merged(parts: Sequence[Lazy], merge: Callable[[Any, Any], Any] = _merge) -> Lazy:
     """The summaries of consecutive chunks, merged in a tree."""
     while len(parts) > 1:
-        groups = (parts[first : first + _FAN_IN] for first in range(0, len(parts), _FAN_IN))
+        groups = (parts[group] for group in batches(len(parts), _FAN_IN))
         parts = [task(functools.partial(_reduce, merge), *group) for group in groups]
     return parts[0]
 

@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils import gen_batches
 
 from fastml._base import params
+from fastml._base.batches import batches
 from fastml._base.refits import seeded_clone, take_rows
 from fastml._base.targets import check_values
 from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix, RandomState
@@ -33,7 +33,7 @@ _Fit = Callable[[IntArray, int], tuple[Any, FloatArray]]
 def _weighted_medians(values: FloatArray, weights: FloatArray) -> FloatArray:
     """Each row's least value with at least half the weight at or below it."""
     medians = np.empty(len(values))
-    for block in gen_batches(len(values), _BLOCK_CELLS // len(weights) + 1):
+    for block in batches(len(values), _BLOCK_CELLS // len(weights) + 1):
         order = values[block].argsort(axis=1)
         below = weights[order].cumsum(axis=1)
         places, rows = (below >= below[:, -1:] / 2).argmax(axis=1), np.arange(len(order))

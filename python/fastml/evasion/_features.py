@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from fastml._base.batches import batches
 from fastml._base.types import BoolArray, FloatArray, IntArray
 from fastml.evasion._rows import PROBE_CELLS, Rows
 from fastml.evasion._terms import level_starts, term_columns, terms_of
@@ -76,9 +77,9 @@ def measure_map(rows: Rows, free: BoolArray, transform: Callable[[Any], FloatArr
     settings = np.where(probed, settings, base[columns])
     divisors = np.where(is_level | ~probed, 1, settings - base[columns])
 
-    blocks, batch = [], max(1, PROBE_CELLS // starts[-1])
-    for first in range(0, starts[-1], batch):
-        terms = np.arange(first, min(first + batch, starts[-1]))
+    blocks = []
+    for batch in batches(starts[-1], PROBE_CELLS // starts[-1]):
+        terms = np.arange(batch.start, batch.stop)
         probes = np.tile(base, (len(terms) + 1, 1))
         probes[np.arange(len(terms)), columns[terms]] = settings[terms]
         output = transform(rows.query_probes(probes, np.float64))

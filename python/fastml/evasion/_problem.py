@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastml._base.batches import batches
 from fastml._base.targets import check_labels
 from fastml._base.types import Array, BoolArray, FloatArray, IntArray
 from fastml.evasion._threat import Threat
@@ -49,8 +50,7 @@ class Task:
 
     def chunks(self, cells: int) -> Iterator[Self]:
         """Consecutive parts of about this many cells."""
-        size = max(1, cells // self.threat.origin.shape[1])
-        return (self.take(slice(first, first + size)) for first in range(0, len(self), size))
+        return map(self.take, batches(len(self), cells // self.threat.origin.shape[1]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse
 import scipy.special
 
+from fastml._base.batches import batches
 from fastml._base.class_moments import ClassMoments
 from fastml._base.params import BOOLEAN, check_arguments
 from fastml._base.sparse import to_dense
@@ -98,8 +99,7 @@ def _products(X: Matrix, means: FloatArray, y: FloatArray) -> FloatArray:
     """``(X - means).T @ y`` without a copy of X."""
     if scipy.sparse.issparse(X):
         return np.asarray(X.T @ y - means * y.sum())
-    step = max(1, _BLOCK_CELLS // X.shape[1])
-    blocks = (slice(first, first + step) for first in range(0, len(X), step))
+    blocks = batches(len(X), _BLOCK_CELLS // X.shape[1])
     return sum((y[rows] @ (X[rows] - means) for rows in blocks), np.zeros(X.shape[1]))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
 
+from fastml._base.batches import batches
 from fastml._base.moments import Moments
 from fastml._base.sparse import Csr, kernel_rows
 from fastml._base.types import FloatArray, IntArray, Matrix
@@ -40,8 +41,7 @@ def transposed(X: Matrix, centre: FloatArray, *, ones: bool = False) -> Matrix:
         return scipy.sparse.vstack([columns, scipy.sparse.csr_array(np.ones((1, n_rows)))], "csr")
     columns = np.empty((width + ones, n_rows))
     columns[width:] = 1
-    for first in range(0, n_rows, _TRANSPOSE_ROWS):
-        rows = slice(first, first + _TRANSPOSE_ROWS)
+    for rows in batches(n_rows, _TRANSPOSE_ROWS):
         np.subtract(X[rows].T, centre[:, None], out=columns[:width, rows])
     return columns
 

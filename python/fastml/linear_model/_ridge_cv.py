@@ -8,6 +8,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV
 
 from fastml._base import params
+from fastml._base.batches import batches
 from fastml._base.estimator import fit_method
 from fastml._base.types import Data, FloatArray
 from fastml.linear_model._base import LinearRegressor
@@ -153,8 +154,7 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
         groups: Any = range(problem.y.shape[1]) if separately or vector_target else [slice(None)]
         batch = max(max(problem.X.size // 4, _BATCH_VALUES) // problem.y.size, 1)
         scores, stored = np.empty((len(groups), len(alphas))), []
-        for first in range(0, len(alphas), batch):
-            some = slice(first, first + batch)
+        for some in batches(len(alphas), batch):
             # A lone row has no others to be predicted from.
             with np.errstate(divide="ignore", invalid="ignore"):
                 residuals = spectrum.left_out_residuals(alphas[some])

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 
 from fastml._base import params
+from fastml._base.batches import batches
 from fastml._base.progress import progress
 from fastml._base.protocols import MinibatchHook
 from fastml._base.random import make_generator
@@ -221,7 +222,7 @@ class DescentModel(SparseCoefMixin):
 
         size = settings.batch_size * math.ceil(_HOOK_ROWS / settings.batch_size)
         return lambda rows: np.sum(
-            [rewritten(rows[first : first + size]) for first in range(0, len(rows), size)], axis=0
+            [rewritten(rows[batch]) for batch in batches(len(rows), size)], axis=0
         )
 
     def _hold_out(

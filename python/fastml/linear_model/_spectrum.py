@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse
 
+from fastml._base.batches import batches
 from fastml._base.types import FloatArray
 from fastml.linear_model._regression import Regression
 from fastml.linear_model._ridge_solvers import coef_from_dual, row_products
@@ -38,8 +39,7 @@ class _ColumnSpectrum:
         residuals = np.empty((*self.problem.y.shape, len(alphas)))
         own_share = self.problem.fit_intercept / weights.sum()
         size = max(_BLOCK_VALUES // X.shape[1], 256)
-        for first in range(0, len(weights), size):
-            rows = slice(first, first + size)
+        for rows in batches(len(weights), size):
             if scipy.sparse.issparse(X):
                 rotated = X[rows] @ self.vectors - self.means[0] @ self.vectors
             else:

@@ -8,6 +8,7 @@ import scipy.linalg
 import scipy.sparse
 from scipy.linalg import blas, lapack
 
+from fastml._base.batches import batches
 from fastml._base.moments import Moments, summarise
 from fastml._base.sparse import to_dense
 from fastml._base.types import FloatArray, Matrix
@@ -75,7 +76,7 @@ def factorise(X: Matrix, y: FloatArray, weights: FloatArray | None) -> Triangle:
     weights = np.ones(n_rows) if weights is None else weights
     kept = np.flatnonzero(weights)
     size = max(_BLOCK_VALUES // width, _BLOCK_ROWS_PER_COLUMN * width)
-    blocks = (kept[first : first + size] for first in range(0, len(kept), size))
+    blocks = (kept[batch] for batch in batches(len(kept), size))
     empty = Triangle(0, 0.0, np.zeros(width), np.zeros((0, width)), n_features, rounding)
     parts = (_factorise_block(X[rows], y[rows], weights[rows], rounding) for rows in blocks)
     return functools.reduce(Triangle.merge, parts, empty)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastml._base.batches import batches
 from fastml._base.types import Array, FloatArray, Matrix
 from fastml.metrics._formula import allocate_matrix
 from fastml.metrics._pairwise_input import require_dense
@@ -79,7 +80,7 @@ def _blocks(metric: str, n_rows: int, others: Array) -> Iterator[slice]:
     # SciPy centres all the other rows in each call for correlations, which costs as a few rows do.
     fewest = 16 if metric == "correlation" else 1
     size = min(max(fewest, _VALUES_PER_BLOCK // values), _MOST_BLOCK_ROWS)
-    return (slice(start, start + size) for start in range(0, n_rows, size))
+    return batches(n_rows, size)
 
 
 def _cdist(metric: str, X: Array, Y: Array, kwds: dict[str, Any]) -> FloatArray:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
+from fastml._base.batches import batches
 from fastml._base.memory import require_memory
 from fastml._base.sparse import Csr, engine_rows
 from fastml._base.types import FloatArray, IntArray, Matrix
@@ -108,19 +109,18 @@ class NeighborIndex:
                 size = min(size, max(1, DISTANCES_PER_CHUNK // n_columns))
         elif self._metric.name != "precomputed":
             size = min(size, max(1, DISTANCES_PER_CHUNK // n_rows))
-        for start in range(0, n_queries, size):
-            span = slice(start, min(n_queries, start + size))
+        for span in batches(n_queries, size):
             chunk = points if size >= n_queries else points[span]
             if queries is not None and self._metric.name != "precomputed":
                 chunk = self._prepared(chunk)
             if self._metric.is_compiled:
-                searcher = self._planner.searcher(chunk, k, n_queries - start)
+                searcher = self._planner.searcher(chunk, k, n_queries - span.start)
             else:
                 searcher = Searcher(n_rows)
                 if self._metric.name != "precomputed":
                     chunk = self._metric.between(chunk, self._rows)
             yield _Chunk(
-                span, searcher, engine_rows(chunk), start if queries is None else NO_OWN_ROWS
+                span, searcher, engine_rows(chunk), span.start if queries is None else NO_OWN_ROWS
             )
 
     def _prepared(self, queries: Matrix) -> Matrix:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fastml._base.batches import batches
 from fastml._base.types import FloatArray
 from fastml._core import neighbors
 from fastml.neighbors._metric import DISTANCES_PER_CHUNK, Metric
@@ -34,9 +35,8 @@ class KernelSums:
         terms = (kernel, bandwidth, self._log_shares)
         logs = np.empty(len(queries))
         compiled = self._metric.is_compiled
-        size = _QUERIES_PER_CHUNK if compiled else max(1, DISTANCES_PER_CHUNK // len(self._rows))
-        for start in range(0, len(queries), size):
-            span = slice(start, start + size)
+        size = _QUERIES_PER_CHUNK if compiled else DISTANCES_PER_CHUNK // len(self._rows)
+        for span in batches(len(queries), size):
             if not compiled:
                 distances = self._metric.between(queries[span], self._rows)
                 neighbors.Searcher(len(self._rows)).kernel_sums(

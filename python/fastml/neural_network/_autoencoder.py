@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from fastml._base import params
+from fastml._base.batches import batches
 from fastml._base.protocols import MinibatchHook
 from fastml._base.types import Data, FloatArray, RandomState
 from fastml._base.validation import check_matrix
@@ -129,9 +130,8 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LayerStack)
         """The mean squared error of each rebuilt row: an anomaly score, high for unusual rows."""
         examples = self._check_examples(X, None, False)
         model, errors = self._model(), []
-        step = max(1, _VALUES_PER_CHUNK // self.n_features_in_)
-        for start in range(0, len(examples), step):
-            chunk = examples.take(slice(start, start + step))
+        for rows in batches(len(examples), _VALUES_PER_CHUNK // self.n_features_in_):
+            chunk = examples.take(rows)
             errors.append(_squared_errors(self._run(model, chunk), chunk))
         return np.concatenate(errors)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse
 
+from fastml._base.batches import batches
 from fastml._base.types import FloatArray, IntArray, Matrix
 from fastml._core import svm
 from fastml.metrics._formula import alike_rows
@@ -20,8 +21,7 @@ _DECISION_ERROR = 1e-4
 
 def row_chunks(n_rows: int, values_per_row: int) -> Iterator[slice]:
     """Slices of rows that keep temporary matrices small."""
-    size = max(1, _CHUNK_VALUES // max(1, values_per_row))
-    return (slice(start, start + size) for start in range(0, n_rows, size))
+    return batches(n_rows, _CHUNK_VALUES // max(1, values_per_row))
 
 
 @dataclass(frozen=True)
