@@ -8,10 +8,10 @@ import numpy as np
 
 from fastml._base.sparse import kernel_rows, to_dense
 from fastml._base.types import BoolArray, FloatArray, IntArray, Matrix
+from fastml._base.unit_rows import unit_rows
 from fastml._base.validation import require_finite
 from fastml._core import kmeans
 from fastml.cluster._summaries import ClusterSums, Quality, Spread, TopRows
-from fastml.cluster._unit_rows import unit_rows
 
 _Answer = TypeVar("_Answer")
 

@@ -17,13 +17,13 @@ from fastml._base.memory import require_memory
 from fastml._base.random import draw_seed, make_generator
 from fastml._base.sparse import to_dense
 from fastml._base.types import Data, FloatArray, IntArray, Matrix, RandomState
+from fastml._base.unit_rows import unit_rows
 from fastml._base.validation import check_features, check_fit_features, check_matrix, plain_array
 from fastml._base.weights import check_sample_weight
 from fastml.cluster._chunks import Bounds, Chunk, Chunks, LocalChunks
 from fastml.cluster._lloyd import Run, run_lloyd
 from fastml.cluster._seeding import kmeans_plus_plus, random_rows
 from fastml.cluster._summaries import Spread
-from fastml.cluster._unit_rows import unit_rows
 
 # Squares of values between this and its inverse, and long sums of them, fit in float64.
 _LARGEST_VALUE = 1e140

@@ -8,10 +8,10 @@ from scipy.spatial.distance import squareform
 
 from fastml._base.memory import require_memory
 from fastml._base.types import Data, FloatArray
+from fastml._base.unit_rows import unit_rows
 from fastml._base.validation import check_matrix
 from fastml._core import linkage as kernels
 from fastml._core import runtime
-from fastml.cluster._unit_rows import unit_rows
 from fastml.metrics._pairwise_distances import on_sphere
 from fastml.metrics._scipy_distances import condensed_scipy_distances
 

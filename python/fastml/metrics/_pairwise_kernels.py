@@ -11,6 +11,7 @@ import scipy.sparse
 from fastml._base import params
 from fastml._base.runtime import thread_limit
 from fastml._base.types import Data, FloatArray, Matrix
+from fastml._base.unit_rows import unit_rows
 from fastml.metrics._formula import Formula, allocate_matrix
 from fastml.metrics._pairwise_input import (
     call_on_pairs,
@@ -37,25 +38,10 @@ def _products(X: Matrix, Y: Matrix, dense_output: bool) -> Matrix:
     return _evaluate(Formula("dot"), X, Y)
 
 
-def _unit_rows(X: Matrix) -> Matrix:
-    """The rows at length 1, or 0. Dividing by the largest value first keeps squares in range."""
-    if isinstance(X, np.ndarray):
-        largest = np.abs(X).max(axis=1, keepdims=True)
-        X = X / np.where(largest > 0, largest, 1)
-        X /= np.sqrt(np.einsum("ij,ij->i", X, X, dtype=np.float64)).clip(min=1)[:, None]
-        return X
-    X = X.copy()
-    rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
-    largest = abs(X).max(axis=1).toarray().ravel()
-    X.data /= np.where(largest > 0, largest, 1)[rows]
-    X.data /= np.sqrt(np.bincount(rows, X.data**2, X.shape[0])).clip(min=1)[rows]
-    return X
-
-
 def cosines(X: Matrix, Y: Matrix, dense_output: bool = True) -> Matrix:
     """``cosine_similarity`` of checked rows."""
-    units = _unit_rows(X)
-    return _products(units, units if Y is X else _unit_rows(Y), dense_output)
+    units = unit_rows(X)[0]
+    return _products(units, units if Y is X else unit_rows(Y)[0], dense_output)
 
 
 def linear_kernel(X: Data, Y: Data = None, dense_output: bool = True) -> Matrix:
