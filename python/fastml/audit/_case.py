@@ -2,19 +2,19 @@
 
 import copy
 import numbers
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from fastml._base.parts import leaving_rows_alone
 from fastml._base.refits import count_rows, take_rows
 from fastml._base.types import Array, Data, FloatArray, IntArray
 from fastml._base.validation import is_frame
@@ -27,8 +27,6 @@ _ACCURACY = Measure("accuracy", is_share=True, higher_is_better=True)
 _ERROR = Measure("root mean squared error", is_share=False, higher_is_better=False)
 # A sample keeps this many rows of each class, so that a shadow model sees every class.
 _ROWS_PER_CLASS = 4
-# Parameters that, when false, let an estimator overwrite the rows that it is given.
-_COPY_SWITCHES = ("copy", "copy_X", "copy_x")
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,7 @@ class Case:
         seed: int,
         include_values: bool,
     ) -> None:
-        self.model = model = _leaving_rows_alone(model)
+        self.model = model = leaving_rows_alone(model)
         self.effort, self.seed = effort, seed
         self.include_values = include_values
         self.train, held_out = _checked(model, *train, "train"), _checked(model, *test, "test")
@@ -194,41 +192,6 @@ def _require_same_targets(train: Array, test: Array, are_labels: bool) -> None:
     # Every answer would be wrong already, and no attack would seem to do harm.
     if are_labels and set(train.ravel().tolist()).isdisjoint(test.ravel().tolist()):
         raise ValueError("y_train and y_test have no label in common. Encode both in one way.")
-
-
-def parts_of(model: Any) -> Iterator[Any]:
-    """The model, and every scikit-learn or fastml object that it holds."""
-    pending, seen = [model], set()
-    while pending:
-        if id(item := pending.pop()) in seen:
-            continue
-        seen.add(id(item))
-        is_known = type(item).__module__.startswith(("sklearn.", "fastml."))
-        if isinstance(item, dict):
-            pending += item.values()
-        elif isinstance(item, list | tuple):
-            pending += item
-        elif (is_known or isinstance(item, BaseEstimator)) and hasattr(item, "__dict__"):
-            yield item
-            pending += vars(item).values()
-
-
-def _leaving_rows_alone(model: Any) -> Any:
-    """The checks use the same rows many times, so no step may work in place."""
-
-    def switched_off(whole: Any) -> list[tuple[Any, str]]:
-        return [
-            (part, name)
-            for part in parts_of(whole)
-            for name in _COPY_SWITCHES
-            if vars(part).get(name) is False
-        ]
-
-    if switched_off(model):
-        model = copy.deepcopy(model)
-        for part, name in switched_off(model):
-            setattr(part, name, True)
-    return model
 
 
 def _as_rows(X: Data) -> Data:

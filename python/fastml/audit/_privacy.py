@@ -5,9 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fastml._base.parts import parts_of
 from fastml._base.refits import seeded_clone
 from fastml._base.types import Data, IntArray
-from fastml.audit._case import Case, Labelled, parts_of
+from fastml.audit._case import Case, Labelled
 from fastml.audit._columns import require_table
 from fastml.audit._evasion import cells_of
 from fastml.audit._findings import Chart, Finding, Measure, NotApplicable, Outcome, Z

@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 from sklearn.utils import check_consistent_length
 
 from fastml._base import params
+from fastml._base.parts import leaving_rows_alone
 from fastml._base.random import make_generator
 from fastml._base.refits import count_rows, map_refits, seeded_clone, take_rows
 from fastml._base.targets import check_labels, check_values
@@ -95,6 +96,7 @@ def bias_variance(
     labels = check_labels(y, count_rows(X)) if classifies else None
 
     seeds = make_generator(random_state).integers(2**32, size=n_rounds)
+    estimator = leaving_rows_alone(estimator)
     rounds = [(estimator, X, y, labels, X_test, seed) for seed in seeds]
     predictions = np.stack(
         map_refits(_one_round, rounds, n_jobs=n_jobs, description="Samples", verbose=verbose)

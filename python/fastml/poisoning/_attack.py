@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from fastml._base import params
 from fastml._base.memory import require_memory
+from fastml._base.parts import leaving_rows_alone
 from fastml._base.random import make_generator
 from fastml._base.table import Columns
 from fastml._base.types import Array, Data, FloatArray, IntArray, RandomState
@@ -74,7 +75,7 @@ def fit_poisoned(estimator: Any, X: Data, y: Array, poison: Poison, seed: int) -
 
 
 def _repeatable_clone(estimator: Any, seed: int) -> Any:
-    model = clone(estimator)
+    model = leaving_rows_alone(clone(estimator))
     # Otherwise the differences between two fits would be partly chance.
     unseeded = {
         name: seed % 2**32

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from fastml._base.memory import require_memory
+from fastml._base.parts import leaving_rows_alone
 from fastml._base.table import Columns
 from fastml._base.types import Array, Data, FloatArray, IntArray
 from fastml._base.validation import check_matrix, is_frame
@@ -164,7 +165,7 @@ class Features:
     def __init__(self, estimator: Any, design: Design, y: Array) -> None:
         self._design, self._steps = design, []
         self._map: tuple[FloatArray, FloatArray, FloatArray] | None = None
-        X = design.X
+        X, estimator = design.X, leaving_rows_alone(estimator)
         while isinstance(estimator, Pipeline):
             if len(estimator) > 1:
                 self._steps.append(clone(estimator[:-1]))

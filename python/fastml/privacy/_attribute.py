@@ -12,6 +12,7 @@ import scipy.stats
 from sklearn.base import is_classifier
 
 from fastml._base.params import NONE, RANDOM_STATE, check_arguments, integer
+from fastml._base.parts import leaving_rows_alone
 from fastml._base.random import make_generator
 from fastml._base.refits import count_rows, take_rows
 from fastml._base.types import Array, BoolArray, Data, FloatArray, IntArray, RandomState
@@ -127,6 +128,7 @@ def attribute_inference(
     if len(donors) < 2:
         raise ValueError(f"Column {column!r} holds one value only, so there is nothing to recover.")
 
+    model = leaving_rows_alone(model)
     versions = (cells.with_cells_of(donor, places) for donor in rows[donors])
     answers = np.stack([observe(model, each, y).statistic(_SMOOTHING) for each in versions], axis=1)
     shown = observe(model, X, y).statistic(_SMOOTHING)

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from fastml._base.params import N_JOBS, RANDOM_STATE, VERBOSE, check_arguments, integer
+from fastml._base.parts import leaving_rows_alone
 from fastml._base.random import make_generator
 from fastml._base.refits import count_rows, map_refits
 from fastml._base.types import BoolArray, Data, IntArray, RandomState
@@ -101,6 +102,7 @@ def membership_inference(
     targets = check_targets(model, y_members, n_members), check_targets(model, y_others, n_others)
     fprs = _measurable_rates(fprs, n_others)
     X, y = stack_rows(X_members, X_others), np.concatenate(targets)
+    model = leaving_rows_alone(model)
     template, target = shadow_template(model), observe(model, X, y)
     in_both = occurs_in_both(X, y, n_members)
     _warn_of_shared_rows(in_both, n_members)
