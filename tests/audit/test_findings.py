@@ -165,7 +165,9 @@ def test_a_scikit_learn_pipeline_on_a_raw_frame_with_a_rare_category():
     bounds = {"pay": (7e6, 8e6), "height": (-4, 4)}
     content = audit(make_pipeline(prepare, TheirLogistic()), X, y, bounds=bounds).to_dict()
     assert content["evasion"]["figures"]["search"] == "linear"
-    assert "Private" in defence(content["privacy"]["membership"], "Private training")["change"]
+    change = defence(content["privacy"]["membership"], "Private training")["change"]
+    assert change.startswith("Private")
+    assert change.endswith("the list of classes and the list of categories as public")
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
@@ -197,6 +199,13 @@ def test_checks_that_cannot_run_say_why():
     assert "one target" in defence(content["privacy"]["membership"], "Subsampling")["reason"]
     assert "needs 20 training rows" in str(audit(Ridge(), X[:15], y[:15], 5))
     assert "precomputed" in str(audit(SVC(kernel="precomputed"), X @ X[:40].T, y > 0, 20))
+
+
+@pytest.mark.parametrize(("model", "status"), [(GaussianNB(), "not applicable"), (SVC(), "found")])
+def test_privacy_is_not_cleared_without_an_attack(model, status):
+    X, score = numbers(15)
+    privacy = audit(model, X, score > 0, 5).to_dict()["privacy"]
+    assert (privacy["membership"]["status"], privacy["status"]) == ("not applicable", status)
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

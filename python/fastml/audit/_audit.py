@@ -22,7 +22,7 @@ from fastml.audit._case import EFFORTS, Case
 from fastml.audit._columns import Columns
 from fastml.audit._defences import defences_for
 from fastml.audit._evasion import Misclassification, Shift
-from fastml.audit._findings import Contest, Finding, Guard, NotApplicable, Setback
+from fastml.audit._findings import Contest, Finding, Guard, NotApplicable, Setback, Status
 from fastml.audit._poisoning import Poisoning
 from fastml.audit._report import AuditReport
 from fastml.audit._trials import Trials
@@ -122,14 +122,13 @@ def audit_model(
         warnings.warn(failure, stacklevel=2)
 
     evasion, poisoning, membership, stored, *attributes = findings
-    statuses = {finding.status for finding in findings[2:]}
     return AuditReport(
         {
             "model": _describe(case),
             "evasion": evasion,
             "poisoning": poisoning,
             "privacy": {
-                "status": next(status for status in _PRECEDENCE if status in statuses),
+                "status": _privacy_status([membership, *attributes], stored),
                 "membership": membership,
                 "stored_rows": stored,
                 "attributes": attributes,
@@ -143,6 +142,12 @@ def audit_model(
             "versions": _versions(),
         }
     )
+
+
+def _privacy_status(attacks: list[Finding], stored: Finding) -> Status:
+    # That a model keeps no whole rows says nothing of what its answers give away.
+    counted = attacks if stored.status == "not found" else [*attacks, stored]
+    return min((finding.status for finding in counted), key=_PRECEDENCE.index)
 
 
 def _is_interval(pair: Any) -> bool:

@@ -211,10 +211,17 @@ def _private(case: Case, columns: Columns | Setback, y_bounds: Any) -> tuple[str
         model = privacy.PrivateLogisticRegression(bounds=(0, 1), **options)
     change = f"{type(model).__name__}(epsilon={_EPSILON:g}, delta={_DELTA:g})"
     if isinstance(model, privacy.PrivateTraining):
-        return change, model
+        return change + _public_facts(case, "row count"), model
     # The user's own steps are fitted to the rows, which would void the guarantee.
     encode = FunctionTransformer(functools.partial(_unit_columns, columns))
-    return f"{change} on columns scaled by their bounds", make_pipeline(encode, model)
+    public = _public_facts(case, *(["list of categories"] if columns.is_category.any() else []))
+    return f"{change} on columns scaled by their bounds{public}", make_pipeline(encode, model)
+
+
+def _public_facts(case: Case, *others: str) -> str:
+    """What the private refit reads from the rows without noise, as the end of a sentence."""
+    facts = ["list of classes", *others] if case.classifies else others
+    return f", taking the {' and the '.join(facts)} as public" if facts else ""
 
 
 def _takes_noisy_steps(estimator: Any) -> bool:
