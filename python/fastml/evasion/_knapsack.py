@@ -18,6 +18,8 @@ _BISECTIONS = 64
 # Branch and bound visits about this many cells of a row, and then returns a looser bound.
 _CELL_VISITS = 30_000
 _TOLERANCE = 1e-14
+# Compiled loops do not hear Ctrl-C. So many visits take about a tenth of a second.
+_VISITS_PER_CALL = 500_000
 
 
 @jit
@@ -176,7 +178,10 @@ def solve(
     rooms = np.ascontiguousarray(np.where(gains > 0, rooms, 0), dtype=np.float64)
     columns = np.array([scale, scale, whole], dtype=np.float64)
     moves, floors = np.zeros_like(gains), np.empty(len(gains))
-    _solve_rows(gains, rooms, columns, float(norm), by_cost, goals, moves, floors)
+    n_rows, norm = 1 + _VISITS_PER_CALL // (_CELL_VISITS + 4 * len(scale)), float(norm)
+    for start in range(0, len(gains), n_rows):
+        at = slice(start, start + n_rows)
+        _solve_rows(gains[at], rooms[at], columns, norm, by_cost, goals[at], moves[at], floors[at])
     if by_cost:
         return moves, -floors * unit
     return moves, np.sqrt(floors) if norm == 2 else floors
