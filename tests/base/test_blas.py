@@ -1,6 +1,9 @@
+import threading
+
 import threadpoolctl
 
-from fastml._base.blas import blas_threads_for
+from fastml._base.blas import blas_threads_for, one_blas_thread
+from tests.support import in_forked_child
 
 
 def blas_threads():
@@ -19,3 +22,9 @@ def test_overlapping_callers_restore_the_limit_once_all_have_left():
             first.__exit__(None, None, None)
             assert blas_threads() <= {1}
         assert blas_threads() == before
+
+
+def test_a_child_does_not_inherit_the_lock_from_another_thread():
+    one_blas_thread._lock.acquire()
+    threading.Timer(0.1, one_blas_thread._lock.release).start()
+    assert not in_forked_child(one_blas_thread._lock.locked)

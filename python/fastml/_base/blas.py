@@ -6,6 +6,7 @@ kernel. For work shorter than that they lose more than they gain.
 
 import contextlib
 import functools
+import os
 import threading
 from typing import Any
 
@@ -28,6 +29,11 @@ class _OneThread:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._callers = 0
+        # A child must not inherit a lock that another thread holds.
+        release = self._lock.release
+        os.register_at_fork(
+            before=self._lock.acquire, after_in_parent=release, after_in_child=release
+        )
 
     def __enter__(self) -> None:
         with self._lock:
