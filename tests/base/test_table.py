@@ -144,3 +144,9 @@ def test_decoding_keeps_nullable_types_and_unused_categories():
     pd.testing.assert_frame_equal(columns.decode(values, frame), expected)
     counts = pl.DataFrame({"count": [1, None, 3]})
     assert Columns.of(counts).decode(values[:, :1], counts).schema == counts.schema
+
+
+def test_a_column_of_128_bit_integers_keeps_its_type():
+    frame = pl.DataFrame({"count": pl.Series([1, 2], dtype=pl.Int128)})
+    changed = Columns.of(frame).decode(np.array([[1.0], [5.0]]), frame)
+    assert (changed.schema, changed["count"].to_list()) == (frame.schema, [1, 5])

@@ -111,3 +111,12 @@ def test_balancing_ignores_a_class_without_weight():
     codes = np.array([0, 0, 0, 1, 2])
     weights = class_weights("balanced", np.arange(3), codes, np.array([1.0, 1, 1, 1, 0]))
     np.testing.assert_allclose(weights, [2 / 3, 2, 0])
+
+
+def test_integers_of_128_bits():
+    small, huge = (pl.Series("id", [1, top], pl.Int128) for top in (2**53 + 1, 2**100))
+    assert check_matrix(huge.to_frame()).tolist() == [[1], [2.0**100]]
+    assert check_values(huge, 2).tolist() == check_sample_weight(huge, 2).tolist() == [1, 2.0**100]
+    assert check_labels(small, 2).tolist() == [1, 2**53 + 1]
+    with pytest.raises(ValueError, match=r"'id'.*64 bits"):
+        check_labels(huge, 2)

@@ -152,7 +152,7 @@ def with_changed_cells(
         refuses_gaps = is_pandas and isinstance(native.dtype, np.dtype)
         held = encoded if refuses_gaps else encoded[~np.isnan(encoded)]
         if dtype.is_integer() and np.array_equal(held, np.round(held)):
-            limits = np.iinfo(str(dtype).lower())
+            limits = np.iinfo(str(dtype).lower().replace("128", "64"))
             dtype = dtype if ((limits.min <= held) & (held <= limits.max)).all() else nw.Int64
         elif dtype != nw.Float32:
             dtype, cells = nw.Float64, np.where(np.equal(cells, None), None, encoded)  # type: ignore[call-overload]

@@ -10,6 +10,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from fastml._base.progress import progress
 from fastml._base.types import Data, IntArray
+from fastml._base.validation import is_frame
 
 _Result = TypeVar("_Result")
 
@@ -23,7 +24,7 @@ def seeded_clone(estimator: Any, seed: int) -> Any:
 
 def count_rows(X: Data) -> int:
     """The number of rows of an array, a frame, a sparse matrix or a list."""
-    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+    return int(X.shape[0]) if is_frame(X) or hasattr(X, "shape") else len(X)
 
 
 def take_rows(X: Data, rows: IntArray) -> Data:

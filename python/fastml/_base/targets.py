@@ -7,7 +7,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from fastml._base.types import Array, Data, FloatArray, IntArray
-from fastml._base.validation import plain_array, require_finite
+from fastml._base.validation import plain_array, require_finite, without_int128
 
 
 def _as_target(y: Data, n_rows: int, dtype: Any, multi_output: bool) -> Array:
@@ -16,6 +16,7 @@ def _as_target(y: Data, n_rows: int, dtype: Any, multi_output: bool) -> Array:
     if np.ma.is_masked(y):
         raise ValueError("Input y contains masked values. Drop those rows.")
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuf"):
+        y = without_int128(y, keep_whole=dtype is None)
         y = check_array(y, ensure_2d=False, dtype=dtype, ensure_all_finite=False, input_name="y")
         if not multi_output:
             y = column_or_1d(y, warn=True)

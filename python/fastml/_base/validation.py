@@ -44,8 +44,30 @@ def require_finite(values: Matrix, name: str = "X", *, allow_nan: bool = False) 
 
 
 def is_frame(X: Data) -> bool:
-    """Whether X is a pandas, Polars or Arrow table."""
-    return type(X) is not np.ndarray and nw.dependencies.is_into_dataframe(X)
+    """Whether X is a pandas, Polars or Arrow table. A lazy one, which has no rows, is refused."""
+    if type(X) is np.ndarray:
+        return False
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError("Got a Polars LazyFrame, which holds no rows yet. Call .collect() on it.")
+    return bool(nw.dependencies.is_into_dataframe(X))
+
+
+def without_int128(values: Data, *, keep_whole: bool = False) -> Data:
+    """A Polars frame or column with floats, or int64, for the integers that NumPy cannot hold."""
+    is_table = is_frame(values) and nw.dependencies.is_polars_dataframe(values)
+    if not (is_table or nw.dependencies.is_polars_series(values)):
+        return values
+    frame = nw.from_native(values if is_table else values.to_frame(), eager_only=True)
+    wide = [series for series in frame.iter_columns() if series.dtype in (nw.Int128, nw.UInt128)]
+    if not wide:
+        return values
+    casts = [series.cast(nw.Float64) for series in wide]
+    if keep_whole:
+        if too_large := [series.name for series in casts if (series.abs() >= 2.0**63).any()]:
+            raise ValueError(f"The labels in {too_large} need over 64 bits. Give them as text.")
+        casts = [series.cast(nw.Int64) for series in wide]
+    narrowed = frame.with_columns(casts).to_native()
+    return narrowed if is_table else narrowed.to_series()
 
 
 def numpy_dtypes(X: Data) -> set[np.dtype[Any]] | None:
@@ -120,6 +142,7 @@ def check_matrix(
         type(X)(X, copy=False).check_format()
         X = canonical_csr(X)
     elif not _is_ready(X, dtypes, min_rows):
+        X = without_int128(X)
         if np.ma.is_masked(X):
             X = X.astype(dtypes[0]).filled(np.nan)
         elif isinstance(X, np.ndarray) and not X.dtype.isnative:

@@ -7,7 +7,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_array
 
 from fastml._base.types import Array, Data, FloatArray, IntArray
-from fastml._base.validation import plain_array
+from fastml._base.validation import plain_array, without_int128
 
 
 def check_sample_weight(sample_weight: Data, n_rows: int) -> FloatArray | None:
@@ -17,7 +17,7 @@ def check_sample_weight(sample_weight: Data, n_rows: int) -> FloatArray | None:
     if isinstance(sample_weight, numbers.Real):
         sample_weight = np.full(n_rows, sample_weight)
     weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+        without_int128(sample_weight), ensure_2d=False, dtype=np.float64, input_name="sample_weight"
     )
     if weights.shape != (n_rows,):
         raise ValueError(
