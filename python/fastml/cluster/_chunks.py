@@ -67,8 +67,15 @@ class Chunk:
         means, squares = kmeans.spread(self._rows)
         if not np.isfinite(squares).all():
             require_finite(self._X)
-        is_sparse = not isinstance(self._X, np.ndarray)
-        return Spread(self._X.shape[0], means, squares, is_sparse, self._X.dtype == np.float32)
+        is_sparse, is_float32 = not isinstance(self._X, np.ndarray), self._X.dtype == np.float32
+        has_weightless = self._weights is not None and not self._weights.all()
+        return Spread(self._X.shape[0], means, squares, is_sparse, is_float32, has_weightless)
+
+    def spread_with_weight(self) -> Spread | None:
+        """``spread`` of the rows that have weight, if there are any."""
+        if self._weights is None or self._weights.all():
+            return self.spread()
+        return Chunk(self._X[self._weights > 0]).spread() if self._weights.any() else None
 
     def weight(self) -> float:
         """The total weight."""

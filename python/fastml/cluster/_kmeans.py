@@ -3,6 +3,7 @@
 import functools
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -219,6 +220,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         with np.errstate(over="ignore", invalid="ignore"):
             spread = functools.reduce(Spread.merge, chunks.ask_all(Chunk.spread))
         self._check_problem(spread, sum(chunks.ask_all(Chunk.weight)))
+        if spread.has_weightless:
+            # A wild row that does not count must not loosen the tolerance.
+            parts = filter(None, chunks.ask_all(Chunk.spread_with_weight))
+            counted = functools.reduce(Spread.merge, parts)
+            spread = replace(counted, is_float32=spread.is_float32, is_sparse=spread.is_sparse)
         best: Run | None = None
         starts = self._starts(chunks, spread, X)
         for _ in range(self._count_starts()):

@@ -16,6 +16,7 @@ class Spread:
     squares: FloatArray
     is_sparse: bool
     is_float32: bool
+    has_weightless: bool
 
     def merge(self, other: "Spread") -> "Spread":
         """The summary of the rows of both."""
@@ -26,6 +27,7 @@ class Spread:
             self.squares + other.squares + gap**2 * (self.count * other.count / count),
             self.is_sparse or other.is_sparse,
             self.is_float32 or other.is_float32,
+            self.has_weightless or other.has_weightless,
         )
 
 
