@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastml._base.types import Array, FloatArray
+from fastml._base.types import Array, BoolArray, FloatArray
 from fastml._base.validation import plain_array, require_finite
 from fastml._core import bayes
 
@@ -35,6 +35,14 @@ class ClassMoments:
     def variances(self) -> FloatArray:
         """0 where there is no weight."""
         return np.asarray(self.squares / np.where(self.weights > 0, self.weights, 1))
+
+    @property
+    def underflows(self) -> BoolArray:
+        """The columns whose classes differ by too little for float64 to hold the square."""
+        present = self.weights > 0
+        low = self.means.min(axis=0, where=present, initial=np.inf)
+        high = self.means.max(axis=0, where=present, initial=-np.inf)
+        return np.asarray((low < high) & (self.pooled().variances < np.finfo(np.float64).tiny))
 
     def merge(self, other: "ClassMoments") -> "ClassMoments":
         """The summary of the rows of both."""

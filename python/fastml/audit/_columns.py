@@ -72,8 +72,7 @@ class Columns:
             self.is_category[group] = True
         self._whole = (rows.values % 1 == 0).all(axis=0) & ~rows.timed
         self._is_switch = self.is_category | (self._whole & (least == 0) & (most == 1))
-        spread = rows.values.std(axis=0, where=present)
-        self._scale = np.where(self._is_switch | (least == most), 1.0, spread)
+        self._scale = np.where(self._is_switch | (least == most), 1.0, rows.deviations())
 
         self.given_low, self.given_high = self._given(bounds)
         # A row that lies outside the user's bounds is attacked all the same.

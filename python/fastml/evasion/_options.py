@@ -155,8 +155,7 @@ def _scale(rows: Rows, scale: Any, measured: BoolArray) -> FloatArray:
         if scale not in ("std", "range"):
             raise ValueError(f"scale must be 'std', 'range', numbers or a dict. Got {scale!r}.")
         low, high = _extremes(rows)
-        present = ~rows.gaps | rows.gaps.all(axis=0)
-        spread = high - low if scale == "range" else rows.values.std(axis=0, where=present)
+        spread = high - low if scale == "range" else rows.deviations()
         return np.where(measured & (high > low), spread, 1.0)
     if isinstance(scale, Mapping):
         units = per_column(None, rows.shape, 1, "scale")

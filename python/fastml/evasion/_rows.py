@@ -72,6 +72,14 @@ class Rows:
             self.n_levels[group[0]] = len(group) + (cells[:, group].sum(axis=1) == 0).any()
         self.values, self.gaps = self._collapse(cells)
 
+    def deviations(self) -> FloatArray:
+        """The standard deviation of each column, gaps aside."""
+        # Scaling by a power of two is exact, and keeps the squares within the range of floats.
+        _, exponents = np.frexp(np.abs(self.values).max(axis=0))
+        present = ~self.gaps | self.gaps.all(axis=0)
+        scaled = np.ldexp(self.values, -exponents).std(axis=0, where=present)
+        return np.asarray(np.ldexp(scaled, exponents))
+
     def _describe_frame(self) -> None:
         frame = nw.from_native(self.X, eager_only=True)
         if not len(frame):

@@ -72,6 +72,9 @@ class GaussianNB(IncrementalNaiveBayes):
         self.theta_, self.var_ = classes.means, classes.variances + self.epsilon_
         if not np.isfinite(self.var_).all():
             raise ValueError("A variance overflows float64. Scale X or the weights down.")
+        # Smoothing drowns such a column, unless all are such.
+        if self.var_.max() < np.finfo(np.float64).tiny and classes.underflows.any():
+            raise ValueError("The variances of X underflow float64. Scale X up.")
         self.class_count_ = classes.weights[:, 0].copy()
         if self.priors is None:
             self.class_prior_ = self.class_count_ / self.class_count_.sum()

@@ -107,6 +107,8 @@ class MixedNB(NaiveBayes):
         self.feature_log_prob_ = [log_shares(table + self.alpha) for table in summary.counts.tables]
         self.theta_ = self.var_ = np.empty((len(counts), 0))
         if (moments := summary.moments) is not None:
+            if moments.underflows.any():
+                raise ValueError("The variance of a column of X underflows float64. Scale it up.")
             pooled, is_seen = moments.pooled(), moments.weights > 0
             self.theta_ = np.where(is_seen, moments.means, pooled.means)
             self.var_ = np.where(is_seen, moments.variances, pooled.variances)

@@ -19,6 +19,8 @@ _SINGLE_GAMMA_RANGE = 1e20
 _SINGLE_ERROR = 1e-6
 # Mirrored entries that differ by less than this share of the largest may do so by rounding.
 _ROUNDING_ASYMMETRY = 1e-5
+# Values that lie closer together may have a variance that rounds to 0.
+_LEAST_RANGE = 1e-140
 # A square of this side stays in cache while it is read by columns.
 _TILE = 128
 
@@ -106,7 +108,8 @@ def resolve_gamma(gamma: str | float, X: Matrix) -> float:
         return float(1 / X.shape[1])
     spread = X.shape[1] * _variance(X)
     resolved = 1 / spread if spread != 0 else 1.0
-    if not 0 < resolved < math.inf:
+    underflows = spread == 0 and 0 < float(X.max() - X.min()) < _LEAST_RANGE
+    if underflows or not 0 < resolved < math.inf:
         raise ValueError(
             "The dual coefficients or intercepts are not finite, because the variance of X is "
             "beyond the range of float64. Scale the columns of X."
