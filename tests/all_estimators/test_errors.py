@@ -1,13 +1,15 @@
 """Bad input gets an error that names its cause, and leaves the estimator as it was."""
 
 import copy
+from functools import partial
 
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.exceptions import NotFittedError
 
 from tests import catalogue
-from tests.all_estimators.cases import CLASSIFIERS, TAGS, answers, every_estimator, fitted
+from tests.all_estimators.cases import ATTACKS, CLASSIFIERS, TAGS, answers, every_estimator, fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -71,3 +73,17 @@ def test_one_class_is_predicted_or_refused(name):
     except ValueError as error:
         outcome = str(error)
     assert outcome == {"ant"} or "class" in outcome
+
+
+@pytest.mark.parametrize("name", [*catalogue.FLAT, *ATTACKS])
+def test_a_lazy_frame_is_refused(name):
+    X, y = catalogue.rows_for(name if name in TAGS else "LogisticRegression")
+    rows = pl.LazyFrame(X)
+    if name in ATTACKS:
+        calls = [partial(ATTACKS[name], fitted("LogisticRegression"), rows, y)]
+    else:
+        calls = [partial(catalogue.fit, name, rows, y)]
+        calls += [partial(answers, fitted(name), rows)] * (name != "AgglomerativeClustering")
+    for call in calls:
+        with pytest.raises(TypeError, match=r"LazyFrame.*collect"):
+            call()

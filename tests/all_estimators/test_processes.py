@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -30,6 +31,17 @@ def test_one_model_answers_many_threads(name):
     np.testing.assert_equal(found, [answers(model, rows) for rows in batches])
 
 
+def test_all_estimators_fit_side_by_side_in_threads():
+    names = [name for name in catalogue.ESTIMATORS for _ in range(2)]
+    with ThreadPoolExecutor(4) as pool:
+        models = pool.map(lambda name: catalogue.make(name).fit(*catalogue.rows_for(name)), names)
+        models = list(models)
+    for name, model in zip(names, models, strict=True):
+        np.testing.assert_equal(
+            answers(model, catalogue.rows_for(name)[0]), expected_of([name])[name]
+        )
+
+
 def test_every_estimator_fits_in_a_forked_child():
     expected = expected_of(catalogue.ESTIMATORS)
     found = in_forked_child(lambda: {n: refit_answers(n, *catalogue.rows_for(n)) for n in expected})
@@ -37,10 +49,10 @@ def test_every_estimator_fits_in_a_forked_child():
 
 
 def test_joblib_workers_fit_on_read_only_memory_maps():
-    jobs = [joblib.delayed(catalogue.make(n).fit)(*catalogue.rows_for(n)) for n in COMPILED]
-    models = joblib.Parallel(n_jobs=2, max_nbytes=0)(jobs)
-    found = {n: answers(m, catalogue.rows_for(n)[0]) for n, m in zip(COMPILED, models, strict=True)}
-    np.testing.assert_equal(found, expected_of(COMPILED))
+    expected = expected_of(catalogue.ESTIMATORS)
+    jobs = [joblib.delayed(catalogue.make(n).fit)(*catalogue.rows_for(n)) for n in expected]
+    models = zip(expected, joblib.Parallel(n_jobs=2, max_nbytes=0)(jobs), strict=True)
+    np.testing.assert_equal({n: answers(m, catalogue.rows_for(n)[0]) for n, m in models}, expected)
 
 
 @pytest.mark.parametrize("name", COMPILED)
@@ -75,13 +87,29 @@ def heap_bytes():
     return mapped + allocated
 
 
-@pytest.mark.parametrize("name", COMPILED)
-def test_the_heap_does_not_grow_with_the_fits(name):
-    X, y = catalogue.rows_for(name)
-    model, sizes = catalogue.make(name), []
+def bytes_leaked_by_each(call, n_calls):
+    """In the C heap, and in Python's own pools of small objects, counted at their least size."""
+    sizes = []
     for _ in range(4):
-        for _ in range(50):
-            answers(model.fit(X, y), X)
-        sizes.append(heap_bytes())
+        for _ in range(n_calls // 4):
+            call()
+        sizes.append(heap_bytes() + 16 * sys.getallocatedblocks())
     # A leak shows in every round; a cache that fills shows in some.
-    assert np.diff(sizes).min() < 50 * 200
+    return np.diff(sizes).min() / (n_calls // 4)
+
+
+def test_a_leak_would_be_seen():
+    malloc = ctypes.CDLL(None).malloc
+    assert bytes_leaked_by_each(lambda: malloc(300), 200) > 200
+
+
+@pytest.mark.parametrize(
+    ("name", "n_fits", "most_bytes"),
+    [
+        *((name, 200, 200) for name in COMPILED),
+        *(pytest.param(name, 1000, 16, marks=pytest.mark.slow) for name in catalogue.ESTIMATORS),
+    ],
+)
+def test_memory_does_not_grow_with_the_fits(name, n_fits, most_bytes):
+    model, (X, y) = catalogue.make(name), catalogue.rows_for(name)
+    assert bytes_leaked_by_each(lambda: answers(model.fit(X, y), X), n_fits) < most_bytes

@@ -4,17 +4,22 @@ from functools import partial
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from fastml import evasion, poisoning, privacy
+from fastml.audit import audit_model
 from tests import catalogue
 from tests.all_estimators.cases import (
+    ATTACKS,
+    TAGS,
     answers,
     assert_finite,
     every_estimator,
     fitted,
     refit_answers,
+    unless_refused,
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -24,17 +29,8 @@ TYPES = [("f8", 1), ("f8", 1e-200), ("f8", 1e200), ("f4", 1e-30), ("f4", 1e30), 
 TYPES += [("u1", 30), ("i8", 2**59), ("?", 1)]
 kinds = st.sampled_from(TYPES)
 steps = st.sampled_from([1, -1])
-# NumPy's and SciPy's own words, which tell a user nothing about the input.
-OBSCURE = ("broadcast", "zero-size", "infs or NaNs", "reshape array", "incompatible function")
-
-
-def unless_refused(compute):
-    try:
-        return compute()
-    except (ValueError, TypeError) as error:
-        if isinstance(error, np.linalg.LinAlgError) or any(word in str(error) for word in OBSCURE):
-            raise
-        return None
+INCREMENTAL = [name for name in TAGS if hasattr(catalogue.make(name), "partial_fit")]
+bad_cells = st.sampled_from([np.nan, np.inf, -np.inf])
 
 
 def recast(X, kind, step):
@@ -52,14 +48,7 @@ def recast(X, kind, step):
 def test_estimators(name, n_rows, width, kind, step):
     X, y = catalogue.rows_for(name, n_rows)
     X = recast(X[..., :width], kind, step)
-    try:
-        found = unless_refused(lambda: refit_answers(name, X, y[::step]))
-    except MemoryError:
-        # It keeps a count for every code up to the largest.
-        if name != "CategoricalNB":
-            raise
-        return
-    if found is not None:
+    if (found := unless_refused(lambda: refit_answers(name, X, y[::step]))) is not None:
         assert_finite(found)
 
 
@@ -139,3 +128,162 @@ def test_rows_far_beyond_the_training_rows(name, kind):
     X = recast(catalogue.rows_for(name, 6)[0], kind, 1)
     if (found := unless_refused(lambda: answers(fitted(name), X))) is not None:
         assert_finite(found)
+
+
+@every_estimator
+@few
+@given(cell=bad_cells, at=st.integers(0, 67), dtype=st.sampled_from(["f8", "f4", "f2", "O"]))
+def test_a_cell_that_is_not_finite_is_named_or_taken_as_a_gap(name, cell, at, dtype):
+    X, y = catalogue.rows_for(name, 17)
+    X = X.astype(dtype)
+    X.flat[at] = cell
+    if np.isnan(cell) and TAGS[name].input_tags.allow_nan:
+        assert_finite(refit_answers(name, X, y))
+    else:
+        with pytest.raises(ValueError, match="NaN" if np.isnan(cell) else "(?i)inf"):
+            catalogue.fit(name, X, y)
+
+
+def untidy(X, form, index_type):
+    """Sparse rows with cells stored twice, in descending columns, and with stored zeros."""
+    rows, columns = (axis.ravel() for axis in np.indices(X.shape)[..., ::-1].repeat(2, axis=-1))
+    stored = (X[rows, columns] != 0) | ((rows == 1) & X.any())
+    starts = np.searchsorted(rows[stored], np.arange(len(X) + 1))
+    matrix = scipy.sparse.csr_array(
+        (X[rows, columns][stored] / 2, columns[stored], starts), X.shape
+    )
+    matrix.indices, matrix.indptr = matrix.indices.astype(index_type), starts.astype(index_type)
+    return matrix.asformat(form)
+
+
+@pytest.mark.parametrize("name", catalogue.FLAT)
+@few
+@given(
+    n_rows=st.sampled_from([17, 6]),
+    width=st.sampled_from([4, 1]),
+    least=st.sampled_from([3, 0, 99]),
+    form=st.sampled_from(["csr", "csc", "coo", "lil"]),
+    index_type=st.sampled_from(["i4", "i8"]),
+)
+def test_sparse_rows_of_any_form_give_the_same_bits(name, n_rows, width, least, form, index_type):
+    X, y = catalogue.rows_for(name, n_rows)
+    X = np.where(least <= X, X, 0)[:, :width]
+    rows = untidy(X, form, index_type)
+    if not TAGS[name].input_tags.sparse:
+        with pytest.raises((TypeError, ValueError), match=r"(?i)sparse"):
+            catalogue.fit(name, rows, y)
+        return
+    before = rows.copy()
+    expected = unless_refused(lambda: refit_answers(name, scipy.sparse.csr_array(X), y))
+    np.testing.assert_equal(unless_refused(lambda: refit_answers(name, rows, y)), expected)
+    np.testing.assert_equal(rows.data.tolist(), before.data.tolist())
+    assert_finite(expected or {})
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", INCREMENTAL)
+@few
+@given(
+    batches=st.lists(st.tuples(st.sampled_from([7, 1, 3]), kinds, steps), min_size=2, max_size=3)
+)
+@example(batches=[(7, ("f8", 1), 1), (3, ("f8", 1e200), 1), (3, ("f4", 1), 1)])
+def test_a_batch_is_learnt_or_leaves_the_model_as_it_was(name, batches):
+    X, y = catalogue.rows_for(name, 7)
+    model, before = catalogue.make(name), None
+    classes = {"classes": np.unique(y)} if TAGS[name].estimator_type == "classifier" else {}
+    for n_rows, kind, step in batches:
+        batch = recast(X[:n_rows], kind, step), y[:n_rows][::step]
+        learnt = unless_refused(partial(model.partial_fit, *batch, **classes))
+        after = unless_refused(lambda: answers(model, X))
+        if learnt is None:
+            np.testing.assert_equal(after, before)
+        assert_finite((before := after) or {})
+
+
+def assert_shares(*values):
+    assert ((np.array(values) >= 0) & (np.array(values) <= 1)).all()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", ["GaussianNB", "Ridge"])
+@few
+@given(n_rows=st.sampled_from([31, 5]), kind=kinds, step=steps, column=st.integers(-1, 4))
+@example(n_rows=31, kind=("f8", 1e200), step=1, column=0)
+def test_recovery_rates_are_shares(name, n_rows, kind, step, column):
+    X, y = catalogue.rows_for(name, n_rows)
+    X, options = recast(X, kind, step), {"column": column, "random_state": 0}
+    result = unless_refused(lambda: privacy.attribute_inference(fitted(name), X, y, **options))
+    if result is not None:
+        assert_shares(result.from_columns, result.with_output, *result.proxies.values())
+        assert result.baseline == np.unique(X[:, column], return_counts=True)[1].max() / n_rows
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", ["LogisticRegression", "SVC", "MLPClassifier", "GaussianNB"])
+@few
+@given(ends=st.lists(st.sampled_from([0, 9, 1e-300, 1e200, -1e200]), min_size=2, max_size=2))
+@example(ends=[-1.7e308, 1.7e308])
+def test_an_inversion_keeps_its_bounds(name, ends):
+    low, high = bounds = tuple(sorted(ends))
+    options = {"bounds": bounds, "n_starts": 2, "max_iter": 5, "random_state": 0}
+    row = unless_refused(lambda: privacy.model_inversion(fitted(name), "bee", **options))
+    assert row is None or ((low <= row) & (row <= high)).all()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", ["LogisticRegression", "DecisionTreeClassifier", "MLPClassifier"])
+@few
+@given(n_rows=st.integers(1, 4), kind=kinds, step=steps, budgets=st.sampled_from([None, [0, 1e9]]))
+def test_a_robustness_curve_falls_from_the_clean_accuracy(name, n_rows, kind, step, budgets):
+    X, y = catalogue.rows_for(name, n_rows)
+    X, options = recast(X, kind, step), {"budgets": budgets, "max_queries": 100, "random_state": 0}
+    curve = unless_refused(lambda: evasion.robustness_curve(fitted(name), X, y, **options))
+    if curve is not None:
+        assert np.isfinite(curve.budgets).all()
+        assert curve.accuracy[0] == fitted(name).score(X, y)
+        assert (np.diff(curve.accuracy) <= 0).all()
+        if curve.certified_accuracy is not None:
+            assert (curve.certified_accuracy <= curve.accuracy).all()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", ["Ridge", "GaussianNB", "DecisionTreeRegressor"])
+@few
+@given(n_rows=st.sampled_from([17, 1, 5]), kind=kinds, step=steps)
+def test_a_poisoning_curve_starts_at_the_clean_error(name, n_rows, kind, step):
+    X, y = catalogue.rows_for(name, n_rows)
+    X, model = recast(X, kind, step), catalogue.make(name)
+    options = {"rates": [0, 0.2], "max_iter": 1, "random_state": 0}
+    curve = unless_refused(lambda: poisoning.poisoning_curve(model, X, y, X, y, **options))
+    if curve is not None:
+        predicted = model.fit(X, y).predict(X)
+        clean = np.mean((predicted - y) ** 2 if y.dtype == float else predicted != y)
+        assert curve.errors[0, 0] == pytest.approx(clean, abs=1e-5)
+        assert np.isfinite(curve.errors).all()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", ["GaussianNB", "DecisionTreeRegressor"])
+@settings(few, max_examples=3)
+@given(n_rows=st.sampled_from([40, 1, 5]), width=st.sampled_from([4, 1]), kind=kinds, step=steps)
+@example(n_rows=5, width=4, kind=("f8", 1e-200), step=1)
+@example(n_rows=5, width=4, kind=("f8", 1e200), step=1)
+def test_an_audit_finishes_its_checks(name, n_rows, width, kind, step):
+    X, y = catalogue.rows_for(name, n_rows + 12)
+    X = recast(X[:, :width], kind, step)
+    if (model := unless_refused(lambda: catalogue.fit(name, X[:n_rows], y[:n_rows]))) is None:
+        return
+    rows = X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:]
+    options = {"protected": 0, "effort": "quick", "random_state": 0, "verbose": 0}
+    report = audit_model(model, *rows, include_values=True, **options)
+    assert "FAILED" not in str(report)
+
+
+@pytest.mark.parametrize("attack", ATTACKS)
+@few
+@given(cell=bad_cells, at=st.integers(0, 3), dtype=st.sampled_from(["f8", "f4"]))
+def test_attacks_name_a_cell_that_the_model_cannot_take(attack, cell, at, dtype):
+    X, y = catalogue.rows_for("LogisticRegression")
+    X[0, at] = cell
+    with pytest.raises(ValueError, match="NaN" if np.isnan(cell) else "(?i)inf"):
+        ATTACKS[attack](fitted("LogisticRegression"), X.astype(dtype), y)
