@@ -132,6 +132,7 @@ def test_deep_nesting_is_refused(path, depth):
         ({"type": "estimator", "class": "svm.SVC", "state": MISCOUNTED}, "not the number of"),
         ({"type": "estimator", "class": "svm.SVC", "state": {"dual_coef_": WIDE}}, "is wider"),
         ([EMPTY_TEXTS] * 100, "too many times"),
+        ({"type": "masked", "items": []}, "outside a scikit-learn object"),
         ({"type": "pickle"}, "not a type of value"),
         ([1, 2], "holds a list"),
     ],

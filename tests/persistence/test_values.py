@@ -11,7 +11,7 @@ from sklearn.datasets import load_iris
 from sklearn.ensemble import VotingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import GridSearchCV, KFold
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import fastml
@@ -139,6 +139,22 @@ SEARCH = GridSearchCV(GaussianNB(), {"var_smoothing": [0.1, 1]}, cv=KFold(2), sc
 def test_scikit_learn_objects_around_ours(round_trip, model, rows):
     model.fit(rows, y)
     np.testing.assert_array_equal(round_trip(model).predict_proba(rows), model.predict_proba(rows))
+
+
+def test_a_search_among_models_keeps_its_results(round_trip):
+    grid = [
+        {"last": [GaussianNB()], "last__var_smoothing": [0.1, 1]},
+        {"last": [SVC()], "last__kernel": ["linear"]},
+    ]
+    search = GridSearchCV(Pipeline([("last", SVC())]), grid, cv=2).fit(X, y)
+    loaded = round_trip(search)
+    np.testing.assert_array_equal(loaded.predict(X), search.predict(X))
+    results = loaded.cv_results_
+    assert results["param_last__var_smoothing"].tolist() == [0.1, 1, None]
+    assert results["param_last__kernel"].tolist() == [None, None, "linear"]
+    assert list(map(type, results["param_last"])) == [GaussianNB, GaussianNB, SVC]
+    with pytest.raises(TypeError, match="MaskedArray"):
+        round_trip(carrying(results["param_last__var_smoothing"]))
 
 
 def test_metadata_requests_and_output_settings(round_trip):

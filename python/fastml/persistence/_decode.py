@@ -85,6 +85,7 @@ class Decoder:
         self._pools = PoolReader(tensors)
         self._built: dict[tuple[Any, ...], Any] = {}
         self._depth = 0
+        self._holder_is_foreign = False
         self._work_left = _MAX_PASSES * sum(map(len, tensors.values()))
 
     def decode(self, node: Any) -> Any:
@@ -133,6 +134,8 @@ class Decoder:
                 return self._once(node, lambda tensor: self._text(node, tensor))
             case "objects":
                 return _shaped(np.fromiter(self._items(node), object), node["shape"])
+            case "masked":
+                return self._masked(node)
             case "scalar":
                 return self.decode(node["array"])[0]
             case "dtype":
@@ -175,10 +178,24 @@ class Decoder:
             raise ValueError("it uses the same arrays too many times")
 
     def _state(self, node: dict[str, Any]) -> dict[str, Any]:
-        return {
+        outer, self._holder_is_foreign = self._holder_is_foreign, node["type"] == "skops"
+        state = {
             name: self.decode(item) if isinstance(item, _CONTAINERS) else item
             for name, item in node["state"].items()
         }
+        self._holder_is_foreign = outer
+        return state
+
+    def _masked(self, node: dict[str, Any]) -> Array:
+        # In one of our models, a mask could hide cells from the checks of their values.
+        if not self._holder_is_foreign:
+            raise ValueError("a masked array lies outside a scikit-learn object")
+        values, mask = self._items(node)
+        are_arrays = type(values) is type(mask) is np.ndarray
+        if not (are_arrays and mask.dtype == bool and mask.shape == values.shape):
+            raise ValueError("a mask does not fit its array")
+        self._spend(mask)
+        return np.ma.MaskedArray(values, mask)
 
     def _once(self, node: dict[str, Any], build: Callable[[Array], Any]) -> Any:
         """Naming a place again costs nothing, so the work is bounded by the size of the file."""

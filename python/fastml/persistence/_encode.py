@@ -45,6 +45,7 @@ class Encoder:
         # Each array is kept beside its description, so that its id stays its own.
         self._arrays: dict[int, tuple[Array, Any]] = {}
         self._depth = 0
+        self._holder_is_foreign = False
 
     def encode(self, value: Any, where: str) -> Any:
         """The description of ``value``; ``where`` names it in errors."""
@@ -80,6 +81,10 @@ class Encoder:
             if id(value) not in self._arrays:
                 self._arrays[id(value)] = value, self._array(value, where)
             return self._arrays[id(value)][1]
+        if kind is np.ma.MaskedArray and self._holder_is_foreign:
+            # A search leaves the masked cells uninitialised.
+            cells = (value.filled(np.zeros((), value.dtype)), np.ma.getmaskarray(value))
+            return {"type": "masked", "items": self._items(cells, where)}
         if isinstance(value, np.generic):
             return {"type": "scalar", "array": self._array(np.array([value]), where)}
         if isinstance(value, np.dtype) and value in TENSOR_TYPES.values():
@@ -99,8 +104,11 @@ class Encoder:
     def _items(self, values: Any, where: str) -> list[Any]:
         return [self.encode(item, f"{where}[{at}]") for at, item in enumerate(values)]
 
-    def _state(self, state: dict[str, Any], where: str) -> dict[str, Any]:
-        return {name: self.encode(item, f"{where}.{name}") for name, item in state.items()}
+    def _state(self, state: dict[str, Any], where: str, foreign: bool = False) -> dict[str, Any]:
+        outer, self._holder_is_foreign = self._holder_is_foreign, foreign
+        described = {name: self.encode(item, f"{where}.{name}") for name, item in state.items()}
+        self._holder_is_foreign = outer
+        return described
 
     def _array(self, array: Array, where: str) -> Any:
         if array.dtype in TENSOR_TYPES.values():
@@ -151,7 +159,7 @@ class Encoder:
             shell = copy.copy(value)
             vars(shell).update(dict.fromkeys(ours))
             archive = np.frombuffer(_foreign.dump(shell, where), np.uint8)
-            state = self._state(ours, where)
+            state = self._state(ours, where, foreign=True)
             return {"type": "skops", "at": self.pools.add(archive), "state": state}
         what = (
             f"the callable {value.__name__!r}"
