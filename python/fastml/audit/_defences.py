@@ -24,7 +24,6 @@ from fastml.evasion import AdversarialTraining
 from fastml.evasion._terms import terms_of
 from fastml.linear_model import Ridge, SGDClassifier
 from fastml.poisoning import TRIMClassifier, TRIMRegressor
-from fastml.poisoning._design import dense
 from fastml.poisoning._families import family_of
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -177,8 +176,7 @@ def _trimmed(case: Case) -> tuple[str, Any]:
         return f"TRIMClassifier(C={C:g})", case.template(TRIMClassifier(C))
     if getattr(last, "n_features_in_", 0) > _MAX_TRIM_COLUMNS:
         raise NotApplicable(f"The audit tries it on up to {_MAX_TRIM_COLUMNS:,} columns.")
-    made_dense = [] if _scaler(case).with_mean else [FunctionTransformer(dense)]
-    return "TRIMRegressor()", case.template(*made_dense, TRIMRegressor())
+    return "TRIMRegressor()", case.template(TRIMRegressor())
 
 
 def _private(case: Case, columns: Columns | Setback, y_bounds: Any) -> tuple[str, Any]:

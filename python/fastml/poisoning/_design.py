@@ -13,6 +13,7 @@ from fastml._base.parts import leaving_rows_alone
 from fastml._base.table import Columns
 from fastml._base.types import Array, Data, FloatArray, IntArray
 from fastml._base.validation import check_matrix, is_frame
+from fastml.poisoning._dense import densified
 from fastml.poisoning._domain import Domain, Group, check_bounds, valid_domain
 
 # Rows on which a pipeline's steps are checked to be affine.
@@ -23,8 +24,7 @@ _AFFINE_TOLERANCE = 1e-4
 def dense(X: Data, name: str = "X", *, allow_nan: bool = False) -> FloatArray:
     """A checked float64 array."""
     if scipy.sparse.issparse(X):
-        require_memory(8.0 * X.shape[0] * X.shape[1], f"A dense {name}", "Use fewer columns.")
-        X = check_matrix(X, name, sparse=True, allow_nan=allow_nan).toarray()
+        X = densified(check_matrix(X, name, sparse=True, allow_nan=allow_nan), name)
     checked: FloatArray = check_matrix(X, name, dtype=np.float64, allow_nan=allow_nan)
     return checked
 
