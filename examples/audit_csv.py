@@ -18,6 +18,7 @@ def main():
     parser.add_argument("csv", help="a table with a header; text columns and gaps are fine")
     parser.add_argument("--separator", default=",", help="what parts the cells of a row")
     parser.add_argument("--target", help="the column to predict; by default the last")
+    parser.add_argument("--drop", nargs="+", default=[], help="columns to leave out, such as names")
     parser.add_argument("--mutable", nargs="+", help="columns that an attacker can change")
     parser.add_argument("--protected", nargs="+", help="columns that should stay secret")
     parser.add_argument("--effort", default="standard", choices=["quick", "standard", "thorough"])
@@ -27,9 +28,10 @@ def main():
     if table.shape[1] == 1:
         parser.error("the file has only one column; set --separator")
     target = options.target or table.columns[-1]
-    if target not in table:
-        parser.error(f"there is no column {target!r}; the file has {list(table.columns)}")
-    X = table.dropna(subset=[target])
+    for column in [target, *options.drop]:
+        if column not in table:
+            parser.error(f"there is no column {column!r}; the file has {list(table.columns)}")
+    X = table.dropna(subset=[target]).drop(columns=options.drop)
     y = X.pop(target)
     X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
     model = RandomForestClassifier(random_state=0).fit(X_train, y_train)

@@ -63,15 +63,16 @@ def test_a_raw_csv_is_audited_saved_and_reloaded(run, data_dir):
     passengers.write_bytes(
         b"".join((data_dir / "csv/titanic.csv").read_bytes().splitlines(keepends=True)[:301])
     )
-    options = "--target Survived --mutable Fare Pclass --protected Sex --effort quick"
+    options = "--target Survived --drop Ticket --mutable Fare Pclass --protected Sex --effort quick"
     printed = run(EXAMPLES / "audit_csv.py", passengers, *options.split())
     assert "Evasion: FOUND" in printed
+    assert "Stored rows: FOUND\n  The model lists every value of Name that" in printed
     assert "FAILED" not in printed
     assert "agrees on 75 of 75" in printed
     page = Path("audit.html").read_text(encoding="utf-8")
     assert "Attribute inference: Sex" in page
 
-    X = pd.read_csv(passengers)
+    X = pd.read_csv(passengers).drop(columns="Ticket")
     assert [name for name in X["Name"].str.partition(",")[0] + ", M" if name in page] == []
     y = X.pop("Survived")
     assert np.mean(fastml.load("model.fastml").predict(X) == y) > 0.9

@@ -122,6 +122,17 @@ def test_stored_rows_are_counted():
     assert [each["figures"]["n_rows"] for each in found] == [60, len(machine.support_), 0, 7]
 
 
+def test_names_among_the_categories_count_as_stored(report):
+    assert report.to_dict()["privacy"]["stored_rows"]["status"] == "not found"
+    X, y = people(60)
+    X = X[["town"]].assign(name=[f"secret-{at}" for at in range(60)])
+    encoded = make_pipeline(OneHotEncoder(handle_unknown="ignore"), MultinomialNB())
+    for model in (DecisionTreeClassifier(), encoded):
+        found = audit(model, X, y, 9).to_dict()["privacy"]["stored_rows"]
+        assert (found["status"], found["figures"]["identifying_columns"]) == ("found", ["name"])
+        assert "secret" not in json.dumps(found)
+
+
 def test_a_copy_of_a_protected_column_is_its_proxy(report):
     group, town = report.to_dict()["privacy"]["attributes"]
     assert (group["status"], group["figures"]["from_columns"]) == ("found", 1)

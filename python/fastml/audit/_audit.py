@@ -25,6 +25,7 @@ from fastml.audit._evasion import Misclassification, Shift
 from fastml.audit._findings import Contest, Finding, Guard, NotApplicable, Setback, Status
 from fastml.audit._poisoning import Poisoning
 from fastml.audit._report import AuditReport
+from fastml.audit._stored_rows import stored_rows
 from fastml.audit._trials import Trials
 from fastml.evasion._options import read_bounds
 
@@ -183,7 +184,7 @@ def _checks(
         (Shift.title, partial(with_defences, "evasion", evasion)),
         (Poisoning.title, partial(with_defences, "poisoning", partial(Poisoning, case))),
         (_privacy.Membership.title, partial(with_defences, "privacy", membership)),
-        ("Stored rows", partial(_privacy.stored_rows, case)),
+        ("Stored rows", partial(stored_rows, case)),
         *(attributes or [("Attribute inference", nothing_protected)]),
     ]
 

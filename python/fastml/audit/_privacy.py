@@ -1,11 +1,10 @@
-"""Privacy: who was in the training rows, what the model stores, and what it lets one guess."""
+"""Privacy: who was in the training rows, and what the model lets one guess."""
 
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from fastml._base.parts import parts_of
 from fastml._base.refits import seeded_clone
 from fastml._base.types import Data, IntArray
 from fastml.audit._case import Case, Labelled
@@ -25,10 +24,6 @@ _SHOWN_CELLS = 20
 _SHOWN_LETTERS = 80
 # A column that removes less of the error in guessing is not called a proxy.
 _WEAKEST_PROXY = 0.02
-# Where estimators of both libraries keep rows as they got them.
-_ROW_STORES = ("support_vectors_", "_fit_X", "X_fit_", "X_train_", "X_")
-# Elsewhere this name holds directions, not rows.
-_LANDMARKS = {"Nystroem": ("components_",)}
 
 
 class Membership:
@@ -174,48 +169,6 @@ class Membership:
 def _shown_row(rows: Labelled, row: int) -> str:
     cells = [cell[:_SHOWN_LETTERS] for cell in cells_of(rows.X, row)]
     return f"Training row {row}: {listing(cells, _SHOWN_CELLS)}; target {rows.y[row]}."
-
-
-def stored_rows(case: Case) -> Finding:
-    """Whether any part of the model keeps training rows outright."""
-    stores = [
-        (type(part).__name__, rows.shape[0])
-        for part in parts_of(case.model)
-        for name in _LANDMARKS.get(type(part).__name__, _ROW_STORES)
-        if len(getattr(rows := vars(part).get(name), "shape", ())) == 2 and rows.shape[0]
-    ]
-    method = "The model's parts were searched for neighbour indexes, support vectors and the like."
-    attacker = "has the model object or its file."
-    if not stores:
-        summary = (
-            "No part of the model is of a kind known to keep whole training rows. Its fitted "
-            "values may still reveal some."
-        )
-        return Finding(
-            "Stored rows",
-            "not found",
-            summary,
-            attacker=attacker,
-            method=method,
-            figures={"n_rows": 0},
-        )
-    holder, n_rows = max(stores, key=lambda store: store[1])
-    n_rows = min(n_rows, len(case.train.y))
-    is_derived = case.steps or holder != type(case.original_last).__name__
-    return Finding(
-        "Stored rows",
-        "found",
-        f"{holder} holds {'at least ' if len(stores) > 1 else ''}{n_rows:,} of the "
-        f"{len(case.train.y):,} training rows outright"
-        f"{', in the form in which they reach it' if is_derived else ''}. Whoever has the model or "
-        "its file can read them.",
-        headline=f"{n_rows:,}",
-        caption="training rows inside the model",
-        attacker=attacker,
-        method=method,
-        figures={"n_rows": n_rows, "held_by": sorted({name for name, _ in stores})},
-        advice="Guard the model as you guard the data, or use a model that keeps no rows.",
-    )
 
 
 def attribute_title(name: str) -> str:
