@@ -13,6 +13,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastml._base import params
+from fastml._base.bounds import read_bounds
 from fastml._base.progress import progress
 from fastml._base.random import make_generator
 from fastml._base.types import Data, RandomState
@@ -27,7 +28,6 @@ from fastml.audit._poisoning import Poisoning
 from fastml.audit._report import AuditReport
 from fastml.audit._stored_rows import stored_rows
 from fastml.audit._trials import Trials
-from fastml.evasion._options import read_bounds
 
 # The status of several checks is the first of these that any has.
 _PRECEDENCE = ("found", "failed", "not found", "not applicable")

@@ -1,17 +1,16 @@
 """The columns of a table: which the attacker may change, how far, and at what cost."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from fastml._base.types import BoolArray, Data, FloatArray
+from fastml._base.types import BoolArray, Data
 from fastml._base.validation import is_frame
 from fastml.audit._case import Case, Labelled
 from fastml.audit._findings import NotApplicable
-from fastml.evasion._options import Options, in_column_order, read_bounds
+from fastml.evasion._options import Options
 from fastml.evasion._view import ModelView
 from fastml.poisoning._design import Design
 from fastml.privacy._pool import stack_rows
@@ -64,9 +63,7 @@ class Columns:
         self.rows = rows = view.rows
         self.names = [str(name) for name in rows.names] or [f"column {at}" for at in range(width)]
 
-        present = ~rows.gaps | rows.gaps.all(axis=0)
-        least = rows.values.min(axis=0, where=present, initial=np.inf)
-        most = rows.values.max(axis=0, where=present, initial=-np.inf)
+        least, most = rows.extremes()
         self.is_category = rows.boolean | (rows.n_levels > 0)
         for group in rows.groups:
             self.is_category[group] = True
@@ -74,7 +71,7 @@ class Columns:
         self._is_switch = self.is_category | (self._whole & (least == 0) & (most == 1))
         self._scale = np.where(self._is_switch | (least == most), 1.0, rows.deviations())
 
-        self.given_low, self.given_high = self._given(bounds)
+        self.given_low, self.given_high = rows.read_bounds(bounds)
         # A row that lies outside the user's bounds is attacked all the same.
         own, is_there = rows.values[: len(chosen)], ~rows.gaps[: len(chosen)]
         low = np.where(np.isfinite(self.given_low), self.given_low, least)
@@ -97,17 +94,6 @@ class Columns:
         )
         self.budget = _IN_TOTAL if self.adds_up else _EACH
         self.norm: str | int = 1 if self.adds_up else "inf"
-
-    def _given(self, bounds: Any) -> tuple[FloatArray, FloatArray]:
-        if isinstance(bounds, tuple | list):
-            bounds = [in_column_order(self.rows.names, end) for end in bounds]
-        if not isinstance(bounds, Mapping):
-            return read_bounds(bounds, self.rows.shape)
-        low, high = read_bounds(None, self.rows.shape)
-        for column, pair in bounds.items():
-            at = self.rows.position(column, "bounds")
-            low[at : at + 1], high[at : at + 1] = read_bounds(pair, (1,))
-        return low, high
 
     def options(self) -> dict[str, Any]:
         """The threat model, as the attacks of ``fastml.evasion`` take it."""

@@ -1,11 +1,12 @@
 """From the arguments that every attack takes to a ``Threat``."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from fastml._base.bounds import in_column_order, per_column
 from fastml._base.params import one_of
 from fastml._base.types import BoolArray, FloatArray
 from fastml.evasion._rows import Rows
@@ -87,59 +88,9 @@ def _mutable(rows: Rows, mutable: Any) -> BoolArray:
     return chosen
 
 
-def per_column(given: Any, shape: tuple[int, ...], default: float, argument: str) -> FloatArray:
-    """A flat array from None, a number, or an array that broadcasts to the shape of a row."""
-    try:
-        array = np.asarray(default if given is None else given, dtype=np.float64)
-        spread = np.broadcast_to(array, shape).flatten()
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"{argument} must hold a number, or one for each column (shape {shape}). Got {given!r}."
-        ) from None
-    if np.isnan(spread).any():
-        raise ValueError(f"{argument} contains NaN.")
-    return spread
-
-
-def read_bounds(bounds: Any, shape: tuple[int, ...]) -> tuple[FloatArray, FloatArray]:
-    """The flat lower and upper bounds, from None or a pair."""
-    bounds = (None, None) if bounds is None else bounds
-    if isinstance(bounds, str | Mapping) or not hasattr(bounds, "__len__") or len(bounds) != 2:
-        raise ValueError(f"bounds must be a pair (low, high). Got {bounds!r}.")
-    low = per_column(bounds[0], shape, -np.inf, "bounds")
-    high = per_column(bounds[1], shape, np.inf, "bounds")
-    if (low > high).any():
-        raise ValueError("bounds must be (low, high), but a low end is above its high end.")
-    return low, high
-
-
-def in_column_order(names: Sequence[Any], given: Any) -> Any:
-    """A series such as ``X.std()`` is matched to the columns by name."""
-    if hasattr(given, "keys") and set(given.keys()) == set(names):
-        return [given[name] for name in names]
-    return given
-
-
-def _extremes(rows: Rows) -> tuple[FloatArray, FloatArray]:
-    present = ~rows.gaps | rows.gaps.all(axis=0)
-    return (
-        rows.values.min(axis=0, where=present, initial=np.inf),
-        rows.values.max(axis=0, where=present, initial=-np.inf),
-    )
-
-
 def _bounds(rows: Rows, bounds: Any, bounded: BoolArray) -> tuple[FloatArray, FloatArray]:
-    if isinstance(bounds, str) and bounds == "data":
-        low, high = _extremes(rows)
-    elif isinstance(bounds, Mapping):
-        low, high = read_bounds(None, rows.shape)
-        for column, pair in bounds.items():
-            at = rows.position(column, "bounds")
-            low[at : at + 1], high[at : at + 1] = read_bounds(pair, (1,))
-    else:
-        is_pair = isinstance(bounds, tuple | list)
-        ends = [in_column_order(rows.names, end) for end in bounds] if is_pair else bounds
-        low, high = read_bounds(ends, rows.shape)
+    from_data = isinstance(bounds, str) and bounds == "data"
+    low, high = rows.extremes() if from_data else rows.read_bounds(bounds)
     low, high = np.where(bounded, low, -np.inf), np.where(bounded, high, np.inf)
     with np.errstate(over="ignore"):
         # The float32 nearest to a bound counts as inside it.
@@ -154,7 +105,7 @@ def _scale(rows: Rows, scale: Any, measured: BoolArray) -> FloatArray:
     if isinstance(scale, str):
         if scale not in ("std", "range"):
             raise ValueError(f"scale must be 'std', 'range', numbers or a dict. Got {scale!r}.")
-        low, high = _extremes(rows)
+        low, high = rows.extremes()
         spread = high - low if scale == "range" else rows.deviations()
         return np.where(measured & (high > low), spread, 1.0)
     if isinstance(scale, Mapping):

@@ -15,6 +15,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse
 
+from fastml._base.bounds import read_bounds
 from fastml._base.memory import require_memory
 from fastml._base.refits import take_rows
 from fastml._base.table import Columns
@@ -76,8 +77,7 @@ class Rows:
         """The standard deviation of each column, gaps aside."""
         # Scaling by a power of two is exact, and keeps the squares within the range of floats.
         _, exponents = np.frexp(np.abs(self.values).max(axis=0))
-        present = ~self.gaps | self.gaps.all(axis=0)
-        scaled = np.ldexp(self.values, -exponents).std(axis=0, where=present)
+        scaled = np.ldexp(self.values, -exponents).std(axis=0, where=self._present())
         return np.asarray(np.ldexp(scaled, exponents))
 
     def _describe_frame(self) -> None:
@@ -134,6 +134,28 @@ class Rows:
         else:
             raise ValueError(f"{argument} masks {mask.size} columns, but X has {chosen.size}.")
         return chosen
+
+    def read_bounds(self, bounds: Any) -> tuple[FloatArray, FloatArray]:
+        """Each column's bounds, from None, a pair, or a dict of pairs by column."""
+        if not isinstance(bounds, Mapping):
+            return read_bounds(bounds, self.shape, self.names)
+        low, high = read_bounds(None, self.shape)
+        for column, pair in bounds.items():
+            at = self.position(column, "bounds")
+            low[at : at + 1], high[at : at + 1] = read_bounds(pair, (1,))
+        return low, high
+
+    def extremes(self) -> tuple[FloatArray, FloatArray]:
+        """Each column's least and greatest value, gaps aside."""
+        present = self._present()
+        return (
+            self.values.min(axis=0, where=present, initial=np.inf),
+            self.values.max(axis=0, where=present, initial=-np.inf),
+        )
+
+    def _present(self) -> BoolArray:
+        """A column of gaps alone counts as one of zeros."""
+        return ~self.gaps | self.gaps.all(axis=0)
 
     def _named_groups(self, one_hot: Any) -> list[IntArray]:
         if any(isinstance(group, str) or not isinstance(group, Iterable) for group in one_hot):

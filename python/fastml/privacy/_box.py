@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastml._base.bounds import read_bounds
 from fastml._base.class_moments import ClassMoments
 from fastml._base.memory import require_memory
 from fastml._base.sparse import to_dense
 from fastml._base.types import FloatArray, IntArray, Matrix
-from fastml.evasion._options import in_column_order, read_bounds
 from fastml.privacy._mechanism import Budget
 
 
@@ -31,14 +31,12 @@ class Box:
                 "known in public: limits read from the data would reveal its extreme rows."
             )
         names = list(getattr(owner, "feature_names_in_", range(n_columns)))
-        if isinstance(bounds, tuple | list):
-            bounds = [in_column_order(names, end) for end in bounds]
-        elif isinstance(bounds, Mapping) and argument == "bounds":
+        if isinstance(bounds, Mapping) and argument == "bounds":
             if missing := [name for name in names if name not in bounds]:
                 raise ValueError(f"bounds has no (low, high) for the columns {missing}.")
             bounds = np.hstack([read_bounds(bounds[name], (1,)) for name in names])
         try:
-            low, high = read_bounds(bounds, (n_columns,))
+            low, high = read_bounds(bounds, (n_columns,), names)
         except ValueError as error:
             raise ValueError(str(error).replace("bounds", argument, 1)) from None
         if not np.isfinite([low, high]).all():

@@ -7,11 +7,12 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 
+from fastml._base.bounds import read_bounds
 from fastml._base.params import NON_NEGATIVE, RANDOM_STATE, check_arguments, integer
 from fastml._base.random import make_generator
 from fastml._base.refits import count_rows
 from fastml._base.types import Data, FloatArray, RandomState
-from fastml.evasion._options import Options, read_bounds
+from fastml.evasion._options import Options
 from fastml.evasion._view import ModelView
 
 _ONLY_ROW = np.zeros(1, np.intp)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from fastml._base.bounds import read_bounds
 from fastml._base.estimator import fit_method
 from fastml._base.memory import require_memory
 from fastml._base.params import NON_NEGATIVE, Rules
@@ -14,7 +15,6 @@ from fastml._base.targets import check_values
 from fastml._base.types import Data, FloatArray, RandomState
 from fastml._base.validation import check_features, check_fit_features
 from fastml._core import moments
-from fastml.evasion._options import read_bounds
 from fastml.privacy._box import Box, NoisyMoments
 from fastml.privacy._design import MOMENTS_SHARE, NEGLIGIBLE_NOISE, Design
 from fastml.privacy._mechanism import Budget, PrivateEstimator
