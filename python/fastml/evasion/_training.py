@@ -1,7 +1,6 @@
 """Training on adversarial versions of the rows (Kurakin, Goodfellow and Bengio 2017)."""
 
 import copy
-from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from fastml._base.params import NON_NEGATIVE, RANDOM_STATE, Rule, Rules, integer
 from fastml._base.protocols import MinibatchTrainable
 from fastml._base.random import make_generator
 from fastml._base.types import Array, Data, FloatArray, RandomState
+from fastml._base.wrappers import inner_has, keep_inner
 from fastml.evasion._adversary import Adversary
 from fastml.evasion._options import NORM, Options
 
@@ -21,10 +21,6 @@ _TRAINABLE = Rule(
     "one of fastml's network or SGD classifiers (put any scaler in a Pipeline around both)",
     lambda value: isinstance(value, MinibatchTrainable) and is_classifier(value),
 )
-
-
-def _inner_has(method: str) -> Callable[[Any], bool]:
-    return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
 
 
 class AdversarialTraining(ClassifierMixin, MetaEstimatorMixin, Estimator):
@@ -122,11 +118,7 @@ class AdversarialTraining(ClassifierMixin, MetaEstimatorMixin, Estimator):
         options = Options(self.norm, self.bounds, self.mutable, self.scale)
         steps = self.steps if self.attack == "pgd" else None
         adversary = Adversary(X, options, self.eps, self.adversarial_fraction, steps, random)
-        self.estimator_ = estimator._fit_with_hook(X, y, adversary.rewrite)
-        self.classes_, self.n_features_in_ = estimator.classes_, estimator.n_features_in_
-        self.__dict__.pop("feature_names_in_", None)
-        if hasattr(estimator, "feature_names_in_"):
-            self.feature_names_in_ = estimator.feature_names_in_
+        keep_inner(self, estimator._fit_with_hook(X, y, adversary.rewrite))
         return self
 
     def predict(self, X: Data) -> Array:
@@ -134,13 +126,13 @@ class AdversarialTraining(ClassifierMixin, MetaEstimatorMixin, Estimator):
         self._check_fitted()
         return np.asarray(self.estimator_.predict(X))
 
-    @available_if(_inner_has("predict_proba"))
+    @available_if(inner_has("estimator", "predict_proba"))
     def predict_proba(self, X: Data) -> FloatArray:
         """The class probabilities that ``estimator_`` gives the rows X."""
         self._check_fitted()
         return np.asarray(self.estimator_.predict_proba(X))
 
-    @available_if(_inner_has("decision_function"))
+    @available_if(inner_has("estimator", "decision_function"))
     def decision_function(self, X: Data) -> FloatArray:
         """The class scores that ``estimator_`` gives the rows X."""
         self._check_fitted()

@@ -3,7 +3,6 @@
 import copy
 import functools
 import warnings
-from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,17 +15,13 @@ from fastml._base.params import ARRAY_LIKE, NONE, POSITIVE, VERBOSE, Rule, Rules
 from fastml._base.progress import progress
 from fastml._base.protocols import GradientSteps, PrivatelyTrainable, Pullback
 from fastml._base.types import Data, FloatArray, IntArray, RandomState
+from fastml._base.wrappers import inner_has, keep_inner
 from fastml.privacy._accounting import calibrate_steps
 from fastml.privacy._mechanism import PrivateEstimator, check_classes
 
 _NETWORK = Rule(
     "one of fastml's neural networks", lambda value: isinstance(value, PrivatelyTrainable)
 )
-_SHOWN = ("classes_", "n_features_in_", "feature_names_in_")
-
-
-def _network_has(method: str) -> Callable[[Any], bool]:
-    return lambda self: hasattr(getattr(self, "estimator_", self.network), method)
 
 
 def _bounded_sum(steps: GradientSteps, rows: IntArray, clip_norm: float) -> FloatArray:
@@ -127,11 +122,7 @@ class PrivateTraining(MetaEstimatorMixin, PrivateEstimator):
         # Dropout masks go by place in the batch, so known ones would let one row alter the rest.
         network.set_params(random_state=np.random.RandomState(random.spawn(1)[0].bit_generator))
         network._fit_with_steps(X, y, classes, functools.partial(self._train, random=random))
-        self.estimator_ = network.set_params(random_state=None)
-        for name in _SHOWN:
-            self.__dict__.pop(name, None)
-            if hasattr(network, name):
-                setattr(self, name, getattr(network, name))
+        keep_inner(self, network.set_params(random_state=None))
         return self
 
     def _train(self, steps: GradientSteps, random: np.random.Generator) -> None:
@@ -156,22 +147,22 @@ class PrivateTraining(MetaEstimatorMixin, PrivateEstimator):
         self._check_fitted()
         return self.estimator_
 
-    @available_if(_network_has("predict"))
+    @available_if(inner_has("network", "predict"))
     def predict(self, X: Data) -> Any:
         """What ``estimator_`` predicts for the rows X."""
         return self._trained().predict(X)
 
-    @available_if(_network_has("predict_proba"))
+    @available_if(inner_has("network", "predict_proba"))
     def predict_proba(self, X: Data) -> Any:
         """The class probabilities that ``estimator_`` gives the rows X."""
         return self._trained().predict_proba(X)
 
-    @available_if(_network_has("transform"))
+    @available_if(inner_has("network", "transform"))
     def transform(self, X: Data) -> Any:
         """The codes that ``estimator_`` gives the rows X."""
         return self._trained().transform(X)
 
-    @available_if(_network_has("score"))
+    @available_if(inner_has("network", "score"))
     def score(self, X: Data, y: Data = None) -> float:
         """The score of ``estimator_``. On the training rows, it is not private."""
         return float(self._trained().score(X, y))
