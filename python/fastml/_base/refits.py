@@ -3,14 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-import scipy.sparse
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastml._base.progress import progress
-from fastml._base.types import Data, IntArray
-from fastml._base.validation import is_frame
 
 _Result = TypeVar("_Result")
 
@@ -20,17 +16,6 @@ def seeded_clone(estimator: Any, seed: int) -> Any:
     copy = clone(estimator)
     names = [name for name in copy.get_params() if name.rpartition("__")[2] == "random_state"]
     return copy.set_params(**dict.fromkeys(names, int(seed) % 2**32))
-
-
-def count_rows(X: Data) -> int:
-    """The number of rows of an array, a frame, a sparse matrix or a list."""
-    return int(X.shape[0]) if is_frame(X) or hasattr(X, "shape") else len(X)
-
-
-def take_rows(X: Data, rows: IntArray) -> Data:
-    """These rows, in the kind of container that X is."""
-    is_csc = scipy.sparse.issparse(X) and X.format == "csc"
-    return _safe_indexing(X if is_csc else indexable(X)[0], rows)
 
 
 def map_refits(

@@ -15,7 +15,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base.parts import leaving_rows_alone
-from fastml._base.refits import count_rows, take_rows
+from fastml._base.rows import count_rows, take_rows
 from fastml._base.types import Array, Data, FloatArray, IntArray
 from fastml._base.validation import is_frame
 from fastml._convert import as_ours

@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from fastml._base.refits import map_refits, seeded_clone, take_rows
+from fastml._base.refits import map_refits, seeded_clone
+from fastml._base.rows import take_rows
 from fastml._base.table import Columns
 from fastml._base.types import Array, Data
 from fastml._base.validation import is_frame

@@ -10,7 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from distributed.client import futures_of
 
-from fastml._base.refits import count_rows
+from fastml._base.rows import count_rows
 from fastml._base.table import Columns
 from fastml._base.types import Array, Data, IntArray
 from fastml.distributed._tasks import Lazy, compute, held, task

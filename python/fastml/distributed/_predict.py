@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base import params
-from fastml._base.refits import count_rows
+from fastml._base.rows import count_rows
 from fastml._base.types import Array, Data
 from fastml.distributed._neighbors import Nearest, SpreadIndex
 from fastml.distributed._partitions import check_collection, is_dask_frame, split_rows

@@ -9,7 +9,8 @@ from sklearn.metrics import r2_score
 
 from fastml._base import params
 from fastml._base.batches import batches
-from fastml._base.refits import seeded_clone, take_rows
+from fastml._base.refits import seeded_clone
+from fastml._base.rows import take_rows
 from fastml._base.targets import check_values
 from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix, RandomState
 from fastml._core import tree as kernels

@@ -18,7 +18,8 @@ from fastml._base import params
 from fastml._base.estimator import fit_method
 from fastml._base.progress import progress
 from fastml._base.random import make_generator
-from fastml._base.refits import count_rows, map_refits, seeded_clone, take_rows
+from fastml._base.refits import map_refits, seeded_clone
+from fastml._base.rows import count_rows, take_rows
 from fastml._base.runtime import thread_limit
 from fastml._base.tree_arrays import TreeArrays
 from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix, RandomState

@@ -15,7 +15,7 @@ from fastml._base.table import Columns, check_table, fit_table
 from fastml._base.types import Data, IntArray
 from fastml._base.validation import check_feature_names, is_frame, record_features
 from fastml.tree._growth import TrainingSet
-from fastml.tree._learner import TreeLearner, _allows_nan
+from fastml.tree._learner import TreeLearner, allows_nan
 from fastml.tree._single import DecisionTree
 from fastml.tree._tree import Grove, Tree
 
@@ -91,7 +91,7 @@ class Committee(MetaEstimatorMixin, Estimator):
         self.estimator_ = clone(self._template())
         if self._has_trees:
             self.estimator_._check_params()
-            return fit_table(self, X, sparse=True, allow_nan=_allows_nan(X))
+            return fit_table(self, X, sparse=True, allow_nan=allows_nan(X))
         self._columns = None
         if _is_mixed_frame(X):
             record_features(self, X, X.shape[1])
@@ -101,7 +101,7 @@ class Committee(MetaEstimatorMixin, Estimator):
     def _check_rows(self, X: Data) -> Data:
         self._check_fitted()
         if self._has_trees:
-            return check_table(self, X, sparse=True, allow_nan=_allows_nan(X))
+            return check_table(self, X, sparse=True, allow_nan=allows_nan(X))
         if _is_mixed_frame(X):
             check_feature_names(self, X)
             return X

@@ -17,7 +17,7 @@ import scipy.sparse
 
 from fastml._base.bounds import read_bounds
 from fastml._base.memory import require_memory
-from fastml._base.refits import take_rows
+from fastml._base.rows import take_rows
 from fastml._base.table import Columns
 from fastml._base.types import Array, BoolArray, Data, FloatArray, IntArray
 from fastml._base.validation import check_matrix, is_frame

@@ -10,7 +10,8 @@ from sklearn.utils import check_consistent_length
 from fastml._base import params
 from fastml._base.parts import leaving_rows_alone
 from fastml._base.random import make_generator
-from fastml._base.refits import count_rows, map_refits, seeded_clone, take_rows
+from fastml._base.refits import map_refits, seeded_clone
+from fastml._base.rows import count_rows, take_rows
 from fastml._base.targets import check_labels, check_values
 from fastml._base.types import Array, Data, RandomState
 

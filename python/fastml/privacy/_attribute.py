@@ -14,7 +14,7 @@ from sklearn.base import is_classifier
 from fastml._base.params import NONE, RANDOM_STATE, check_arguments, integer
 from fastml._base.parts import leaving_rows_alone
 from fastml._base.random import make_generator
-from fastml._base.refits import count_rows, take_rows
+from fastml._base.rows import count_rows, take_rows
 from fastml._base.types import Array, BoolArray, Data, FloatArray, IntArray, RandomState
 from fastml.ensemble import RandomForestClassifier
 from fastml.privacy._evidence import check_targets, observe

@@ -10,7 +10,7 @@ import scipy.special
 from fastml._base.bounds import read_bounds
 from fastml._base.params import NON_NEGATIVE, RANDOM_STATE, check_arguments, integer
 from fastml._base.random import make_generator
-from fastml._base.refits import count_rows
+from fastml._base.rows import count_rows
 from fastml._base.types import Data, FloatArray, RandomState
 from fastml.evasion._options import Options
 from fastml.evasion._view import ModelView

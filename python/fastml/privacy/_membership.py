@@ -11,7 +11,8 @@ from sklearn.base import is_classifier
 from fastml._base.params import N_JOBS, RANDOM_STATE, VERBOSE, check_arguments, integer
 from fastml._base.parts import leaving_rows_alone
 from fastml._base.random import make_generator
-from fastml._base.refits import count_rows, map_refits
+from fastml._base.refits import map_refits
+from fastml._base.rows import count_rows
 from fastml._base.types import BoolArray, Data, IntArray, RandomState
 from fastml.privacy._evidence import check_targets, observe
 from fastml.privacy._likelihood import membership_scores

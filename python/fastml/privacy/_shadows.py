@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
-from fastml._base.refits import seeded_clone, take_rows
+from fastml._base.refits import seeded_clone
+from fastml._base.rows import take_rows
 from fastml._base.types import Array, BoolArray, Data, IntArray
 from fastml.privacy._evidence import Evidence, observe
 

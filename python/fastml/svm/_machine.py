@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from fastml._base import params
 from fastml._base.estimator import Estimator
 from fastml._base.memory import memory_limit
+from fastml._base.rows import count_rows
 from fastml._base.sparse import csr_type, engine_rows, to_dense
 from fastml._base.types import Data, FloatArray, IntArray, Matrix
 from fastml._base.validation import check_features, check_fit_features, check_matrix
@@ -119,7 +120,7 @@ class KernelMachine(Estimator):
         if not callable(self.kernel):
             raise ValueError("This model was fitted with a callable kernel. Call 'fit' again.")
         values = check_matrix(to_dense(self.kernel(X, self._training_rows)), "kernel(X, Y)")
-        expected = (X.shape[0] if hasattr(X, "shape") else len(X), self.shape_fit_[0])
+        expected = (count_rows(X), self.shape_fit_[0])
         if values.shape != expected:
             raise ValueError(
                 f"kernel(X, Y) must return one value for each pair of rows, shape {expected}, "

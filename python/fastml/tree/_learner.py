@@ -31,7 +31,8 @@ _DESCRIPTION = (
 )
 
 
-def _allows_nan(X: Data) -> bool:
+def allows_nan(X: Data) -> bool:
+    """Trees take NaN in dense rows only."""
     return type(X) is np.ndarray or not scipy.sparse.issparse(X)
 
 
@@ -72,10 +73,10 @@ class TreeLearner(MultiOutputMixin, Estimator):
             )
 
     def _check_training_rows(self, X: Data) -> Matrix:
-        return fit_table(self, X, sparse=True, allow_nan=_allows_nan(X))
+        return fit_table(self, X, sparse=True, allow_nan=allows_nan(X))
 
     def _check_rows(self, X: Data) -> Matrix:
-        return check_table(self, X, sparse=True, allow_nan=_allows_nan(X))
+        return check_table(self, X, sparse=True, allow_nan=allows_nan(X))
 
     def _check_targets(self, y: Data, n_rows: int, *, fitted: bool = False) -> Targets:
         """Check y; if ``fitted``, against the outputs and classes that the model has."""
