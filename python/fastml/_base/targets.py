@@ -28,11 +28,9 @@ def _as_target(y: Data, n_rows: int, dtype: Any, multi_output: bool) -> Array:
     return plain_array(y, dtype)
 
 
-def check_values(
-    y: Data, n_rows: int, *, multi_output: bool = False, dtype: Any = np.float64
-) -> FloatArray:
+def check_values(y: Data, n_rows: int, *, multi_output: bool = False) -> FloatArray:
     """A finite regression target: one-dimensional, or as it came if ``multi_output``."""
-    values = _as_target(y, n_rows, dtype, multi_output)
+    values = _as_target(y, n_rows, np.float64, multi_output)
     require_finite(values, "y")
     return values
 

@@ -14,7 +14,7 @@ from fastml._base.types import Array, Data, Matrix
 from fastml._core import runtime
 
 # Other types become the first.
-FLOATS = (np.float64, np.float32)
+_FLOATS = (np.float64, np.float32)
 
 
 def plain_array(values: Data, dtype: Any = None) -> Array:
@@ -122,7 +122,7 @@ def check_matrix(
     name: str = "X",
     *,
     sparse: bool = False,
-    dtype: Any = FLOATS,
+    dtype: Any = _FLOATS,
     allow_nan: bool = False,
     check_finite: bool = True,
     min_rows: int = 1,

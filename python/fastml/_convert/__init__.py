@@ -16,7 +16,7 @@ from fastml._base.estimator import Estimator
 
 
 @functools.cache
-def converters() -> dict[type, Callable[[Any], Estimator]]:
+def _converters() -> dict[type, Callable[[Any], Estimator]]:
     """The converter for each scikit-learn class that has one."""
     modules = (f"{__name__}.{module.name}" for module in pkgutil.iter_modules(__path__))
     tables = (getattr(importlib.import_module(name), "CONVERTERS", {}) for name in modules)
@@ -25,7 +25,7 @@ def converters() -> dict[type, Callable[[Any], Estimator]]:
 
 def as_ours(estimator: Any) -> Any:
     """The converted estimator or, if its class or a setting has no counterpart, itself."""
-    if (convert := converters().get(type(estimator))) is None:
+    if (convert := _converters().get(type(estimator))) is None:
         return estimator
     try:
         return convert(estimator)
@@ -58,8 +58,8 @@ def from_sklearn(model: Any) -> Estimator:
     """
     if isinstance(model, Estimator):
         return model
-    if (convert := converters().get(type(model))) is None:
-        known = ", ".join(sorted(kind.__name__ for kind in converters()))
+    if (convert := _converters().get(type(model))) is None:
+        known = ", ".join(sorted(kind.__name__ for kind in _converters()))
         raise TypeError(f"Cannot convert {type(model).__name__}. from_sklearn takes: {known}.")
     check_is_fitted(model)
     return convert(model)

@@ -40,7 +40,7 @@ def float64_boundaries(thresholds: FloatArray) -> FloatArray:
     return np.where(middle.astype(np.float32) == below, middle, np.nextafter(middle, -np.inf))
 
 
-def convert_nodes(model: Any) -> Tree:
+def _convert_nodes(model: Any) -> Tree:
     """The stored form of a fitted scikit-learn tree."""
     nodes = model.tree_
     is_leaf = nodes.children_left < 0
@@ -76,13 +76,13 @@ def _described(kind: type, model: Any) -> Any:
 
 def _convert_tree(kind: type, model: Any) -> Any:
     ours = _described(kind, model)
-    ours._record_tree(convert_nodes(model))
+    ours._record_tree(_convert_nodes(model))
     return ours
 
 
 def _convert_forest(kind: type, model: Any) -> Any:
     ours = _described(kind, model)
-    ours._grove = Grove(tuple(map(convert_nodes, model.estimators_)), model.n_features_in_)
+    ours._grove = Grove(tuple(map(_convert_nodes, model.estimators_)), model.n_features_in_)
     ours._seeds = np.array([tree.random_state for tree in model.estimators_], np.int64)
     ours._bag = None
     return ours

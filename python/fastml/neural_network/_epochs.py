@@ -20,12 +20,12 @@ _DIVERGED_RATIO = 1e8
 _ADAPTIVE_DIVISOR = 5.0
 _LEAST_RATE = 1e-6
 
-DIVERGENCE_ADVICE = (
+_DIVERGENCE_ADVICE = (
     "Training diverged. Lower learning_rate_init, and standardise X and a regression's y."
 )
 NON_FINITE_ADVICE = (
     "Solver produced non-finite parameter weights. The input data may contain large values and "
-    f"need to be preprocessed. {DIVERGENCE_ADVICE}"
+    f"need to be preprocessed. {_DIVERGENCE_ADVICE}"
 )
 
 
@@ -127,10 +127,10 @@ def run_epochs(
         is_finite = math.isfinite(loss) and model.is_finite()
         if not is_finite or loss > limit:
             if not (schedule.early_stopping and history.scores):
-                raise ValueError(DIVERGENCE_ADVICE if is_finite else NON_FINITE_ADVICE)
+                raise ValueError(_DIVERGENCE_ADVICE if is_finite else NON_FINITE_ADVICE)
             history.record(loss, math.nan, schedule)
             optimiser.forget_moments()
-            message = f"{DIVERGENCE_ADVICE} The best weights so far are kept."
+            message = f"{_DIVERGENCE_ADVICE} The best weights so far are kept."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
             return best
 

@@ -38,7 +38,7 @@ class OptimiserState:
     learning_rate: float
 
 
-def targets_for_core(targets: Targets) -> Targets:
+def _targets_for_core(targets: Targets) -> Targets:
     """The targets, with sparse values in the form that the bindings take."""
     return replace(targets, values=kernel_rows(targets.values))
 
@@ -114,7 +114,7 @@ class Optimiser:
         losses = self._engine.core.train(
             kernel_rows(examples.values),
             examples.lengths,
-            targets_for_core(targets),
+            _targets_for_core(targets),
             order,
             batch_size,
             self.settings,
@@ -134,7 +134,7 @@ class Optimiser:
             self._engine.core.add_gradients(
                 kernel_rows(examples.values),
                 examples.lengths,
-                targets_for_core(self.targets.take(rows)),
+                _targets_for_core(self.targets.take(rows)),
                 self._seed + self._n_steps,
                 clip_norm,
                 norms,

@@ -17,14 +17,14 @@ from fastml.neural_network._examples import Examples, Targets, pad, real_steps
 from fastml.neural_network._operation import Shape
 
 
-def output_lengths(examples: Examples, steps: Shape) -> IntArray:
+def _output_lengths(examples: Examples, steps: Shape) -> IntArray:
     """The real steps of each output sequence."""
     if steps.ragged and examples.lengths is not None:
         return examples.lengths
     return np.full(len(examples), steps.sizes[0])
 
 
-def join_steps(y: Data, lengths: IntArray) -> Array:
+def _join_steps(y: Data, lengths: IntArray) -> Array:
     """The targets of all real steps, one after another. y is a list of sequences, or padded."""
     sequences = [] if y is None else [np.asarray(item) for item in _rows(y)]
     if len(sequences) != len(lengths) or any(item.ndim == 0 for item in sequences):
@@ -49,7 +49,7 @@ def split_steps(values: Array, examples: Examples, steps: Shape | None) -> Any:
     """Predictions without padding: a list if the sequences differ in length."""
     if steps is None or not steps.ragged:
         return values
-    lengths = output_lengths(examples, steps)
+    lengths = _output_lengths(examples, steps)
     return [item[:length] for item, length in zip(values, lengths, strict=True)]
 
 
@@ -67,8 +67,8 @@ class SupervisedNetwork(BaseNetwork):
         steps = self._output_steps(examples, reset)
         if steps is None:
             return self._encode(y, len(examples), reset, classes)
-        lengths = output_lengths(examples, steps)
-        joined = join_steps(y, lengths)
+        lengths = _output_lengths(examples, steps)
+        joined = _join_steps(y, lengths)
         may_be_longer = steps.ragged or (examples.trimmed and self._follows_input(examples, reset))
         if not may_be_longer and len(_rows(y)[0]) != steps.sizes[0]:
             raise ValueError(
@@ -85,7 +85,7 @@ class SupervisedNetwork(BaseNetwork):
     def _score_outputs(self, outputs: FloatArray, examples: Examples, targets: Targets) -> float:
         values, weights = targets.values, targets.weights
         if (steps := self._output_steps(examples, False)) is not None:
-            lengths = output_lengths(examples, steps)
+            lengths = _output_lengths(examples, steps)
             real = real_steps(lengths, steps.sizes[0])
             outputs, values = outputs[real], values.reshape(*real.shape, -1)[real]
             weights = None if weights is None else np.repeat(weights, lengths)

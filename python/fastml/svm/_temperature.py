@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 
 from fastml._base.types import FloatArray, IntArray
 
-N_FOLDS = 5
+_N_FOLDS = 5
 # The temperature stays within this factor of the scores' size, even if they predict nothing.
 _SEARCH_FACTOR = 1e4
 
@@ -15,7 +15,7 @@ def stratified_folds(codes: IntArray, rows: IntArray, rng: np.random.Generator) 
     """Deal the rows of each class in turn. A class's only row is never held out."""
     rows = rng.permutation(rows[np.bincount(codes[rows])[codes[rows]] > 1])
     rows = rows[np.argsort(codes[rows], kind="stable")]
-    return [rows[fold::N_FOLDS] for fold in range(min(N_FOLDS, len(rows)))]
+    return [rows[fold::_N_FOLDS] for fold in range(min(_N_FOLDS, len(rows)))]
 
 
 def fit_temperature(scores: FloatArray, codes: IntArray, weights: FloatArray) -> float:

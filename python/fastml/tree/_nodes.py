@@ -16,7 +16,7 @@ from fastml.tree._tree import Grove
 
 # What scikit-learn writes at a leaf: for its children, and for its feature and threshold.
 NO_CHILD = -1
-UNDEFINED = -2
+_UNDEFINED = -2
 
 
 class Nodes:
@@ -50,12 +50,12 @@ class Nodes:
     @cached_property
     def feature(self) -> IntArray:
         """The column that each node splits on, or -2."""
-        return self._join(self._tree.features, UNDEFINED, np.intp)
+        return self._join(self._tree.features, _UNDEFINED, np.intp)
 
     @cached_property
     def threshold(self) -> FloatArray:
         """Values up to this go left. It is NaN at a categorical split, and -2 at a leaf."""
-        return self._join(self._tree.thresholds, UNDEFINED, np.float64)
+        return self._join(self._tree.thresholds, _UNDEFINED, np.float64)
 
     @cached_property
     def missing_go_to_left(self) -> IntArray:
