@@ -12,11 +12,19 @@ Operator = Callable[[FloatArray], FloatArray]
 # The goal shrinks with the objective once less than this share is left, by at most this factor.
 _CLOSE_FIT = 0.1
 _MOST_TIGHTENING = 1e-4
+# A column counts towards the usual size as at most this many times the median.
+_OUTLYING_SQUARES = 1e3
 
 
 def inner(left: FloatArray, right: FloatArray) -> float:
     """A dot product that wakes no BLAS threads, which would spin against those of the kernels."""
     return float(np.einsum("i,i", left.ravel(), right.ravel()))
+
+
+def usual_and_largest(squares: FloatArray) -> tuple[float, float]:
+    """Of the columns' sums of squares: a mean that a few huge ones cannot drag up, and the top."""
+    used = squares[squares > 0] if squares.any() else np.ones(1)
+    return float(np.minimum(used, _OUTLYING_SQUARES * np.median(used)).mean()), float(used.max())
 
 
 def conjugate_gradient(

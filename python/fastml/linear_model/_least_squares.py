@@ -13,6 +13,7 @@ from fastml._base import params
 from fastml._base.estimator import fit_method
 from fastml._base.types import Array, Data, FloatArray, Matrix
 from fastml.linear_model._base import LinearRegressor
+from fastml.linear_model._conjugate_gradient import usual_and_largest
 from fastml.linear_model._regression import Regression, check_regression, set_line
 from fastml.linear_model._triangle import Triangle, factorise, norms, solve_least_norm
 
@@ -162,10 +163,14 @@ def _lsqr(problem: Regression, means: tuple[FloatArray, FloatArray], tol: float)
         rmatvec=lambda residuals: transpose @ (roots * residuals) - means[0] * (roots @ residuals),
         dtype=np.float64,
     )
+    # LSQR measures its error against the norm of X, which one huge column can make up alone.
+    with np.errstate(over="ignore", invalid="ignore"):
+        usual, largest = usual_and_largest(roots**2 @ X.astype(np.float64, copy=False).power(2))
+    tol *= np.sqrt(usual / largest) if largest < np.inf else 1.0
     coefs, limit = [], 4 * X.shape[1]
     for target in (problem.y - means[1]).T:
         coef, _, steps, *_ = scipy.sparse.linalg.lsqr(
-            centred, roots * target, atol=tol, btol=tol, iter_lim=limit
+            centred, roots * target, atol=tol, btol=tol, conlim=0, iter_lim=limit
         )
         if steps >= limit:
             warnings.warn(

@@ -12,7 +12,7 @@ from fastml._base.moments import Moments
 from fastml._base.sparse import kernel_rows
 from fastml._base.types import FloatArray
 from fastml._core import linear
-from fastml.linear_model._conjugate_gradient import conjugate_gradient, inner
+from fastml.linear_model._conjugate_gradient import conjugate_gradient, inner, usual_and_largest
 from fastml.linear_model._descent import SquaredLoss
 from fastml.linear_model._penalty import Penalty
 from fastml.linear_model._regression import Regression
@@ -24,6 +24,8 @@ _MAX_CONDITION = 1e10
 _PRODUCTS_PER_ENTRY = 1000
 # The residual goes this far below the tolerance, as its norm is not the one that users measure.
 _EXTRA_ACCURACY = 0.2
+# Under an alpha below this share of the usual variance, rounding hides what scaling would spoil.
+_LEAST_ALPHA_FOR_SCALING = 1e-8
 
 
 def _solve_shifted(
@@ -134,18 +136,22 @@ def _ridge_by_gradients(
     squares = linear.apply_hessian(rows, zeros, zeros[None], weights, ones, True)[0]
     variances = np.maximum(squares - weights.sum() * x_mean**2, 1e-12 * squares)
     # Scaling mends columns of unlike size. On smaller ones it would only spread the cluster of
-    # eigenvalues at alpha, and without a penalty it would change the norm that is least.
-    floor = np.mean(variances[squares > 0]) if squares.any() else 1.0
+    # eigenvalues at alpha. It also leads off the span of the rows, where an error leaves a
+    # residual of only alpha times its size, so a small alpha needs a smaller residual.
+    floor, largest = usual_and_largest(variances)
     weighted = (problem.y - means[1]) * weights[:, None]
     targets = (problem.X.T @ weighted).T - np.outer(weighted.sum(axis=0), x_mean)
     coef, most_steps = np.empty(targets.shape), 1
     for at, alpha in enumerate(alphas):
-        diagonal = np.maximum(variances, floor) + alpha if alpha > 0 else 1.0
+        is_scaled = alpha > _LEAST_ALPHA_FOR_SCALING * floor
+        diagonal = np.maximum(variances, floor) + alpha if is_scaled else 1.0
+        # Unscaled, the residual of the largest column would drown those of the others.
+        tightening = min(alpha / floor, 1.0) if is_scaled else np.sqrt(floor / largest)
         coef[at], steps, converged = conjugate_gradient(
             lambda vector, alpha=alpha: scatter_times(vector) + alpha * vector,  # type: ignore[misc]
             lambda residual, diagonal=diagonal: residual / diagonal,  # type: ignore[misc]
             targets[at],
-            max(_EXTRA_ACCURACY * tol, 1e-14),
+            max(_EXTRA_ACCURACY * tightening * tol, 1e-14),
             max_iter or 10 * len(x_mean),
             squares=inner(weighted[:, at], problem.y[:, at] - means[1][at]) or np.inf,
         )
