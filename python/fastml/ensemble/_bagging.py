@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import sklearn
+from sklearn.base import clone
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
@@ -19,6 +19,7 @@ from fastml._base.estimator import fit_method
 from fastml._base.progress import progress
 from fastml._base.random import make_generator
 from fastml._base.refits import map_refits, seeded_clone
+from fastml._base.routing import require_routing, routing_enabled
 from fastml._base.rows import count_rows, take_rows
 from fastml._base.runtime import thread_limit
 from fastml._base.tree_arrays import TreeArrays
@@ -35,12 +36,8 @@ from fastml.tree._tree import Grove, Tree
 _TREES_PER_STEP = 4
 
 
-def _routing_enabled() -> bool:
-    return bool(sklearn.get_config()["enable_metadata_routing"])
-
-
 def _takes_weights(estimator: Any) -> bool:
-    if _routing_enabled():
+    if routing_enabled():
         return bool(get_routing_for_object(estimator).consumes("fit", ["sample_weight"]))
     return bool(has_fit_parameter(estimator, "sample_weight"))
 
@@ -175,7 +172,7 @@ class Bagging(Committee):
 
     def _renew_template(self) -> None:
         had_trees = self._has_trees
-        self.estimator_ = sklearn.clone(self._template())
+        self.estimator_ = clone(self._template())
         if self._has_trees != had_trees:
             raise ValueError(
                 "A warm start cannot mix fastml's trees with other estimators. Fit the bag anew."
@@ -297,11 +294,7 @@ class Bagging(Committee):
     def _route(self, caller: str, metadata: dict[str, Any]) -> dict[str, Any]:
         if not metadata:
             return {}
-        if not _routing_enabled():
-            raise ValueError(
-                f"Passing extra keyword arguments to {type(self).__name__}.{caller} is only "
-                f"supported if enable_metadata_routing=True. Got {sorted(metadata)}."
-            )
+        require_routing(self, caller, metadata)
         return dict(process_routing(self, caller, **metadata).estimator[self._callees()[caller]])
 
     def get_metadata_routing(self) -> MetadataRouter:

@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from fastml._base.estimator import Estimator
 from fastml._base.protocols import Pullback
-from fastml._base.sparse import to_dense
+from fastml._base.sparse import csr_type, to_dense
 from fastml._base.types import Array, Data, FloatArray, Matrix
 from fastml._base.validation import check_features
 
@@ -157,7 +157,7 @@ class SparseCoefMixin(LinearModel):
     def sparsify(self) -> Self:
         """Store ``coef_`` as a sparse matrix, and return the estimator."""
         self._check_fitted()
-        self.coef_ = scipy.sparse.csr_matrix(self.coef_)
+        self.coef_ = csr_type()(np.atleast_2d(self._dense_coef()))
         return self
 
     def densify(self) -> Self:

@@ -3,13 +3,13 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse
 from sklearn.base import MultiOutputMixin
 from sklearn.utils.metadata_routing import UNUSED
 
 from fastml._base import params
 from fastml._base.estimator import fit_method
 from fastml._base.moments import Moments, summarise
+from fastml._base.sparse import csr_type
 from fastml._base.types import Array, Data, FloatArray, Matrix, RandomState
 from fastml.linear_model._base import LinearRegressor
 from fastml.linear_model._descent import SquaredLoss
@@ -140,7 +140,7 @@ class ElasticNet(MultiOutputMixin, LinearRegressor):
     @property
     def sparse_coef_(self) -> Any:
         """``coef_`` as a sparse matrix."""
-        return scipy.sparse.csr_matrix(self.coef_)
+        return csr_type()(np.atleast_2d(self.coef_))
 
     def _penalty(self, total_weight: float) -> Penalty:
         """What is added to half the weighted sum of squared residuals."""

@@ -4,10 +4,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.model_selection import check_cv
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from fastml._base import params
 from fastml._base.estimator import fit_method
 from fastml._base.progress import progress
+from fastml._base.routing import require_routing, routing_enabled
 from fastml._base.types import Data, FloatArray, RandomState
 from fastml.linear_model._base import LinearRegressor
 from fastml.linear_model._descent import Path, SquaredLoss
@@ -107,7 +109,7 @@ class LassoCV(LinearRegressor):
         self.selection = selection
 
     @fit_method
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, **metadata: Any) -> Self:
         """Fit the model.
 
         Parameters
@@ -118,16 +120,22 @@ class LassoCV(LinearRegressor):
             The target.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row.
+        **metadata
+            For ``cv``, such as ``groups``; only with scikit-learn's metadata routing enabled.
 
         Returns
         -------
         self
             The fitted estimator.
         """
+        require_routing(self, "fit", metadata)
+        if routing_enabled():
+            routed = process_routing(self, "fit", sample_weight=sample_weight, **metadata)
+            metadata = routed.splitter.split
         problem, _ = check_regression(self, X, y, sample_weight, multi_output=False)
         loss = SquaredLoss.of_rows(problem)
         self.alphas_ = alpha_grid(loss, self.alphas, 1.0, self.eps, self.positive)
-        folds = list(check_cv(self.cv).split(problem.X, problem.y[:, 0]))
+        folds = list(check_cv(self.cv).split(problem.X, problem.y[:, 0], **metadata))
         self.mse_path_ = np.column_stack(
             [
                 self._fold_errors(problem.take(train), problem.take(test))
@@ -140,6 +148,12 @@ class LassoCV(LinearRegressor):
         set_line(self, path.coefs[0], loss.means, vector_target=True, dtype=problem.X.dtype)
         self.dual_gap_, self.n_iter_ = path.gaps[0, 0], max(int(path.rounds[0, 0]), 1)
         return self
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """How scikit-learn's metadata routing reaches ``cv``."""
+        splitting = MethodMapping().add(caller="fit", callee="split")
+        router = MetadataRouter(owner=self).add_self_request(self)
+        return router.add(splitter=self.cv, method_mapping=splitting)
 
     def _descend(self, loss: SquaredLoss, alphas: FloatArray) -> Path:
         penalty = elastic_net_penalty(1.0, 1.0, loss.weight)

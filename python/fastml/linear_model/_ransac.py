@@ -18,6 +18,7 @@ from fastml._base import params
 from fastml._base.blas import blas_threads_for
 from fastml._base.estimator import Estimator, fit_method
 from fastml._base.random import make_generator
+from fastml._base.routing import require_routing, routing_enabled
 from fastml._base.targets import check_values
 from fastml._base.types import BoolArray, Data, FloatArray, IntArray, Matrix, RandomState
 from fastml._base.validation import check_features, check_fit_features
@@ -249,13 +250,9 @@ class RANSACRegressor(MetaEstimatorMixin, RegressorMixin, MultiOutputMixin, Esti
     def _route(self, method: str, extra: dict[str, Any], weights: FloatArray | None = None) -> Any:
         """The keyword arguments for each method of the estimator."""
         given = {} if weights is None else {"sample_weight": weights}
-        if sklearn.get_config()["enable_metadata_routing"]:
+        if routing_enabled():
             return process_routing(self, method, **extra, **given).estimator
-        if extra:
-            raise ValueError(
-                f"Passing extra keyword arguments to {type(self).__name__}.{method} is only "
-                f"supported if enable_metadata_routing=True. Got {sorted(extra)}."
-            )
+        require_routing(self, method, extra)
         return {"fit": given, "score": {}, "predict": {}}
 
     def predict(self, X: Data, **params: Any) -> FloatArray:

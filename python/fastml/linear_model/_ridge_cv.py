@@ -6,10 +6,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from fastml._base import params
 from fastml._base.batches import batches
 from fastml._base.estimator import fit_method
+from fastml._base.routing import require_routing, routing_enabled
 from fastml._base.types import Data, FloatArray
 from fastml.linear_model._base import LinearRegressor
 from fastml.linear_model._paths import check_alphas
@@ -112,7 +114,7 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
                 raise ValueError(f"cv!=None and {name}=True are incompatible. Leave cv at None.")
 
     @fit_method
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, **metadata: Any) -> Self:
         """Fit the model.
 
         Parameters
@@ -123,32 +125,54 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
             The target.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row.
+        **metadata
+            For ``cv`` and ``scoring``; only with scikit-learn's metadata routing enabled.
 
         Returns
         -------
         self
             The fitted estimator.
         """
+        require_routing(self, "fit", metadata)
         alphas = check_alphas(self.alphas, allow_zero=self.cv is not None)
         problem, vector_target = check_regression(self, X, y, sample_weight)
         self.__dict__.pop("cv_results_", None)
+        if problem.weights is not None:
+            metadata["sample_weight"] = problem.weights
         if self.cv is None:
+            if metadata and routing_enabled():
+                metadata = process_routing(self, "fit", **metadata).scorer.score
             with problem.blas_threads():
-                self._leave_one_out(problem, alphas, vector_target)
+                self._leave_one_out(problem, alphas, vector_target, metadata)
             return self
         ridge = Ridge(fit_intercept=self.fit_intercept)
+        if routing_enabled():
+            ridge.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
         search = GridSearchCV(
             ridge, {"alpha": alphas}, cv=self.cv, scoring=self.scoring, error_score="raise"
         )
-        weights = {} if problem.weights is None else {"sample_weight": problem.weights}
         best = search.fit(
-            problem.X, problem.y[:, 0] if vector_target else problem.y, **weights
+            problem.X, problem.y[:, 0] if vector_target else problem.y, **metadata
         ).best_estimator_
         self.alpha_, self.best_score_ = best.alpha, search.best_score_
         self.coef_, self.intercept_ = best.coef_, best.intercept_
         return self
 
-    def _leave_one_out(self, problem: Regression, alphas: FloatArray, vector_target: bool) -> None:
+    def get_metadata_routing(self) -> MetadataRouter:
+        """How scikit-learn's metadata routing reaches ``scoring`` and ``cv``."""
+        scoring = MethodMapping().add(caller="fit", callee="score")
+        splitting = MethodMapping().add(caller="fit", callee="split")
+        router = MetadataRouter(owner=self).add_self_request(self)
+        router.add(scorer=get_scorer(self.scoring), method_mapping=scoring)
+        return router.add(splitter=self.cv, method_mapping=splitting)
+
+    def _leave_one_out(
+        self,
+        problem: Regression,
+        alphas: FloatArray,
+        vector_target: bool,
+        metadata: dict[str, Any],
+    ) -> None:
         spectrum = decompose(problem, alphas.min())
         separately = self.alpha_per_target and problem.y.shape[1] > 1
         groups: Any = range(problem.y.shape[1]) if separately or vector_target else [slice(None)]
@@ -158,7 +182,7 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
             # A lone row has no others to be predicted from.
             with np.errstate(divide="ignore", invalid="ignore"):
                 residuals = spectrum.left_out_residuals(alphas[some])
-            results, scores[:, some] = self._judge(problem, residuals, groups)
+            results, scores[:, some] = self._judge(problem, residuals, groups, metadata)
             if self.store_cv_results:
                 stored.append(results[:, 0] if vector_target else results)
         if self.store_cv_results:
@@ -172,7 +196,7 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
         set_line(self, coef, spectrum.means, vector_target=vector_target, dtype=problem.X.dtype)
 
     def _judge(
-        self, problem: Regression, residuals: FloatArray, groups: Any
+        self, problem: Regression, residuals: FloatArray, groups: Any, metadata: dict[str, Any]
     ) -> tuple[FloatArray, list[Any]]:
         """What ``cv_results_`` holds, and a score for each group of targets and each alpha."""
         if self.scoring is None:
@@ -180,9 +204,8 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
             means = errors.mean(axis=0)
             return errors, [-np.atleast_2d(means[group]).mean(axis=0) for group in groups]
         predictions, scorer = problem.y[:, :, None] - residuals, get_scorer(self.scoring)
-        weights = {} if problem.weights is None else {"sample_weight": problem.weights}
         by_alpha = np.moveaxis(predictions, -1, 0)
         return predictions, [
-            [scorer(_Echo(), each[:, group], problem.y[:, group], **weights) for each in by_alpha]
+            [scorer(_Echo(), each[:, group], problem.y[:, group], **metadata) for each in by_alpha]
             for group in groups
         ]
