@@ -26,6 +26,10 @@ constexpr Index kRoundsPastTolerance = 20;
 constexpr double kLeastGap = 1e-13;
 // An exact solve of this many operations is worth it whatever the sweeps have cost.
 constexpr double kCheapSolve = 1e5;
+// The gap is about the square of the error, so it cannot show the digits that a tolerance below
+// this share of the value at zero asks for. An exact solve of this many operations gives them.
+constexpr double kFineTolerance = 1e-9;
+constexpr double kFinishingSolve = 1e8;
 // A zero coordinate whose slope is below this share of its penalty sits out a Newton step.
 constexpr double kNearlyMoving = 0.5;
 constexpr Index kSlopesPerItem = 256;
@@ -279,6 +283,15 @@ DescentResult Descent::close_gap(double level, double tolerance, Index max_round
     if (result.gap <= tolerance && ++past_tolerance > kRoundsPastTolerance) break;
     run_round(kRoundProgress * promised_decrease());
     result = {result.rounds + 1, duality_gap()};
+  }
+  const bool wants_digits = result.gap <= tolerance && tolerance < kFineTolerance * first_value_;
+  // No work is left over if the last round ended with such a solve.
+  if (wants_digits && result.rounds > 0 && sweep_work_ > 0 && quadratic_.hessian().rows > 0) {
+    sweep_work_ += kFinishingSolve;
+    solve_on_support();
+    sweep_work_ = 0;
+    refresh_slopes();
+    result.gap = std::min(result.gap, duality_gap());
   }
   return result;
 }

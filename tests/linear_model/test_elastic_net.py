@@ -132,3 +132,14 @@ def test_descent_never_stops_early_on_a_gap_that_has_risen(seed):
     X = rng.normal(size=(60, 200))
     y = X @ rng.normal(size=200)
     assert Lasso(0.003, positive=True).fit(X, y).dual_gap_ <= 1e-4 * y.var()
+
+
+def test_a_fine_tolerance_gives_the_digits_of_the_coefficients():
+    rng = np.random.default_rng(0)
+    X, coef = rng.normal(size=(300, 100)), rng.normal(size=100)
+    assert_allclose(ElasticNet(0, tol=1e-12).fit(X, X @ coef).coef_, coef, rtol=0, atol=1e-11)
+
+
+def test_alphas_must_be_numbers():
+    with pytest.raises(TypeError, match=r"alphas\[1\]"):
+        LassoCV(alphas=[1.0, "2"]).fit(*make_rows((20, 5))[:2])

@@ -22,15 +22,17 @@ SELECTION = params.one_of("cyclic", "random")
 
 def check_alphas(alphas: Data, *, allow_zero: bool = True) -> FloatArray:
     """A vector of finite penalties."""
-    values = np.atleast_1d(np.asarray(alphas, dtype=np.float64))
+    values = np.atleast_1d(np.asarray(alphas, dtype=object))
     if values.ndim != 1 or len(values) == 0:
         raise ValueError(f"alphas must be a list of at least one number. Got {alphas!r}.")
-    valid = np.isfinite(values) & (values >= 0 if allow_zero else values > 0)
-    if not valid.all():
-        at = valid.argmin()
-        bound = ">=" if allow_zero else ">"
-        raise ValueError(f"alphas[{at}] == {values[at]}, must be {bound} 0.0 and finite.")
-    return values
+    for at, value in enumerate(values):
+        if not isinstance(value, numbers.Real):
+            kind = type(value).__name__
+            raise TypeError(f"alphas[{at}] must be an instance of float, not {kind}.")
+        if not (0 < float(value) < np.inf or (allow_zero and value == 0)):
+            bound = ">=" if allow_zero else ">"
+            raise ValueError(f"alphas[{at}] == {value}, must be {bound} 0.0 and finite.")
+    return values.astype(np.float64)
 
 
 def alpha_grid(
