@@ -187,3 +187,13 @@ def test_published_fashion_mnist_accuracy(load_split):
     accuracy = LogisticRegression().fit(data.X_train, data.y_train).score(data.X_test, data.y_test)
     print(f"accuracy {accuracy}")
     assert accuracy >= 0.841 - 0.01
+
+
+def test_warns_that_no_penalty_ignores_c():
+    with pytest.warns(UserWarning, match="ignore the C"):
+        LogisticRegression(penalty=None, C=4).fit([[0], [1], [2], [3]], [0, 1, 0, 1])
+
+
+def test_liblinear_gives_float64_coefficients():
+    model = LogisticRegression(solver="liblinear").fit(np.eye(2, dtype=np.float32), [0, 1])
+    assert model.coef_.dtype == np.float64

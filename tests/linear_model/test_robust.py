@@ -114,3 +114,11 @@ def test_huber_ignores_how_far_an_outlier_is():
     near = HuberRegressor().fit(X, y)
     y[:20] = 1e100
     np.testing.assert_allclose(HuberRegressor().fit(X, y).coef_, near.coef_, rtol=1e-5)
+
+
+def test_huber_fits_few_sparse_rows_as_dense_ones():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(5, 20)), 100 * rng.normal(size=5)
+    least_norm = np.linalg.pinv(X - X.mean(axis=0), rcond=1e-10) @ y
+    model = HuberRegressor().fit(scipy.sparse.csr_array(X), y)
+    np.testing.assert_allclose(model.coef_, least_norm, atol=1e-4)

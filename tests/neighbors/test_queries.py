@@ -265,3 +265,8 @@ def test_ctrl_c(algorithm):
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call(NearestNeighbors().fit(X))
+
+
+def test_a_search_tree_is_refused_with_the_remedy():
+    with pytest.raises(TypeError, match="Pass its rows"):
+        NearestNeighbors().fit(sklearn.neighbors.BallTree(X))

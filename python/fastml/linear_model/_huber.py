@@ -25,6 +25,7 @@ from fastml.linear_model._base import LinearRegressor
 
 # Up to this width, the scatter matrix costs less than the steps that whitening saves.
 _MAX_WHITENED_COLUMNS = 512
+_MAX_WHITENED_SPARSE_COLUMNS = 64
 # On scaled columns, eigenvalues are raised to this, so that rounding noise is never scaled up.
 _SMALLEST_EIGENVALUE = 1e-10
 # In units of the targets' spread. An exact fit would drive the scale to 0.
@@ -56,7 +57,8 @@ class _Objective:
 
     def _whitening(self) -> tuple[FloatArray, FloatArray, FloatArray | None]:
         X, shares = self._X, self._shares
-        if scipy.sparse.issparse(X) or X.shape[1] > _MAX_WHITENED_COLUMNS:
+        widest = _MAX_WHITENED_SPARSE_COLUMNS if scipy.sparse.issparse(X) else _MAX_WHITENED_COLUMNS
+        if X.shape[1] > widest:
             centre = (shares @ X) * self._fit_intercept
             if scipy.sparse.issparse(X):
                 squares = shares @ X.power(2)

@@ -130,6 +130,8 @@ class LogisticRegression(LogisticClassifier, SparseCoefMixin):
                 f"Inconsistent values: penalty={self.penalty} overrides l1_ratio={self.l1_ratio}.",
                 stacklevel=3,
             )
+        if self.penalty is None and self.C not in (1, np.inf):
+            warnings.warn(f"Setting penalty=None will ignore the C of {self.C}.", stacklevel=3)
 
     @fit_method
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
@@ -152,7 +154,8 @@ class LogisticRegression(LogisticClassifier, SparseCoefMixin):
         rows = check_classification(self, X, y, sample_weight)
         weights = rows.weights()
         centre = self._centre(rows.X, weights)
-        self._minimise(self._data_fit(rows.X, rows.codes, weights, centre), centre, rows.X.dtype)
+        dtype = np.float64 if self.solver == "liblinear" else rows.X.dtype
+        self._minimise(self._data_fit(rows.X, rows.codes, weights, centre), centre, dtype)
         return self
 
     def _l1_share(self) -> float:

@@ -114,6 +114,11 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
         if isinstance(X, NeighborsEstimator):
             X._check_fitted()
             X = X._training_rows()
+        elif type(X).__name__ in ("KDTree", "BallTree"):
+            raise TypeError(
+                f"fit cannot search a {type(X).__name__}. Pass its rows, np.asarray(tree.data), "
+                "and set its metric on this estimator."
+            )
         self._check_graph_format(X)
         rows = check_fit_features(self, X, sparse=True, allow_nan=self.metric == "nan_euclidean")
         self._record_metric(rows)
