@@ -73,7 +73,12 @@ class GiniCriterion final : public ClassCriterion<GiniCriterion> {
     purity_ = squares_ / weight_;
     perfect_gain_ = weight_ - purity_;
     gain_unit_ = 1 / weight_scale_;
+    tag_rows();
     return {weight, perfect_gain_ / weight_, false};
+  }
+
+  void sweep_lanes(const LaneNode& node, const float* keys, int, LaneCuts& cuts) const override {
+    lanes_.sweep_classes(node, keys, totals_.data(), static_cast<int>(width()), cuts);
   }
 
   struct Sweep {
@@ -119,6 +124,20 @@ class GiniCriterion final : public ClassCriterion<GiniCriterion> {
   };
 
  private:
+  // Lanes count in integers, so they take only whole weights, such as a bootstrap's.
+  void tag_rows() {
+    tag_bits_ = 0;
+    if (rows_ > lanes_.max_rows || weight_ > kMaxWholeWeight || width() > 1 << kLabelBits) return;
+    tags_.ensure(rows_);
+    std::uint32_t used = 0;
+    for (Index i = 0; i < rows_; ++i) {
+      const auto whole = static_cast<std::uint32_t>(weights_[i]);
+      if (whole != weights_[i]) return;
+      used |= tags_[i] = whole << kLabelBits | labels_[i];
+    }
+    tag_bits_ = std::bit_width(used);
+  }
+
   double squares_ = 0, purity_ = 0;
 };
 

@@ -8,10 +8,6 @@
 namespace fastml::tree {
 namespace {
 
-// Buckets are used while they hold at most this many doubles per row: fewer if the rows are few
-// enough for the small sort, or the codes narrow enough for one pass of the radix sort.
-constexpr Index kBucketCellsPerRow = 6;
-constexpr Index kBucketCellsPerSmallRow = 3;
 // A column with more categories than this must show that its gain is not chance.
 constexpr Code kManyCategories = 32;
 // So must one with more than this, if it has under two rows for each: the names in a short table.
@@ -22,11 +18,11 @@ constexpr Key kLastKey = UINT64_MAX;
 
 }  // namespace
 
-Outcome ColumnSearch::search(const NodeView& node, Index index, std::uint64_t rank, Split& best) {
+Outcome ColumnSearch::search_column(const NodeView& node, const Candidate& candidate, Split& best) {
+  if (!best.can_lose(candidate.rank, *node.criterion)) return Outcome::searched;
   const Rules& rules = *node.rules;
-  const double bar = best.bar_for(rank, node.criterion->tolerance());
-  if (bar > node.criterion->perfect_gain()) return Outcome::searched;
-
+  const Index index = candidate.column;
+  const double bar = best.bar_for(candidate.rank, node.criterion->tolerance());
   const Column& column = node.sample->columns[index];
   Contest contest{rules.min_leaf_rows, node.min_weight, node.bounds,
                   rules.monotonic.empty() ? 0 : rules.monotonic[index], bar};
@@ -49,10 +45,8 @@ Outcome ColumnSearch::search(const NodeView& node, Index index, std::uint64_t ra
     search_codes(node, codes, range, range.high == column.missing, contest);
   }
   if (contest.found) {
-    best.column = index;
-    best.rank = rank;
-    best.merit = column.categorical ? merit : contest.best.gain;
-    best.cut = contest.best;
+    best.take(candidate, contest.best);
+    if (column.categorical) best.merit = merit;
     best.threshold = threshold;
   }
   return outcome;
@@ -63,7 +57,7 @@ std::pair<Code*, CodeRange> ColumnSearch::gather(const NodeView& node, const Col
   codes_.ensure(count + kPadding);
   Code* codes = codes_.data();
   if (column.storage != Storage::sparse) {
-    const bool from_records = count <= node.sample->coded->max_rows_from_records();
+    const bool from_records = node.sample->reads_records(count);
     return {codes, gather_codes(column, node.rows, from_records, codes)};
   }
 

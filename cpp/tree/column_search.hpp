@@ -1,4 +1,4 @@
-// The best split of one node on one column.
+// The best split of one node on some of its columns.
 #pragma once
 
 #include <array>
@@ -11,6 +11,11 @@
 #include "tree/routines.hpp"
 
 namespace fastml::tree {
+
+// Buckets are used while they hold at most this many doubles per row: fewer if the rows are few
+// enough for the small sort, or the codes narrow enough for one pass of the radix sort.
+inline constexpr Index kBucketCellsPerRow = 6;
+inline constexpr Index kBucketCellsPerSmallRow = 3;
 
 // What all searches of one node share, and none changes.
 struct NodeView {
@@ -27,6 +32,20 @@ struct NodeView {
   std::uint64_t seed;
   // Differs from that of every node that this search has seen.
   std::uint64_t stamp;
+};
+
+enum class Outcome : std::uint8_t {
+  searched,
+  // So it is in all descendants.
+  constant,
+  // Its categories explain no more than chance would.
+  noise,
+};
+
+struct Candidate {
+  std::uint64_t rank;
+  std::uint32_t column;
+  Outcome outcome;
 };
 
 struct Split {
@@ -46,20 +65,22 @@ struct Split {
     if (column < 0) return -kInfinity;
     return other_rank < rank ? merit - tolerance : merit + tolerance;
   }
-};
-
-enum class Outcome : std::uint8_t {
-  searched,
-  // So it is in all descendants.
-  constant,
-  // Its categories explain no more than chance would.
-  noise,
+  // Nothing beats a cut into pure children, but a tie from a column of lower rank.
+  bool can_lose(std::uint64_t other_rank, const Criterion& criterion) const {
+    return bar_for(other_rank, criterion.tolerance()) <= criterion.perfect_gain();
+  }
+  void take(const Candidate& candidate, const Cut& new_cut) {
+    column = candidate.column;
+    rank = candidate.rank;
+    merit = new_cut.gain;
+    cut = new_cut;
+  }
 };
 
 class ColumnSearch {
  public:
-  // Replaces `best` if this column has a better split.
-  Outcome search(const NodeView& node, Index column, std::uint64_t rank, Split& best);
+  // Sets the outcomes, and replaces `best` if one of these columns has a better split.
+  void search(const NodeView& node, std::span<Candidate> candidates, Split& best);
 
   // The codes of the node's rows, valid until the next call.
   std::pair<Code*, CodeRange> gather(const NodeView& node, const Column& column);
@@ -73,6 +94,11 @@ class ColumnSearch {
     Buffer<std::uint64_t> words;
   };
 
+  void search_pair(const NodeView& node, std::span<Candidate> candidates, Split& best);
+  void search_batch(const NodeView& node, std::span<Candidate*> batch, Split& best);
+  Index search_lanes(const NodeView& node, std::span<Candidate*> batch, bool missing_left,
+                     Split& best);
+  Outcome search_column(const NodeView& node, const Candidate& candidate, Split& best);
   Outcome search_flag(const NodeView& node, const Column& column, Contest& contest);
   Outcome search_sparse(const NodeView& node, const Column& column, Contest& contest);
   Outcome search_categories(const NodeView& node, const Column& column, RandomStream random,
@@ -85,6 +111,9 @@ class ColumnSearch {
   Index collect_stored(const NodeView& node, const Column& column);
 
   const Routines& routines_ = simd::routines<Routines>();
+  const LaneRoutines& lanes_ = simd::routines<LaneRoutines>();
+  LaneColumns lane_columns_{};
+  Buffer<float> lane_keys_;
   Buffer<Code> codes_, ranks_;
   Buffer<Key> keys_, spare_keys_;
   std::array<FlagWords, 4> flag_words_;

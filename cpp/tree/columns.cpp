@@ -7,6 +7,7 @@
 #include "base/errors.hpp"
 #include "base/parallel.hpp"
 #include "tree/ranker.hpp"
+#include "tree/routines.hpp"
 
 namespace fastml::tree {
 namespace {
@@ -18,6 +19,8 @@ constexpr Index kFlagRowBlock = 4096;
 constexpr Index kRecordRowBlock = 128;
 // The part of an L2 cache that codes can count on.
 constexpr Index kCacheBytes = 1 << 19;
+// From this many codes on, a second pass in vectors finds their range faster.
+constexpr Index kMinVectorRows = 64;
 
 struct CodingScratch {
   Ranker ranker;
@@ -26,8 +29,14 @@ struct CodingScratch {
 
 template <class Read>
 CodeRange gather(std::span<const Row> rows, Code* codes, const Read& read) {
+  const Index count = std::ssize(rows);
+  if (count >= kMinVectorRows) {
+#pragma GCC unroll 8
+    for (Index i = 0; i < count; ++i) codes[i] = read(rows[i]);
+    return simd::routines<Routines>().range_of(codes, count);
+  }
   CodeRange range{UINT32_MAX, 0};
-  for (std::size_t i = 0; i < rows.size(); ++i) {
+  for (Index i = 0; i < count; ++i) {
     const Code code = codes[i] = read(rows[i]);
     range = {std::min(range.low, code), std::max(range.high, code)};
   }
@@ -37,7 +46,7 @@ CodeRange gather(std::span<const Row> rows, Code* codes, const Read& read) {
 template <class Stored>
 CodeRange gather_as(const Column& column, std::span<const Row> rows, bool from_records,
                     Code* codes) {
-  if (from_records && column.record_codes) {
+  if (from_records) {
     return gather(rows, codes, [first = column.record_codes, step = column.record_bytes](Row row) {
       return *reinterpret_cast<const Stored*>(first + row * step);
     });
@@ -62,7 +71,7 @@ auto with_code_type(Storage storage, const Function& function) {
 
 template <class Stored>
 Buffer<std::uint8_t> narrowed(const Code* codes, Index count) {
-  Buffer<std::uint8_t> bytes(count * sizeof(Stored));
+  Buffer<std::uint8_t> bytes(count * sizeof(Stored) + kSourcePadding);
   std::copy_n(codes, count, reinterpret_cast<Stored*>(bytes.data()));
   return bytes;
 }
@@ -205,7 +214,8 @@ void CodedColumns::pack_flags(std::span<const Index> dense_columns) {
   }
   const Index flags = std::ssize(slots);
   if (flags == 0) return;
-  flag_words_ = Buffer<std::uint64_t>(ceil_div(flags, 64) * rows_);
+  words_ = ceil_div(flags, 64);
+  flag_words_ = Buffer<std::uint64_t>(words_ * rows_);
   parallel_blocks(rows_, kFlagRowBlock, threads_for(1.0 * rows_ * flags), [&](Range range, int) {
     for (Index flag = 0; flag < flags; ++flag) {
       std::uint64_t* words = flag_words_.data() + flag / 64 * rows_;
@@ -224,12 +234,18 @@ void CodedColumns::pack_flags(std::span<const Index> dense_columns) {
 }
 
 void CodedColumns::copy_into_records(Index widest_code) {
+  for (Column& column : columns_) {
+    column.record_codes = static_cast<const std::uint8_t*>(column.codes);
+    column.record_bytes = 1 << static_cast<int>(column.storage);
+  }
   // Wider codes come first, which aligns them all.
   std::vector<std::pair<Column*, Index>> fields;
   Index bytes = 0;
+  bool whole = true;
   for (const Storage storage : {Storage::ints, Storage::shorts, Storage::bytes}) {
     const Index size = with_code_type(storage, [](auto code) { return sizeof code; });
     for (Column& column : columns_) {
+      whole &= column.storage != storage || size <= widest_code;
       if (column.storage != storage || size > widest_code) continue;
       fields.emplace_back(&column, bytes);
       bytes += size;
@@ -240,8 +256,10 @@ void CodedColumns::copy_into_records(Index widest_code) {
   bytes = round_up(bytes, sizeof(Code));
   // Rows an even number of lines apart would crowd into few of the cache's sets.
   if (bytes % (2 * kLine) == 0) bytes += sizeof(Code);
+  record_bytes_ = bytes;
+  has_whole_records_ = whole;
   max_rows_from_records_ = kCacheBytes / std::max(bytes, kLine);
-  records_ = Buffer<std::uint8_t>(bytes * rows_);
+  records_ = Buffer<std::uint8_t>(bytes * rows_ + kSourcePadding);
   for (const auto& [column, offset] : fields) {
     column->record_codes = records_.data() + offset;
     column->record_bytes = bytes;

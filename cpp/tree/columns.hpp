@@ -9,10 +9,12 @@
 #include "base/buffer.hpp"
 #include "base/matrix.hpp"
 #include "tree/cells.hpp"
+#include "tree/lanes.hpp"
 #include "tree/types.hpp"
 
 namespace fastml::tree {
 
+// The first four take 1, 2, 4 and 8 bytes a row.
 enum class Storage : std::uint8_t {
   bytes,
   shorts,
@@ -38,7 +40,8 @@ struct Column {
   std::uint32_t stored = 0;
   const Row* stored_rows = nullptr;
   const void* codes = nullptr;
-  // If not null: the same codes in a copy laid out by rows, which start `record_bytes` apart.
+  // Where small nodes read the same codes: in a copy laid out by rows, which start `record_bytes`
+  // apart, or in `codes` itself if the column has no such copy.
   const std::uint8_t* record_codes = nullptr;
   Index record_bytes = 0;
 };
@@ -46,6 +49,16 @@ struct Column {
 // codes[i] = the code of rows[i], for any storage but sparse.
 CodeRange gather_codes(const Column& column, std::span<const Row> rows, bool from_records,
                        Code* codes);
+
+// Any storage but sparse, as one way of reading. A flag gives its bit, which may reverse its codes.
+inline CodeSource source_of(const Column& column, bool from_records) {
+  static constexpr Code kMasks[] = {UINT8_MAX, UINT16_MAX, UINT32_MAX, 1};
+  const auto storage = static_cast<int>(column.storage);
+  const auto* first =
+      from_records ? column.record_codes : static_cast<const std::uint8_t*>(column.codes);
+  return {first + column.flag % 64 / 32 * sizeof(Code),
+          from_records ? column.record_bytes : 1 << storage, column.flag % 32, kMasks[storage]};
+}
 
 class CodedColumns {
  public:
@@ -60,6 +73,10 @@ class CodedColumns {
   // A node of at most this many rows should read the records: it touches a cache line for each
   // cell of a column, but the records of its rows stay in cache for all its descendants.
   Index max_rows_from_records() const { return max_rows_from_records_; }
+  // Whether there are records, and they hold every column that is neither a flag nor sparse.
+  bool has_whole_records() const { return has_whole_records_; }
+  MatrixView<const std::uint8_t> records() const { return {records_.data(), rows_, record_bytes_}; }
+  MatrixView<const std::uint64_t> flag_words() const { return {flag_words_.data(), words_, rows_}; }
   double value(Row row, const Column& column) const { return value_(row, column.source); }
 
  private:
@@ -73,7 +90,8 @@ class CodedColumns {
   std::vector<Buffer<std::uint8_t>> dense_codes_;
   Buffer<std::uint64_t> flag_words_;
   Buffer<std::uint8_t> records_;
-  Index max_rows_from_records_ = 0;
+  Index words_ = 0, record_bytes_ = 0, max_rows_from_records_ = 0;
+  bool has_whole_records_ = false;
   Buffer<Row> sparse_rows_;
   Buffer<Code> sparse_codes_;
 };

@@ -8,6 +8,7 @@
 #include <memory>
 #include <span>
 
+#include "tree/lanes.hpp"
 #include "tree/problem.hpp"
 
 namespace fastml::tree {
@@ -78,6 +79,16 @@ class Criterion {
   virtual void sweep_flag(const std::uint64_t* words, int bit, Pass pass, Contest& contest,
                           SweepScratch& scratch) const = 0;
 
+  // Sweeps over all lanes of sorted keys. Only for a node with tag_bits().
+  virtual void sweep_lanes(const LaneNode&, const float* /*keys*/, int /*columns*/,
+                           LaneCuts&) const {}
+
+  // The width of the tags that this node's rows have in a search by lanes, or 0 if it takes none.
+  int tag_bits() const { return tag_bits_; }
+  LaneNode lane_node(const Row* rows, Index min_rows, double min_weight) const {
+    return {rows,    rows_,         tags_.data(), tag_bits_, min_rows,
+            weight_, least_weight_, min_weight,   tolerance_};
+  }
   // The doubles in a bucket, or 0 if rows cannot be summed.
   Index bucket_width() const { return bucket_width_; }
   // Sweeps work in units that neither overflow nor underflow. These convert to and from them.
@@ -107,6 +118,9 @@ class Criterion {
   // The weight that a sweep has not taken. Subtraction can lose all of a tiny one.
   double rest_of(double taken) const { return std::max(weight_ - taken, least_weight_); }
 
+  const LaneRoutines& lanes_ = simd::routines<LaneRoutines>();
+  Buffer<std::uint32_t> tags_;
+  int tag_bits_ = 0;
   Index rows_ = 0;
   Index bucket_width_ = 0;
   double weight_ = 0, least_weight_ = 0, weight_scale_ = 1;

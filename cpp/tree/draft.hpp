@@ -22,10 +22,10 @@ struct DraftNode {
   // The right child follows the left. 0 for a leaf.
   std::uint32_t left = 0;
   std::int32_t column = 0;
-  std::uint32_t rows = 0;
+  std::uint32_t rows : 31 = 0;
+  bool missing_left : 1 = false;
   // Into Draft::category_sets; -1 for a numeric split.
   std::int32_t category_set = -1;
-  bool missing_left = false;
   Threshold threshold;
   double weight = 0, impurity = 0;
 };

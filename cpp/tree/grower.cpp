@@ -126,10 +126,15 @@ Grower::Task Grower::make_children(Task& task, const Plan& plan) {
 // Nodes of fewer than `defer_below` rows are left blank, and their tasks added to `deferred`.
 void Grower::grow_depth_first(const Sample& sample, Task task, Index defer_below,
                               std::vector<Task>& deferred) {
-  stack_.clear();
+  const std::size_t floor = stack_.size();
   while (true) {
     if (std::ssize(task.rows) < defer_below) {
       deferred.push_back(std::move(task));
+    } else if (const std::span<Row> rows = task.rows;
+               defer_below == 0 && Excerpt::pays(sample, rules_, std::ssize(rows), task.depth)) {
+      // No excerpt is made of an excerpt, so this goes one call deep.
+      grow_depth_first(excerpt_.copy(sample, rows), std::move(task), 0, deferred);
+      excerpt_.restore(rows);
     } else if (const std::optional<Plan> plan = examine(sample, task)) {
       stack_.push_back(make_children(task, *plan));
       // Going into the smaller child first keeps the stack logarithmic.
@@ -138,7 +143,7 @@ void Grower::grow_depth_first(const Sample& sample, Task task, Index defer_below
     } else {
       spare_columns_.push_back(std::move(task.open));
     }
-    if (stack_.empty()) return;
+    if (stack_.size() == floor) return;
     task = std::move(stack_.back());
     stack_.pop_back();
   }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tree/draft.hpp"
+#include "tree/excerpt.hpp"
 #include "tree/splitter.hpp"
 
 namespace fastml::tree {
@@ -47,6 +48,7 @@ class Grower {
   const Rules& rules_;
   int threads_;
   Splitter splitter_;
+  Excerpt excerpt_;
   Draft draft_;
   double total_weight_ = 0;
   Index work_since_poll_ = 0;

@@ -20,6 +20,7 @@ class MeanCriterion final : public SweepingCriterion<MeanCriterion> {
     const NodeSummary summary = sample.targets.labels ? load_labels(sample, rows.data(), value)
                                                       : load_values(sample, rows.data(), value);
     tolerance_ = perfect_gain_ * kTolerance;
+    tag_bits_ = rows_ <= lanes_.max_rows ? std::bit_width<std::uint64_t>(rows_ - 1) : 0;
     return summary;
   }
 
@@ -61,6 +62,11 @@ class MeanCriterion final : public SweepingCriterion<MeanCriterion> {
     if (const double gain = sweep.gain(); gain > contest.bar) {
       offer(sweep, gain, 0, sums.rows, pass, contest);
     }
+  }
+
+  void sweep_lanes(const LaneNode& node, const float* keys, int columns,
+                   LaneCuts& cuts) const override {
+    lanes_.sweep_means(node, keys, columns, weights_.data(), amounts_.data(), cuts);
   }
 
  private:

@@ -49,8 +49,13 @@ struct Sample {
   const double* weights;
   bool has_sparse_columns;
   bool has_categories;
+  // For an excerpt: the number that each of its rows has in the matrix.
+  const Row* origins = nullptr;
 
-  double value(Row row, const Column& column) const { return coded->value(row, column); }
+  Row origin(Row row) const { return origins ? origins[row] : row; }
+  double value(Row row, const Column& column) const { return coded->value(origin(row), column); }
+  // Whether a node of this many rows reads its codes from the records.
+  bool reads_records(Index rows) const { return origins || rows <= coded->max_rows_from_records(); }
 };
 
 }  // namespace fastml::tree

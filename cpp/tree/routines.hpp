@@ -23,6 +23,7 @@ struct Routines {
   Index small_sort_limit;
   // Writes make_key(codes[i], i) in ascending order. Codes lie in [low, low + kSmallSortCodes).
   void (*sort_small)(const Code* codes, Index count, Code low, Key* sorted);
+  CodeRange (*range_of)(const Code* codes, Index count);
   // Totals over the rows whose word has this bit. The words' padding must be zero.
   FlagSums (*sum_flagged)(const std::uint64_t* words, int bit, const double* weights,
                           const double* amounts, Index count);

@@ -39,16 +39,36 @@ void sort_small(const Code* codes, Index count, Code low, Key* sorted) {
   for (Index i = 0; i < count; ++i) sorted[places[i]] = make_key(codes[i], i);
 }
 
+CodeRange range_of(const Code* codes, Index count) {
+  Vec<Code> low = broadcast(codes[0]), high = low;
+  Index i = 0;
+  for (; i + kIntLanes <= count; i += kIntLanes) {
+    low = min(low, load(codes + i));
+    high = max(high, load(codes + i));
+  }
+  CodeRange range{reduce_min(low), reduce_max(high)};
+  for (; i < count; ++i) range = {min(range.low, codes[i]), max(range.high, codes[i])};
+  return range;
+}
+
 FlagSums sum_flagged(const std::uint64_t* words, int bit, const double* weights,
                      const double* amounts, Index count) {
   using Words = Vec<std::uint64_t>;
   Vec<double> weight{}, sum{};
   Words rows{};
   for (Index i = 0; i < count; i += kLanes<double>) {
+#if defined(__AVX512F__)
+    const __mmask8 set =
+        _mm512_test_epi64_mask((__m512i)load(words + i), _mm512_set1_epi64(1ull << bit));
+    weight = _mm512_mask_add_pd(weight, set, weight, load(weights + i));
+    sum = _mm512_mask_add_pd(sum, set, sum, load(amounts + i));
+    rows = (Words)_mm512_mask_add_epi64((__m512i)rows, set, (__m512i)rows, _mm512_set1_epi64(1));
+#else
     const Words mask = -(load(words + i) >> bit & 1);
     weight += (Vec<double>)((Words)load(weights + i) & mask);
     sum += (Vec<double>)((Words)load(amounts + i) & mask);
     rows -= mask;
+#endif
   }
   return {reduce_sum(weight), reduce_sum(sum), static_cast<Index>(reduce_sum(rows))};
 }
@@ -56,6 +76,6 @@ FlagSums sum_flagged(const std::uint64_t* words, int bit, const double* weights,
 }  // namespace
 
 constinit const Routines Routines::FASTML_SIMD_LEVEL{kSmallSortLimit, tree::sort_small,
-                                                     tree::sum_flagged};
+                                                     tree::range_of, tree::sum_flagged};
 
 }  // namespace fastml::tree

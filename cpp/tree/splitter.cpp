@@ -97,9 +97,7 @@ bool Splitter::search_candidates(OpenColumns& open) {
   if (rows >= kMinChunkedRows && rows * std::ssize(candidates_) >= kMinChunkedCells) {
     search_in_chunks();
   } else {
-    for (Candidate& candidate : candidates_) {
-      candidate.outcome = searches_[0].search(node_, candidate.column, candidate.rank, best_);
-    }
+    searches_[0].search(node_, candidates_, best_);
   }
   bool searched = false;
   for (const auto& [rank, column, outcome] : candidates_) {
@@ -111,16 +109,15 @@ bool Splitter::search_candidates(OpenColumns& open) {
 }
 
 void Splitter::search_in_chunks() {
-  const Index count = std::ssize(candidates_), chunk = ceil_div(count, kMaxChunks);
+  const Index count = std::ssize(candidates_);
+  const Index chunk = round_up(ceil_div(count, kMaxChunks), criterion_->tag_bits() ? kMaxLanes : 1);
   const int threads =
       std::min(searches_.size(), threads_for(kOperationsPerCell * rows_.size() * count));
   std::vector<Split> winners(ceil_div(count, chunk));
   parallel_blocks(count, chunk, threads, [&](Range range, int worker) {
     Split winner;
-    for (Index i = range.begin; i < range.end; ++i) {
-      Candidate& candidate = candidates_[i];
-      candidate.outcome = searches_[worker].search(node_, candidate.column, candidate.rank, winner);
-    }
+    searches_[worker].search(node_, std::span(candidates_).subspan(range.begin, range.size()),
+                             winner);
     winners[range.begin / chunk] = std::move(winner);
   });
   for (Split& winner : winners) {
@@ -137,7 +134,7 @@ Division Splitter::divide() {
                             : divide_numbers(column, codes, range);
 }
 
-// Returns the number of rows for whose positions goes_left holds.
+// Returns the number of rows for which goes_left(position, row) holds.
 template <class GoesLeft>
 Index Splitter::move_rows(const GoesLeft& goes_left) {
   const Index count = std::ssize(rows_);
@@ -147,7 +144,7 @@ Index Splitter::move_rows(const GoesLeft& goes_left) {
   for (Index i = 0; i < count; ++i) {
     const Row row = rows[i];
     rows[left] = right[i - left] = row;
-    left += goes_left(i);
+    left += goes_left(i, row);
   }
   std::copy_n(right, count - left, rows + left);
   return left;
@@ -158,25 +155,22 @@ Division Splitter::divide_numbers(const Column& column, const Code* codes, CodeR
   const Code cut = best_.cut.code;
   const bool has_missing = range.high == column.missing;
 
-  Threshold threshold = best_.threshold.value_or(kInfinity);
-  if (!best_.threshold) {
-    // The codes next to the cut, as distances from it. Those on the wrong side wrap around.
-    Code below = UINT32_MAX, above = UINT32_MAX;
-    for (Index i = 0; i < count; ++i) {
-      below = std::min(below, cut - codes[i]);
-      above = std::min(above, codes[i] - cut - 1);
-    }
-    const auto row_of = [&](Code code) {
-      return rows_[std::find(codes, codes + count, code) - codes];
-    };
-    if (cut + 1 + above != column.missing) {
-      threshold = Neighbours{row_of(cut - below), row_of(cut + 1 + above)};
-    }
-  }
-
   const Code also_left = has_missing && best_.cut.missing_left ? column.missing : cut;
-  const Index left =
-      move_rows([=](Index i) { return (codes[i] <= cut) | (codes[i] == also_left); });
+  // Counted from the first code after the cut, those before it wrap around to the top.
+  Key above = UINT64_MAX, below = 0;
+  const Index left = move_rows([&](Index i, Row row) {
+    const Code code = codes[i];
+    const Key key = make_key(code - cut - 1, row);
+    above = std::min(above, key);
+    below = std::max(below, key);
+    return (code <= cut) | (code == also_left);
+  });
+
+  Threshold threshold = best_.threshold.value_or(kInfinity);
+  if (!best_.threshold && cut + 1 + code_of(above) != column.missing) {
+    threshold = Neighbours{node_.sample->origin(static_cast<Row>(below)),
+                           node_.sample->origin(static_cast<Row>(above))};
+  }
   // A node that saw no missing value sends them where most rows went.
   return {left, threshold, has_missing ? best_.cut.missing_left : 2 * left > count, {}};
 }
@@ -188,7 +182,7 @@ Division Splitter::divide_categories(const Column& column, Code* codes) {
   std::uint8_t* sides = category_sides_.data();
   for (const Code code : best_.left_codes) sides[code] = kLeft;
 
-  const Index left = move_rows([=](Index i) { return sides[codes[i]]; });
+  const Index left = move_rows([=](Index i, Row) { return sides[codes[i]]; });
   const bool has_missing = std::find(codes, codes + count, column.missing) != codes + count;
   const bool missing_left = has_missing ? sides[column.missing] == kLeft : 2 * left > count;
   categories_.clear();

@@ -40,12 +40,6 @@ class Splitter {
   Division divide();
 
  private:
-  struct Candidate {
-    std::uint64_t rank;
-    std::uint32_t column;
-    Outcome outcome;
-  };
-
   void list_all_columns(const OpenColumns& open);
   void draw_column(RandomStream& random, const OpenColumns& open);
   bool search_candidates(OpenColumns& open);

@@ -134,6 +134,43 @@ def test_strategies_grow_one_tree_on_wide_codes(force, simd, task):
         np.testing.assert_equal(tree, trees[0])
 
 
+@pytest.mark.parametrize("classes", [None, 2, 7, 40])
+@pytest.mark.parametrize(
+    "limits", [{}, {"min_samples_leaf": 4}, {"min_weight_fraction_leaf": 0.003, "max_features": 20}]
+)
+def test_columns_searched_together_and_one_by_one_grow_one_tree(force, simd, classes, limits):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1100, 14)).round(2)
+    X[:, :9] *= np.where(rng.random((1100, 9)) < 0.2, np.nan, 1)
+    X = np.column_stack([X, mixed_columns(rng, 1100), rng.random((1100, 40)) < 0.1])
+    y = random_targets(rng, 1100, classes, 1)
+    model = make_tree("gini" if classes else "squared_error", **limits)
+    for seed in range(3):
+        weights, trees = random_weights(rng, 1100, seed), []
+        for strategy in ("automatic", "radix_sort"):
+            force(strategy)
+            nodes = model.fit(X, y, weights).tree_
+            trees.append((nodes.feature, nodes.threshold, nodes.missing_go_to_left))
+        np.testing.assert_equal(*trees)
+
+
+@pytest.mark.parametrize("splitter", ["best", "random"])
+@pytest.mark.parametrize(("criterion", "classes", "outputs"), [TASKS[1], ("poisson", None, 2)])
+def test_subtrees_grow_alike_on_a_copy_of_their_rows(criterion, classes, outputs, splitter):
+    # Depth-first growth copies the rows of a table this long; best-first growth never does.
+    rng = np.random.default_rng(0)
+    X = np.column_stack([mixed_columns(rng, 40_000), rng.integers(900, size=(40_000, 12))])
+    y, w = random_targets(rng, 40_000, classes, outputs), random_weights(rng, 40_000, 1)
+    copied, in_place = (
+        make_tree(criterion, splitter=splitter, max_depth=12, max_features=3, max_leaf_nodes=limit)
+        .fit(X, y, w)
+        .tree_
+        for limit in (None, 2**12)
+    )
+    np.testing.assert_equal(np.sort(copied.threshold), np.sort(in_place.threshold))
+    np.testing.assert_equal(np.sort(copied.value, axis=0), np.sort(in_place.value, axis=0))
+
+
 @pytest.mark.parametrize("splitter", ["best", "random"])
 @pytest.mark.parametrize("criterion", [*CLASS_CRITERIA, *VALUE_CRITERIA])
 @pytest.mark.parametrize("max_features", [None, 5])
