@@ -4,12 +4,9 @@ Name some of ``pickles``, ``memory``, ``scaling`` and ``tables`` to run only tho
 """
 
 import importlib
-import multiprocessing
 import pickle
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from benchmarks.datasets import DATA_DIR, load_split
+from benchmarks.memory import added_megabytes, in_fresh_processes
 
 LIBRARIES = ("fastml", "sklearn")
 # The file, its target, the task and the number of 80/20 splits to average.
@@ -40,26 +38,14 @@ def pickles() -> None:
     print(f"forest-adult pickled: {ours / 1e6:.1f} MB, {ours / theirs:.3f} of scikit-learn's")
 
 
-def _status_megabytes(field: str) -> float:
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1e3
-
-
 def _peak_of_fit(library: str) -> float:
-    """Linux only: the peak is reset once the data is loaded."""
     X, y, *_ = load_split("flights")
     model = forest(library, "Regressor", 20)
-    Path("/proc/self/clear_refs").write_text("5")
-    before = _status_megabytes("VmRSS")
-    model.fit(X, y)
-    return _status_megabytes("VmHWM") - before
+    return added_megabytes(lambda: model.fit(X, y))
 
 
 def memory() -> None:
-    with ProcessPoolExecutor(
-        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
-    ) as pool:
-        ours, theirs = pool.map(_peak_of_fit, LIBRARIES)
+    ours, theirs = in_fresh_processes(_peak_of_fit, LIBRARIES)
     print(f"forest-flights beyond its input: {ours:.0f} MB, {ours / theirs:.2f} of scikit-learn's")
 
 
