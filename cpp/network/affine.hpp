@@ -1,6 +1,8 @@
 // What layers of the form sums = features * weights + bias share: their weight gradients.
 #pragma once
 
+#include <utility>
+
 #include "network/layer.hpp"
 #include "simd/row_math.hpp"
 
@@ -43,8 +45,12 @@ class AffineLayer : public Layer<T> {
       std::fill_n(sums.data, sums.cols, T{0});
       return add_column_sums(deltas.col_range(cols), sums.data);
     }
-    multiply(factor(features.col_range(rows)).transposed(), factor(deltas.col_range(cols)), sums,
-             false, scratch.panels);
+    const auto left = factor(features.col_range(rows)).transposed();
+    const auto right = factor(deltas.col_range(cols));
+    if (right.rows > 2 * kDepthBlock) return multiply(left, right, sums, false, scratch.panels);
+    const std::pair source{batch.serial, right.data};
+    if (std::exchange(scratch.deltas.source, source) != source) scratch.deltas.panels.pack(right);
+    scratch.deltas.panels.multiply(left, sums, false);
   }
 
  protected:

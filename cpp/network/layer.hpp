@@ -29,6 +29,8 @@ struct Shape {
 
 template <class T>
 struct Batch {
+  // Tells this batch from all before it.
+  Index serial = 0;
   Index size = 0;
   bool training = false;
   // Training steps taken before this one, and the seed of this one's noise.
@@ -49,11 +51,16 @@ struct Batch {
   }
 };
 
-// One thread's working memory, which holds nothing between calls.
+// One thread's working memory, which holds only `deltas` between calls.
 template <class T>
 class Scratch {
  public:
   Panels<T> panels;
+  // All tiles of a layer's gradient multiply by the same deltas, which are packed once.
+  struct {
+    Panels<T> panels;
+    std::pair<Index, const T*> source{};
+  } deltas;
 
   MatrixView<T> matrix(int slot, Index rows, Index cols) {
     slots_[slot].ensure(rows * cols);

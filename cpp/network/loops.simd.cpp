@@ -248,6 +248,23 @@ T sgd(const Step<T>& settings, const T* gradient, T* weights, T* velocities, T*,
   });
 }
 
+// mean / (sqrt(square) + epsilon), to a few units in the last place.
+template <class V>
+FASTML_INLINE V over_root(V mean, V square, LaneOf<V> epsilon) {
+#if defined(__AVX512F__)
+  // Estimates and a Newton step each take a third of the time of the divider.
+  if constexpr (std::is_same_v<V, Vec<float>>) {
+    square = min(broadcast(__FLT_MAX__), square);
+    const V guess = _mm512_maskz_rsqrt14_ps(0xffff, max(square, broadcast(__FLT_MIN__)));
+    const V root = square * guess;
+    const V divisor = root * (1.5f - 0.5f * root * guess) + epsilon;
+    const V inverse = _mm512_maskz_rcp14_ps(0xffff, divisor);
+    return mean * inverse * (2 - divisor * inverse);
+  }
+#endif
+  return mean / (sqrt(square) + epsilon);
+}
+
 // Kingma and Ba 2015. The caller folds the bias corrections into the rate.
 template <class T>
 T adam(const Step<T>& settings, const T* gradient, T* weights, T* means, T* squares, Index count) {
@@ -258,7 +275,7 @@ T adam(const Step<T>& settings, const T* gradient, T* weights, T* means, T* squa
         step.second_momentum * lanes(squares) + (1 - step.second_momentum) * slope * slope;
     lanes.put(means, mean);
     lanes.put(squares, square);
-    return -step.rate * mean / (sqrt(square) + step.epsilon);
+    return -step.rate * over_root(mean, square, step.epsilon);
   });
 }
 

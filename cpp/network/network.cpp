@@ -53,6 +53,7 @@ Index Network<T>::max_length() const {
 
 template <class T>
 void Network<T>::start_batch(const Inputs& inputs, Selection rows, bool training, bool backward) {
+  ++batch_.serial;
   batch_.size = rows.size();
   batch_.training = training;
   batch_.step_starts.assign(inputs.lengths.empty() ? 0 : batch_.size + 1, 0);
