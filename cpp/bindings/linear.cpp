@@ -1,6 +1,7 @@
 #include <functional>
 
 #include "bindings/arrays.hpp"
+#include "linear/block_solve.hpp"
 #include "linear/descent.hpp"
 #include "linear/dual_descent.hpp"
 #include "linear/losses.hpp"
@@ -12,11 +13,12 @@ using Values = std::span<const double>;
 
 // make_rule(rows, scores) returns the pass's rule. The result is the loss and the sums.
 template <class MakeRule>
-py::tuple pass_over(py::handle x, py::handle centre, py::handle coefficients, bool square,
-                    const MakeRule& make_rule) {
+py::tuple pass_over(py::handle x, py::handle centre, py::handle coefficients,
+                    const MakeRule& make_rule, bool square = false, bool single = false) {
   return with_rows(x, "X", [&](auto rows) -> py::tuple {
     const linear::RowPass pass{matrix_view<const double>(coefficients, "coefficients"),
-                               vector_view<const double>(centre, "centre", rows.cols), square};
+                               vector_view<const double>(centre, "centre", rows.cols), square,
+                               single};
     const Index n_scores = pass.coefficients.rows, width = pass.coefficients.cols;
     require(n_scores > 0 && (width == rows.cols || width == rows.cols + 1),
             "The coefficients do not fit the columns of X.");
@@ -30,7 +32,7 @@ py::tuple pass_over(py::handle x, py::handle centre, py::handle coefficients, bo
 
 py::tuple loss_and_gradient(py::handle x, py::handle centre, py::handle coefficients, int loss,
                             py::handle labels, py::handle weights, py::handle curvature) {
-  return pass_over(x, centre, coefficients, false, [&](Index rows, Index n_scores) {
+  return pass_over(x, centre, coefficients, [&](Index rows, Index n_scores) {
     const auto kind = static_cast<linear::Loss>(loss);
     require(loss >= 0 && kind <= linear::Loss::softmax &&
                 (kind == linear::Loss::softmax) == (n_scores > 1),
@@ -43,12 +45,31 @@ py::tuple loss_and_gradient(py::handle x, py::handle centre, py::handle coeffici
 }
 
 py::object apply_hessian(py::handle x, py::handle centre, py::handle vectors, py::handle weights,
-                         py::handle curvature, bool diagonal) {
-  return pass_over(x, centre, vectors, diagonal, [&](Index rows, Index n_scores) {
+                         py::handle curvature, bool diagonal, bool single) {
+  const auto make_rule = [&](Index rows, Index n_scores) {
     return linear::HessianRule(vector_view<const double>(weights, "weights", rows),
                                matrix_view<const double>(curvature, "curvature", rows, n_scores),
                                diagonal);
-  })[1];
+  };
+  return pass_over(x, centre, vectors, make_rule, diagonal, single)[1];
+}
+
+py::tuple squared_loss_and_gradient(py::handle x, py::handle centre, py::handle coefficients,
+                                    py::handle targets, py::handle weights) {
+  return pass_over(x, centre, coefficients, [&](Index rows, Index n_scores) {
+    require(n_scores == 1, "The squared loss takes one score.");
+    return linear::ResidualRule(vector_view<const double>(targets, "targets", rows),
+                                vector_view<const double>(weights, "weights", rows));
+  });
+}
+
+void solve_blocks(const py::list& factors, py::handle vectors) {
+  const auto rows = matrix_view<double>(vectors, "vectors", factors.size(), kAnySize);
+  std::vector<MatrixView<const float>> views;
+  for (const py::handle factor : factors) {
+    views.push_back(matrix_view<const float>(factor, "factor", rows.cols, rows.cols));
+  }
+  run_kernel([&] { linear::solve_blocks(views, rows); });
 }
 
 // `hessian` is a matrix, or a fastml.linear_model._descent.ColumnHessian. Returns a function that
@@ -139,6 +160,8 @@ py::tuple descend_dual(py::handle x, py::handle labels, py::handle costs, double
 void bind_linear(py::module_& module) {
   module.def("loss_and_gradient", loss_and_gradient);
   module.def("apply_hessian", apply_hessian);
+  module.def("squared_loss_and_gradient", squared_loss_and_gradient);
+  module.def("solve_blocks", solve_blocks);
   module.def("least_squares_path", least_squares_path);
   module.def("minimise_model", minimise_model);
   module.def("descend_dual", descend_dual);

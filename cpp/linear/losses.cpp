@@ -85,4 +85,14 @@ double HessianRule::apply(Range rows, MatrixView<double> scores) const {
   return 0;
 }
 
+double ResidualRule::apply(Range rows, MatrixView<double> scores) const {
+  double total = 0;
+  for (Index i = 0; i < scores.rows; ++i) {
+    const double residual = scores(i, 0) - targets_[rows.begin + i];
+    scores(i, 0) = weights_[rows.begin + i] * residual;
+    total += scores(i, 0) * residual;
+  }
+  return total / 2;
+}
+
 }  // namespace fastml::linear

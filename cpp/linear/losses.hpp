@@ -1,4 +1,4 @@
-// Losses of a linear classifier's scores, with their first and second derivatives.
+// Losses of a linear model's scores, with their first and second derivatives.
 //
 // A row's Hessian with respect to its scores is weight * c for one score, and
 // weight * (diag(c) - c c') for the softmax, where c is its row of `curvature`.
@@ -45,6 +45,19 @@ class HessianRule : public RowRule {
   std::span<const double> weights_;
   MatrixView<const double> curvature_;
   bool diagonal_;
+};
+
+// Half the squared residual of one score. Multipliers are its derivatives.
+class ResidualRule : public RowRule {
+ public:
+  ResidualRule(std::span<const double> targets, std::span<const double> weights)
+      : targets_(targets), weights_(weights) {}
+
+  double apply(Range rows, MatrixView<double> scores) const override;
+
+ private:
+  std::span<const double> targets_;
+  std::span<const double> weights_;
 };
 
 }  // namespace fastml::linear

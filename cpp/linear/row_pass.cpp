@@ -1,10 +1,12 @@
 #include "linear/row_pass.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <type_traits>
 
 #include "base/parallel.hpp"
+#include "linear/one_score.hpp"
 #include "moments/pack.hpp"
-#include "simd/row_math.hpp"
 #include "simd/tile.hpp"
 
 namespace fastml::linear {
@@ -12,8 +14,9 @@ namespace {
 
 // A block of rows should stay in cache between being scored and being added.
 constexpr Index kBlockRows = 8 * simd::kTileRows;
-// The widest vector of doubles.
-constexpr Index kPadding = 8;
+// The widest vector.
+template <class P>
+constexpr Index kPadding = 64 / sizeof(P);
 // A part reads at least this many values of X for each sum that it has to merge.
 constexpr Index kValuesPerSum = 64;
 
@@ -23,70 +26,105 @@ struct PartSums {
 };
 
 // The coefficients with a row per column of X, and then one for the intercepts.
+template <class P>
 struct Transposed {
-  Transposed(MatrixView<const double> coefficients, Index features, Index row_stride)
-      : stride(row_stride), values((features + 1) * stride, 0.0) {
+  Transposed(MatrixView<const double> coefficients, Index rows, Index row_stride)
+      : stride(row_stride), values(rows * stride, P{0}) {
     for (Index k = 0; k < coefficients.rows; ++k) {
-      for (Index j = 0; j < coefficients.cols; ++j) values[j * stride + k] = coefficients(k, j);
+      for (Index j = 0; j < coefficients.cols; ++j) {
+        values[j * stride + k] = static_cast<P>(coefficients(k, j));
+      }
     }
   }
 
   Index stride;
-  Buffer<double> values;
+  Buffer<P> values;
 };
 
 template <class T>
-[[gnu::always_inline]] inline void prefetch(MatrixView<const T> x, Range rows) {
-  constexpr Index kPerLine = kCacheLine / sizeof(T);
-  for (Index i = rows.begin; i < rows.end; ++i) {
-    for (Index j = 0; j < x.cols; j += kPerLine) __builtin_prefetch(x.row(i) + j, 0, 2);
-  }
-}
-
-template <class T>
-PartSums sum_part(MatrixView<const T> x, Range part, const RowPass& pass,
-                  const Transposed& by_column, const RowRule& rule) {
-  const auto& tile = simd::routines<simd::TileTable, double>();
-  const auto dot = simd::routines<simd::RowMathTable, double>().dot;
-  const auto pack = simd::routines<simd::PackTable, T>().to_double;
-  const Index n_scores = pass.coefficients.rows, width = round_up(x.cols + 1, kPadding);
-  const Index score_stride = by_column.stride;
-  PartSums sums{0, Buffer<double>(n_scores * width, 0.0)};
-  Buffer<double> block(std::min(kBlockRows, part.size()) * width, 0.0);
-  Buffer<double> scores(kBlockRows * score_stride);
-
+PartSums sum_one_score(MatrixView<const T> x, Range part, const RowPass& pass,
+                       const double* coefficients, const RowRule& rule) {
+  const auto& routines = simd::routines<OneScoreTable, T>();
+  PartSums sums{0, Buffer<double>(x.cols + 1, 0.0)};
+  double scores[kBlockRows];
   for (Index first = part.begin; first < part.end; first += kBlockRows) {
     check_cancelled();
     const Index count = std::min(kBlockRows, part.end - first);
-    for (Index i = 0; i < count; ++i) {
-      double* row = &block[i * width];
-      row[x.cols] = 1;
-      pack(x.row(first + i), pass.centre.data(), 1, x.cols, row, simd::kSlabWidth);
-      for (Index j = 0; pass.square && j < x.cols; ++j) row[j] *= row[j];
-    }
-    const Index group = n_scores == 1 ? 1 : simd::kTileRows;
-    for (Index i = 0; i < count; i += group) {
-      // The next block arrives from memory while this one is scored.
-      prefetch(x, {first + count + i, std::min(x.rows, first + count + i + group)});
-      if (n_scores == 1) {
-        scores[i] = dot(&block[i * width], by_column.values.data(), width);
-      } else {
-        tile.dot({std::min(group, count - i), score_stride, x.cols + 1, &block[i * width], width, 1,
-                  by_column.values.data(), tile.panel_width, score_stride,
-                  &scores[i * score_stride], score_stride});
-      }
-    }
-    sums.loss += rule.apply({first, first + count}, {scores.data(), count, n_scores, score_stride});
-    tile.dot({n_scores, width, count, scores.data(), 1, score_stride, block.data(),
-              tile.panel_width, width, sums.values.data(), width, true});
+    const Index rows_ahead = std::min(count, x.rows - first - count);
+    const CentredBlock<T> block{x.row(first),         count, x.cols, x.stride, pass.centre.data(),
+                                rows_ahead * x.stride};
+    routines.score(block, coefficients, scores);
+    for (Index i = 0; i < count; ++i) scores[i] += coefficients[x.cols];
+    sums.loss += rule.apply({first, first + count}, {scores, count, 1});
+    routines.add(block, scores, sums.values.data());
+    sums.values[x.cols] += std::accumulate(scores, scores + count, 0.0);
   }
   return sums;
 }
 
+// The rule works in float64.
+template <class P>
+double apply_rule(const RowRule& rule, Range rows, MatrixView<P> scores, Buffer<double>& scratch) {
+  if constexpr (std::is_same_v<P, double>) {
+    return rule.apply(rows, scores);
+  } else {
+    const Index size = scores.rows * scores.stride;
+    scratch.ensure(size);
+    std::copy_n(scores.data, size, scratch.data());
+    const double loss = rule.apply(rows, {scratch.data(), scores.rows, scores.cols, scores.stride});
+    std::copy_n(scratch.data(), size, scores.data);
+    return loss;
+  }
+}
+
+template <class T, class P>
+PartSums sum_part(MatrixView<const T> x, Range part, const RowPass& pass,
+                  const Transposed<P>& by_column, const RowRule& rule) {
+  if constexpr (std::is_same_v<P, double>) {
+    if (pass.coefficients.rows == 1 && !pass.square) {
+      return sum_one_score(x, part, pass, by_column.values.data(), rule);
+    }
+  }
+  const auto& tile = simd::routines<simd::TileTable, P>();
+  const auto pack = simd::packer<T, P>();
+  const Index n_scores = pass.coefficients.rows, width = round_up(x.cols + 1, kPadding<P>);
+  const Index score_stride = by_column.stride;
+  Buffer<P> sums(n_scores * width, P{0}), block(std::min(kBlockRows, part.size()) * width, P{0});
+  Buffer<P> scores(kBlockRows * score_stride, P{0});
+  Buffer<double> wide_scores;
+  double loss = 0;
+
+  for (Index first = part.begin; first < part.end; first += kBlockRows) {
+    check_cancelled();
+    const Index count = std::min(kBlockRows, part.end - first), next = first + count;
+    // The next block arrives from memory while this one is scored.
+    const Index next_count = std::min(count, x.rows - next);
+    for (Index i = 0; i < count; ++i) {
+      P* row = &block[i * width];
+      row[x.cols] = 1;
+      pack(x.row(first + i), pass.centre.data(), 1, x.cols, row, simd::kSlabWidth);
+      for (Index j = 0; pass.square && j < x.cols; ++j) row[j] *= row[j];
+    }
+    // The Hessian's diagonal does not depend on the scores.
+    if (!pass.square) {
+      tile.dot({count, score_stride, x.cols + 1, block.data(), width, 1, by_column.values.data(),
+                tile.panel_width, score_stride, scores.data(), score_stride, false, x.row(next),
+                next_count * x.stride * Index{sizeof(T)}});
+    }
+    loss += apply_rule<P>(rule, {first, next}, {scores.data(), count, n_scores, score_stride},
+                          wide_scores);
+    tile.dot({n_scores, width, count, scores.data(), 1, score_stride, block.data(),
+              tile.panel_width, width, sums.data(), width, true});
+  }
+  PartSums result{loss, Buffer<double>(sums.size())};
+  std::copy_n(sums.data(), sums.size(), result.values.data());
+  return result;
+}
+
 // `fixed_scores` is their number if that is known when compiling, and else 0.
 template <Index fixed_scores, class T>
-PartSums sum_sparse_part(CsrView<T> x, Range part, const RowPass& pass, const Transposed& by_column,
-                         const RowRule& rule) {
+PartSums sum_sparse_part(CsrView<T> x, Range part, const RowPass& pass,
+                         const Transposed<double>& by_column, const RowRule& rule) {
   const Index n_scores = fixed_scores ? fixed_scores : pass.coefficients.rows;
   const double* coefficients = by_column.values.data();
   PartSums sums{0, Buffer<double>((x.cols + 1) * n_scores, 0.0)};
@@ -130,22 +168,21 @@ PartSums sum_sparse_part(CsrView<T> x, Range part, const RowPass& pass, const Tr
 }
 
 template <class T>
-PartSums sum_part(CsrView<T> x, Range part, const RowPass& pass, const Transposed& by_column,
-                  const RowRule& rule) {
+PartSums sum_part(CsrView<T> x, Range part, const RowPass& pass,
+                  const Transposed<double>& by_column, const RowRule& rule) {
   return pass.coefficients.rows == 1 ? sum_sparse_part<1>(x, part, pass, by_column, rule)
                                      : sum_sparse_part<0>(x, part, pass, by_column, rule);
 }
 
-}  // namespace
-
-template <class Rows>
-double run_pass(Rows x, const RowPass& pass, const RowRule& rule, MatrixView<double> sums) {
+template <class P, class Rows>
+double run_pass_in(Rows x, const RowPass& pass, const RowRule& rule, MatrixView<double> sums) {
   constexpr bool kSparse = requires { x.stored(); };
-  const Index n_scores = sums.rows, width = round_up(x.cols + 1, kPadding);
+  const Index n_scores = sums.rows, width = round_up(x.cols + 1, kPadding<P>);
   Index stored = x.rows * x.cols;
   if constexpr (kSparse) stored = x.stored();
-  const Transposed by_column(pass.coefficients, width - 1,
-                             kSparse || n_scores == 1 ? n_scores : round_up(n_scores, kPadding));
+  const Transposed<P> by_column(
+      pass.coefficients, width,
+      kSparse || n_scores == 1 ? n_scores : round_up(n_scores, kPadding<P>));
   // Sparse entries cost several times as much as dense ones, so smaller parts pay.
   const Index parts = stored / (width * (kSparse ? kValuesPerSum / 16 : kValuesPerSum));
   const PartSums total = parallel_sum(
@@ -163,6 +200,16 @@ double run_pass(Rows x, const RowPass& pass, const RowRule& rule, MatrixView<dou
     }
   }
   return total.loss;
+}
+
+}  // namespace
+
+template <class Rows>
+double run_pass(Rows x, const RowPass& pass, const RowRule& rule, MatrixView<double> sums) {
+  if constexpr (std::is_same_v<Rows, MatrixView<const float>>) {
+    if (pass.single && sums.rows > 1) return run_pass_in<float>(x, pass, rule, sums);
+  }
+  return run_pass_in<double>(x, pass, rule, sums);
 }
 
 template double run_pass(MatrixView<const float>, const RowPass&, const RowRule&,

@@ -22,6 +22,8 @@ struct RowPass {
   std::span<const double> centre;
   // Whether to square each entry of a row first, as the Hessian's diagonal needs.
   bool square = false;
+  // Whether dense float32 rows with several scores are multiplied in float32.
+  bool single = false;
 };
 
 // Fills `sums`, shaped like the coefficients, and returns the total loss.

@@ -1,6 +1,8 @@
 // Copies rows into the layout from which their products are taken, centring and scaling them.
 #pragma once
 
+#include <type_traits>
+
 #include "base/index.hpp"
 #include "simd/dispatch.hpp"
 
@@ -23,5 +25,14 @@ struct PackRoutines {
 struct PackTable : PerType<PackRoutines> {
   static const PackTable baseline, avx2, avx512;
 };
+
+template <class T, class Out>
+typename PackRoutines<T>::template Pack<Out> packer() {
+  if constexpr (std::is_same_v<Out, float>) {
+    return routines<PackTable, T>().to_float;
+  } else {
+    return routines<PackTable, T>().to_double;
+  }
+}
 
 }  // namespace fastml::simd

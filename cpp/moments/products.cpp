@@ -7,6 +7,7 @@
 
 #include "base/parallel.hpp"
 #include "moments/pack.hpp"
+#include "simd/row_math.hpp"
 #include "simd/tile.hpp"
 
 namespace fastml::moments {
@@ -54,7 +55,7 @@ class PackedRun {
   void pack(const WeightedRows<Rows>& rows, std::span<const Index> chosen, const double* shift,
             int threads) {
     using T = typename Rows::Value;
-    const auto& routines = simd::routines<simd::PackTable, T>();
+    const auto pack_row = simd::packer<T, P>();
     const Index features = rows.x.cols;
     depth_ = std::ssize(chosen);
     parallel_blocks(depth_, kRowsPerPackItem, threads, [&](Range range, int) {
@@ -63,11 +64,7 @@ class PackedRun {
         const Index i = chosen[k];
         const double scale = std::sqrt(rows.weight(i));
         const T* row = dense_row(rows.x, i, scratch);
-        if constexpr (std::is_same_v<P, float>) {
-          routines.to_float(row, shift, scale, features, &at(k, 0), slab_stride_);
-        } else {
-          routines.to_double(row, shift, scale, features, &at(k, 0), slab_stride_);
-        }
+        pack_row(row, shift, scale, features, &at(k, 0), slab_stride_);
         for (Index j = 0; j < rows.y.cols; ++j) {
           at(k, features + j) = static_cast<P>(scale * (rows.y(i, j) - shift[features + j]));
         }
@@ -77,22 +74,24 @@ class PackedRun {
   }
 
   // Adds to the lower triangle of `sums`, and to some entries above it.
-  void add_products(MatrixView<double> sums, int threads) {
+  // If the run is one panel deep, `upcoming` is drawn into the cache meanwhile.
+  void add_products(MatrixView<double> sums, int threads, std::span<const std::byte> upcoming) {
+    const auto add_scaled = simd::routines<simd::RowMathTable, P>().add_scaled;
     parallel_for(slabs_ * (slabs_ + 1) / 2, threads, [&](Index item, int) {
       const auto left = static_cast<Index>((std::sqrt(8.0 * item + 1) - 1) / 2);
       const Index right = item - left * (left + 1) / 2;
       const MatrixView<double> block{&sums(left * kSlabWidth, right * kSlabWidth), slab_width(left),
                                      slab_width(right), sums.stride};
+      const auto wanted = upcoming.first(item == 0 ? upcoming.size() : 0);
       if constexpr (std::is_same_v<P, double>) {
-        multiply(left, right, block);
+        multiply(left, right, block, wanted);
       } else {
         alignas(kCacheLine) P values[kSlabWidth * kSlabWidth];
         const MatrixView<P> partial{values, block.rows, block.cols, round_up(block.cols, kPerLine)};
         std::fill_n(values, partial.rows * partial.stride, P{0});
-        multiply(left, right, partial);
+        multiply(left, right, partial, wanted);
         for (Index i = 0; i < block.rows; ++i) {
-          const Index count = left == right ? i + 1 : block.cols;
-          for (Index j = 0; j < count; ++j) block(i, j) += partial(i, j);
+          add_scaled(block.row(i), 1, partial.row(i), left == right ? i + 1 : block.cols);
         }
       }
     });
@@ -104,18 +103,32 @@ class PackedRun {
   P& at(Index k, Index j) {
     return values_[j / kSlabWidth * slab_stride_ + k * stride_ + j % kSlabWidth];
   }
+  std::span<const std::byte> panel_bytes(Index slab, Index k) {
+    return std::as_bytes(
+        std::span(&at(k, slab * kSlabWidth), std::min(kDepth, depth_ - k) * stride_));
+  }
   Index slab_width(Index slab) const { return std::min(kSlabWidth, width_ - slab * kSlabWidth); }
 
-  void multiply(Index left, Index right, MatrixView<P> out) {
+  void multiply(Index left, Index right, MatrixView<P> out, std::span<const std::byte> upcoming) {
     const auto& tile = simd::routines<simd::TileTable, P>();
-    // On the diagonal, short bands of rows follow the triangle.
-    const Index band = left == right ? simd::kTileRows : out.rows;
+    // On the diagonal, short bands of rows follow the triangle. Elsewhere there is a band for each
+    // slab, to fetch its next rows.
+    const Index band =
+        left == right ? simd::kTileRows : round_up(ceil_div(out.rows, 2), simd::kTileRows);
+    const Index bands = ceil_div(out.rows, band);
     for (Index k = 0; k < depth_; k += kDepth) {
+      const Index next = std::min(depth_, k + kDepth);
       for (Index i = 0; i < out.rows; i += band) {
         const Index end = std::min(out.rows, i + band);
+        auto wanted = next < depth_ ? panel_bytes(i == 0 ? right : left, next) : upcoming;
+        if (left == right) {
+          // Each band fetches in proportion to its length.
+          const Index unit = std::ssize(wanted) / (bands * (bands + 1) / 2), place = i / band;
+          wanted = wanted.subspan(unit * place * (place + 1) / 2, unit * (place + 1));
+        }
         tile.dot({.rows = end - i,
                   .cols = round_up(left == right ? end : out.cols, tile.lanes),
-                  .depth = std::min(kDepth, depth_ - k),
+                  .depth = next - k,
                   .a = &at(k, left * kSlabWidth + i),
                   .a_row_stride = 1,
                   .a_depth_stride = stride_,
@@ -124,7 +137,9 @@ class PackedRun {
                   .b_depth_stride = stride_,
                   .out = out.row(i),
                   .out_stride = out.stride,
-                  .accumulate = true});
+                  .accumulate = true,
+                  .next = wanted.data(),
+                  .next_bytes = std::ssize(wanted)});
       }
     }
   }
@@ -137,6 +152,18 @@ class PackedRun {
 Index padded_stride(Index width) {
   constexpr Index kPerLine = kCacheLine / sizeof(double);
   return (ceil_div(width, kPerLine) | 1) * kPerLine;
+}
+
+// The memory of the rows of X from this position on, if they are known to lie together.
+template <class Rows>
+std::span<const std::byte> bytes_of_run(const WeightedRows<Rows>& rows, Index position) {
+  if constexpr (requires { rows.x.stride; }) {
+    const Index count = std::min(kDepth, rows.size() - position);
+    if (!rows.subset && count > 0 && rows.x.stride == rows.x.cols) {
+      return std::as_bytes(std::span(rows.x.row(position), count * rows.x.cols));
+    }
+  }
+  return {};
 }
 
 template <class P, class Rows>
@@ -152,7 +179,9 @@ Buffer<double> sum_range(const WeightedRows<Rows>& rows, const double* shift, Ra
       if (rows.weight(rows.index(position)) != 0) chosen.push_back(rows.index(position));
     }
     run.pack(rows, chosen, shift, threads);
-    run.add_products({sums.data(), width, width, padded_stride(width)}, threads);
+    run.add_products(
+        {sums.data(), width, width, padded_stride(width)}, threads,
+        run_length == kDepth ? bytes_of_run(rows, position) : std::span<const std::byte>());
   }
   return sums;
 }

@@ -33,6 +33,11 @@ struct TileOperands {
   Index out_stride;
   // Whether the fold continues from what `out` holds, instead of from 0.
   bool accumulate = false;
+
+  // What the caller needs next. A dot tile draws it into the second-level cache, evenly between
+  // its own products, so that the wait for memory is hidden.
+  const void* next = nullptr;
+  Index next_bytes = 0;
 };
 
 template <class T>

@@ -11,10 +11,16 @@ constexpr int kPanelVectors = kVectorRegisters / 8;
 template <class T>
 constexpr Index kPanelWidth = kPanelVectors * kLanes<T>;
 
+// Walks over TileOperands::next, one step for each k of each register tile of full height.
+struct Lookahead {
+  const char* at;
+  Index step;
+};
+
 // One register tile: `rows` rows of a against `vectors` whole vectors of one panel.
-template <class Fold, int rows, int vectors, class T>
+template <class Fold, int rows, int vectors, class T, class... Ahead>
 [[gnu::noinline]] void fold_registers(const TileOperands<T>& tile, const T* a, const T* b, T* out,
-                                      Index out_stride) {
+                                      Index out_stride, Ahead... ahead) {
   Vec<T> sums[rows][vectors];
 #pragma GCC unroll 24
   for (int at = 0; at < rows * vectors; ++at) {
@@ -23,6 +29,7 @@ template <class Fold, int rows, int vectors, class T>
   }
   const Index row_stride = tile.a_row_stride;
   for (Index k = tile.depth; k > 0; --k, a += tile.a_depth_stride, b += tile.b_depth_stride) {
+    ((__builtin_prefetch(ahead.at, 0, 2), ahead.at += ahead.step), ...);
 #pragma GCC unroll 24
     for (int at = 0; at < rows * vectors; ++at) {
       const int i = at / vectors, v = at % vectors;
@@ -37,12 +44,14 @@ template <class Fold, int rows, int vectors, class T>
 }
 
 // A ragged last vector goes through a local tile, so that nothing is written past a row's end.
-template <class Fold, int rows, int vectors, class T>
-void fold_rows(const TileOperands<T>& tile, Index row, const T* b, T* out, Index cols) {
+template <class Fold, int rows, int vectors, class T, class... Ahead>
+void fold_rows(const TileOperands<T>& tile, Index row, const T* b, T* out, Index cols,
+               Ahead... ahead) {
   constexpr Index kWidth = vectors * kLanes<T>;
   const T* a = tile.a + row * tile.a_row_stride;
   out += row * tile.out_stride;
-  if (cols == kWidth) return fold_registers<Fold, rows, vectors>(tile, a, b, out, tile.out_stride);
+  if (cols == kWidth)
+    return fold_registers<Fold, rows, vectors>(tile, a, b, out, tile.out_stride, ahead...);
 
   T padded[rows * kWidth];
   for (int i = 0; tile.accumulate && i < rows; ++i) {
@@ -51,7 +60,7 @@ void fold_rows(const TileOperands<T>& tile, Index row, const T* b, T* out, Index
       store(padded + i * kWidth + j, load_first(out + i * tile.out_stride + j, count));
     }
   }
-  fold_registers<Fold, rows, vectors>(tile, a, b, padded, kWidth);
+  fold_registers<Fold, rows, vectors>(tile, a, b, padded, kWidth, ahead...);
   for (int i = 0; i < rows; ++i) {
     for (Index j = 0; j < kWidth; j += kLanes<T>) {
       const Index count = min<Index>(cols - j, kLanes<T>);
@@ -61,13 +70,24 @@ void fold_rows(const TileOperands<T>& tile, Index row, const T* b, T* out, Index
 }
 
 template <class Fold, int vectors, class T>
-void fold_panel(const TileOperands<T>& tile, const T* b, T* out, Index cols) {
+void fold_panel(const TileOperands<T>& tile, const T* b, T* out, Index cols, Lookahead& ahead) {
   if constexpr (vectors > 1) {
-    if (cols <= (vectors - 1) * kLanes<T>) return fold_panel<Fold, vectors - 1>(tile, b, out, cols);
+    if (cols <= (vectors - 1) * kLanes<T>)
+      return fold_panel<Fold, vectors - 1>(tile, b, out, cols, ahead);
   }
   Index row = 0;
+  if constexpr (std::is_same_v<Fold, Dot>) {
+    for (; ahead.step > 0 && row + kTileRows <= tile.rows; row += kTileRows) {
+      fold_rows<Fold, kTileRows, vectors>(tile, row, b, out, cols, ahead);
+      ahead.at += ahead.step * tile.depth;
+    }
+  }
   for (; row + kTileRows <= tile.rows; row += kTileRows) {
     fold_rows<Fold, kTileRows, vectors>(tile, row, b, out, cols);
+  }
+  if (row + 4 <= tile.rows) {
+    fold_rows<Fold, 4, vectors>(tile, row, b, out, cols);
+    row += 4;
   }
   for (; row + 2 <= tile.rows; row += 2) fold_rows<Fold, 2, vectors>(tile, row, b, out, cols);
   if (row < tile.rows) fold_rows<Fold, 1, vectors>(tile, row, b, out, cols);
@@ -75,10 +95,15 @@ void fold_panel(const TileOperands<T>& tile, const T* b, T* out, Index cols) {
 
 template <class Fold, class T>
 void fold_tile(const TileOperands<T>& tile) {
+  Lookahead ahead{static_cast<const char*>(tile.next), 0};
+  if (tile.next_bytes > 0) {
+    const Index panels = (tile.cols + kPanelWidth<T> - 1) / kPanelWidth<T>;
+    ahead.step = tile.next_bytes / max<Index>(1, panels * (tile.rows / kTileRows) * tile.depth);
+  }
   const T* panel = tile.b;
   for (Index col = 0; col < tile.cols; col += kPanelWidth<T>, panel += tile.b_panel_stride) {
     const Index cols = min(kPanelWidth<T>, tile.cols - col);
-    fold_panel<Fold, kPanelVectors>(tile, panel, tile.out + col, cols);
+    fold_panel<Fold, kPanelVectors>(tile, panel, tile.out + col, cols, ahead);
   }
 }
 

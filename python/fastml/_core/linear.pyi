@@ -19,8 +19,18 @@ def apply_hessian(
     weights: FloatArray,
     curvature: FloatArray,
     diagonal: bool,
+    single: bool,
     /,
 ) -> FloatArray: ...
+def squared_loss_and_gradient(
+    X: FloatArray | Csr,
+    centre: FloatArray,
+    coefficients: FloatArray,
+    targets: FloatArray,
+    weights: FloatArray,
+    /,
+) -> tuple[float, FloatArray]: ...
+def solve_blocks(factors: list[FloatArray], vectors: FloatArray, /) -> None: ...
 def least_squares_path(
     hessian: FloatArray | ColumnHessian,
     gradient: FloatArray,

@@ -82,11 +82,11 @@ class _SummedFit:
         parts = self._data.map(partial(self._answer, self._coef, question))
         return np.array(result(merged(parts, operator.add)))
 
-    def hessian(self) -> FloatArray:
-        return self._sum("hessian")
+    def hessian(self, rough: bool = False) -> FloatArray:
+        return self._sum("hessian", rough)
 
-    def hessian_times(self, vector: FloatArray) -> FloatArray:
-        return self._sum("hessian_times", vector)
+    def hessian_times(self, vector: FloatArray, rough: bool = False) -> FloatArray:
+        return self._sum("hessian_times", vector, rough)
 
     def hessian_diagonal(self) -> FloatArray:
         return self._sum("hessian_diagonal")

@@ -16,6 +16,11 @@ from fastml.linear_model._descent import ColumnHessian, transposed
 _SINGLE_RANGE = (1e-20, 1e30)
 
 
+def fits_single(sizes: FloatArray) -> bool:
+    """Whether sums of these sizes are safe from float32's overflow and underflow."""
+    return bool(((sizes > _SINGLE_RANGE[0]) & (sizes < _SINGLE_RANGE[1])).all())
+
+
 class Loss(enum.IntEnum):
     """The losses of cpp/linear/losses.hpp."""
 
@@ -47,11 +52,11 @@ class DataFit(Protocol):
     def evaluate(self, coef: FloatArray) -> tuple[float, FloatArray]:
         """The loss and its gradient."""
 
-    def hessian(self) -> FloatArray:
-        """The Hessian of the flattened coefficients."""
+    def hessian(self, rough: bool = False) -> FloatArray:
+        """The Hessian of the flattened coefficients, to six digits if ``rough``."""
 
-    def hessian_times(self, vector: FloatArray) -> FloatArray:
-        """The Hessian's product with an array shaped like the coefficients."""
+    def hessian_times(self, vector: FloatArray, rough: bool = False) -> FloatArray:
+        """The Hessian's product with an array shaped like the coefficients; likewise."""
 
     def hessian_diagonal(self) -> FloatArray:
         """Its diagonal, shaped like the coefficients."""
@@ -95,29 +100,32 @@ class RowFit:
             self._rows, self._centre, coef, self._loss, self._labels, self._weights, self._curvature
         )
 
-    def hessian_times(self, vector: FloatArray) -> FloatArray:
+    def hessian_times(self, vector: FloatArray, rough: bool = False) -> FloatArray:
         """See ``DataFit``."""
-        return linear.apply_hessian(
-            self._rows, self._centre, vector, self._weights, self._curvature, False
-        )
+        arguments = self._rows, self._centre, vector, self._weights, self._curvature, False
+        if rough and len(vector) > 1 and self._X.dtype == np.float32:
+            product = linear.apply_hessian(*arguments, True)
+            if fits_single(np.abs(product[product != 0])) and product.any():
+                return product
+        return linear.apply_hessian(*arguments, False)
 
     def hessian_diagonal(self) -> FloatArray:
         """See ``DataFit``."""
         zeros = np.zeros((self.extent.n_scores, self.extent.width))
         return linear.apply_hessian(
-            self._rows, self._centre, zeros, self._weights, self._curvature, True
+            self._rows, self._centre, zeros, self._weights, self._curvature, True, False
         )
 
-    def hessian(self) -> FloatArray:
+    def hessian(self, rough: bool = False) -> FloatArray:
         """See ``DataFit``."""
         n_scores, width = self.extent.n_scores, self.extent.width
         weighted = self._curvature.T * self._weights
         if n_scores == 1:
-            return self._products(weighted[0])
+            return self._products(weighted[0], rough)
         # diag(p) - pp' is the sum over pairs of classes of p[k] p[l] (e[k] - e[l]) (e[k] - e[l])'.
         hessian = np.zeros((n_scores, width, n_scores, width))
         for first, second in itertools.combinations(range(n_scores), 2):
-            block = self._products(weighted[first] * self._curvature[:, second])
+            block = self._products(weighted[first] * self._curvature[:, second], rough)
             hessian[first, :, first] += block
             hessian[second, :, second] += block
             hessian[first, :, second] = hessian[second, :, first] = -block
@@ -148,8 +156,6 @@ class RowFit:
         no_targets, width = np.empty((len(weights), 0)), self.extent.width
         weights = np.ascontiguousarray(weights)
         _, sums = moments.sum_products(self._rows, no_targets, weights, None, self._centre, rough)
-        if rough:
-            diagonal = sums.diagonal()[sums.any(axis=0)]
-            if not ((diagonal > _SINGLE_RANGE[0]) & (diagonal < _SINGLE_RANGE[1])).all():
-                return self._products(weights)
+        if rough and not fits_single(sums.diagonal()[sums.any(axis=0)]):
+            return self._products(weights)
         return np.ascontiguousarray(sums[:width, :width])

@@ -1,7 +1,7 @@
 """Penalised least squares by coordinate descent, from a summary or from the columns of X."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse
@@ -12,11 +12,14 @@ from fastml._base.moments import Moments
 from fastml._base.sparse import Csr, kernel_rows
 from fastml._base.types import FloatArray, IntArray, Matrix
 from fastml._core import linear
+from fastml.linear_model._conjugate_gradient import inner
 from fastml.linear_model._penalty import Penalty
 from fastml.linear_model._regression import Regression
 
 # One descent reads the columns some tens of times, each entry at the cost of many products in X'X.
 _PRODUCTS_PER_ENTRY = 1500
+# The rounding of float32 products seldom leaves a gap above this.
+_ROUGH_FROM_TOL = 1e-5
 # Rows transposed at a time, so that what is read stays in cache.
 _TRANSPOSE_ROWS = 256
 
@@ -88,6 +91,17 @@ class SquaredLoss:
         hessian = ColumnHessian(kernel_rows(columns), weights, left)
         return cls(hessian, xy, (y * weighted).sum(axis=0), weights.sum(), (x_mean, y_mean))
 
+    @classmethod
+    def roughly_of_rows(cls, problem: Regression, tol: float) -> "SquaredLoss | None":
+        """From float32 products, where that is faster and should be good enough for ``tol``."""
+        if (
+            tol >= _ROUGH_FROM_TOL
+            and problem.suits_rough_summary()
+            and problem.suits_summary(2 * _PRODUCTS_PER_ENTRY)
+        ):
+            return cls.of_moments(problem.moments(single=True))
+        return None
+
     def descend(
         self,
         penalty: Penalty,
@@ -102,12 +116,67 @@ class SquaredLoss:
 
         Warns unless every duality gap is at most ``tol`` times the target's sum of squares.
         """
+        path = self._path(penalty, levels, start, positive, tol, max_iter)
+        if not np.isfinite(path.gaps).all():
+            raise ValueError("The squares of X or y overflow float64. Scale the data down.")
+        tolerances = self._tolerances(tol)
+        if (path.gaps > tolerances[:, None] / self.weight).any():
+            warnings.warn(
+                f"Objective did not converge in {max_iter} rounds: the duality gap is "
+                f"{path.gaps.max() * self.weight:.3e} and the tolerance {tolerances.max():.3e}. "
+                "Raise max_iter or the penalty, or scale the columns.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return path
+
+    def descend_and_check(
+        self,
+        problem: Regression,
+        penalty: Penalty,
+        *,
+        start: FloatArray | None,
+        positive: bool,
+        tol: float,
+        max_iter: int,
+    ) -> tuple[Path, tuple[FloatArray, FloatArray]] | None:
+        """Descend on a rough summary of ``problem``, and take the duality gap from its rows.
+
+        Returns the solution and the means, or ``None`` if the summary was too rough.
+        """
+        assert isinstance(self.hessian, np.ndarray)
+        rough = self._path(penalty, None, start, positive, tol, max_iter)
+        coef = rough.coefs[0, 0]
+        loss, gradient, rise = problem.residuals(coef, self.means)
+        squares = 2 * loss - self.weight * rise**2
+        # The gap depends only on the loss and its gradient at coef, which this model has exactly.
+        xy = np.einsum("ij,j->i", self.hessian, coef) - gradient
+        exact = replace(self, xy=xy[:, None], yy=np.array([squares + inner(coef, xy - gradient)]))
+        checked = exact._path(penalty, None, coef[None], positive, tol, 0)
+        if not checked.gaps.item() * self.weight <= tol * min(squares, self.yy[0]):
+            return None
+        # One more round, on the corrected model, removes most of what the rounding left.
+        polished = exact._path(penalty, None, coef[None], positive, tol, 1)
+        best = min(polished, checked, key=lambda path: path.gaps.item())
+        return replace(best, rounds=rough.rounds), (self.means[0], self.means[1] + rise)
+
+    def _tolerances(self, tol: float) -> FloatArray:
+        # No gap can be told from zero below this.
+        return max(tol, 1e-13) * self.yy
+
+    def _path(
+        self,
+        penalty: Penalty,
+        levels: FloatArray | None,
+        start: FloatArray | None,
+        positive: bool,
+        tol: float,
+        max_iter: int,
+    ) -> Path:
         levels = np.ones(1) if levels is None else np.ascontiguousarray(levels, dtype=np.float64)
         starts = np.zeros(self.xy.T.shape) if start is None else np.array(start, float, order="C")
         if positive:
             starts = np.maximum(starts, 0)
-        # No gap can be told from zero below this.
-        tolerances = max(tol, 1e-13) * self.yy
         solutions = [
             linear.least_squares_path(
                 self.hessian,
@@ -121,17 +190,9 @@ class SquaredLoss:
                 goal,
                 max_iter,
             )
-            for xy, yy, first, goal in zip(self.xy.T, self.yy, starts, tolerances, strict=True)
+            for xy, yy, first, goal in zip(
+                self.xy.T, self.yy, starts, self._tolerances(tol), strict=True
+            )
         ]
         coefs, gaps, rounds = (np.array(part) for part in zip(*solutions, strict=True))
-        if not np.isfinite(gaps).all():
-            raise ValueError("The squares of X or y overflow float64. Scale the data down.")
-        if (gaps > tolerances[:, None]).any():
-            warnings.warn(
-                f"Objective did not converge in {max_iter} rounds: the duality gap is "
-                f"{gaps.max():.3e} and the tolerance {tolerances.max():.3e}. Raise max_iter or "
-                "the penalty, or scale the columns.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
         return Path(coefs.reshape(len(starts), len(levels), -1), gaps / self.weight, rounds)

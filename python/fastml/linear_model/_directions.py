@@ -6,7 +6,7 @@ from scipy.linalg import lapack
 from fastml._base.types import FloatArray
 from fastml._core import linear
 from fastml.linear_model._conjugate_gradient import Operator, conjugate_gradient
-from fastml.linear_model._data_fit import DataFit, Extent
+from fastml.linear_model._data_fit import DataFit, Extent, fits_single
 from fastml.linear_model._penalty import Penalty
 
 # Costs count the products of a matrix multiplication. These are what other things take in them.
@@ -25,6 +25,8 @@ _SMALL_MATRIX = 1 << 20
 # A singular Hessian is solved with its diagonal raised by this share: just above its rounding.
 _EXACT_NUDGE = 1e-13
 _ROUGH_NUDGE = 1e-6
+# A rough Hessian serves as the exact one if the penalty is at least this share of its diagonal.
+_RIDGE_FOR_ROUGH = 1e-5
 # A Hessian that costs more passes than this serves two steps; more would slow the last ones.
 _PASSES_FOR_REUSE = 1.5
 _MIN_GRADIENT_STEPS = 30
@@ -59,17 +61,34 @@ def _inverse_diagonal(diagonal: FloatArray) -> FloatArray:
     return np.asarray(np.divide(1, diagonal, out=np.zeros_like(diagonal), where=usable))
 
 
-def inverse_of(matrix: FloatArray, ridge: FloatArray, nudge: float) -> Operator:
-    """Multiplies a vector or rows by the inverse of ``matrix + diag(ridge)``, even if singular."""
+def _drowns_single_rounding(matrix: FloatArray, ridge: FloatArray) -> bool:
+    """Whether ``matrix + diag(ridge)`` can be handled in float32."""
+    diagonal = matrix.diagonal()
+    is_drowned = (ridge > _RIDGE_FOR_ROUGH * diagonal)[ridge > 0]
+    return bool(is_drowned.size and is_drowned.all() and fits_single(diagonal + ridge))
+
+
+def _scaled_factor(
+    matrix: FloatArray, ridge: FloatArray, nudge: float, dtype: type = np.float64
+) -> tuple[FloatArray, FloatArray]:
+    """Scales that give ``matrix + diag(ridge)`` a unit diagonal, and its factor then."""
     scales = np.sqrt(_inverse_diagonal(matrix.diagonal() + ridge))
     while True:
-        scaled = matrix * scales
-        scaled *= scales[:, None]
+        scaled = np.multiply(matrix, scales, out=np.empty(matrix.shape, dtype))
+        scaled *= scales[:, None].astype(dtype)
         scaled.flat[:: len(scaled) + 1] = 1 + nudge
-        factor, failed = lapack.dpotrf(scaled.T, lower=True, clean=False, overwrite_a=True)
+        factor, failed = lapack.get_lapack_funcs("potrf", (scaled,))(
+            scaled.T, lower=True, clean=False, overwrite_a=True
+        )
         if not failed:
-            return lambda rows: scales * lapack.dpotrs(factor, (scales * rows).T, lower=True)[0].T
+            return scales, factor
         nudge *= 100
+
+
+def inverse_of(matrix: FloatArray, ridge: FloatArray, nudge: float) -> Operator:
+    """Multiplies a vector or rows by the inverse of ``matrix + diag(ridge)``, even if singular."""
+    scales, factor = _scaled_factor(matrix, ridge, nudge)
+    return lambda rows: scales * lapack.dpotrs(factor, (scales * rows).T, lower=True)[0].T
 
 
 class Factorised:
@@ -81,7 +100,16 @@ class Factorised:
     def __init__(self, fit: DataFit, penalty: Penalty, lifetime: int) -> None:
         self._fit, self._ridge, self._lifetime = fit, penalty.l2, lifetime
         self._visited: list[tuple[FloatArray, FloatArray]] = []
-        self.is_fresh = True
+        self.is_fresh, self._rough = True, bool(self._ridge.any())
+
+    def _hessian(self) -> FloatArray:
+        """From float32 products, for as long as the penalty drowns their rounding."""
+        if self._rough:
+            hessian = self._fit.hessian(rough=True)
+            self._rough = _drowns_single_rounding(hessian, self._ridge.ravel())
+            if self._rough:
+                return hessian
+        return self._fit.hessian()
 
     def step(self, coef: FloatArray, gradient: FloatArray, accuracy: float) -> FloatArray:
         """The step from ``coef``, where the loss was last evaluated."""
@@ -89,7 +117,7 @@ class Factorised:
         self.is_fresh = len(self._visited) % self._lifetime == 0
         if self.is_fresh:
             self._visited.clear()
-            self._inverse = inverse_of(self._fit.hessian(), self._ridge.ravel(), _EXACT_NUDGE)
+            self._inverse = inverse_of(self._hessian(), self._ridge.ravel(), _EXACT_NUDGE)
         else:
             last_coef, last_slope = self._visited[-1]
             self._inverse = _corrected(self._inverse, coef.ravel() - last_coef, slope - last_slope)
@@ -132,7 +160,7 @@ class Iterated:
         self._steps_per_block = cost / _pass_cost(extent) if fits else np.inf
         self._can_split = _fits_memory(extent, extent.n_scores * extent.width**2)
         self._steps = 0
-        self._blocks: list[tuple[slice, Operator]] = []
+        self._blocks: list[tuple[FloatArray, FloatArray]] = []
 
     def step(self, coef: FloatArray, gradient: FloatArray, accuracy: float) -> FloatArray:
         """The step from ``coef``, to a residual of ``accuracy`` times the gradient."""
@@ -144,10 +172,13 @@ class Iterated:
             self._blocks.clear()
             for group in groups:
                 block = self._fit.hessian_block(group)
-                self._blocks.append((group, inverse_of(block, self._ridge[0], _ROUGH_NUDGE)))
+                is_single = _drowns_single_rounding(block, self._ridge[0])
+                dtype = np.float32 if is_single else np.float64
+                scales, factor = _scaled_factor(block, self._ridge[0], _ROUGH_NUDGE, dtype)
+                self._blocks.append((scales, factor.astype(np.float32, copy=False).T))
         solve = self._solve_blocks if self._blocks else self._diagonal_solver()
         step, steps, _ = conjugate_gradient(
-            lambda vector: self._fit.hessian_times(vector) + self._ridge * vector,
+            lambda vector: self._fit.hessian_times(vector, rough=True) + self._ridge * vector,
             solve if len(coef) == 1 else lambda rest: _without_mean(solve(_without_mean(rest))),
             -(gradient + self._ridge * coef),
             accuracy,
@@ -161,9 +192,10 @@ class Iterated:
         return step
 
     def _solve_blocks(self, residual: FloatArray) -> FloatArray:
-        return np.ascontiguousarray(
-            np.vstack([inverse(residual[group]) for group, inverse in self._blocks])
-        )
+        scales = np.array([scales for scales, _ in self._blocks])
+        factors = [factor for _, factor in self._blocks] * (len(residual) // len(scales))
+        linear.solve_blocks(factors, solution := scales * residual)
+        return np.asarray(scales * solution)
 
     def _diagonal_solver(self) -> Operator:
         inverse = _inverse_diagonal(self._fit.hessian_diagonal() + self._ridge)

@@ -12,7 +12,7 @@ from fastml._base.moments import Moments, summarise
 from fastml._base.sparse import csr_type
 from fastml._base.types import Array, Data, FloatArray, Matrix, RandomState
 from fastml.linear_model._base import LinearRegressor
-from fastml.linear_model._descent import SquaredLoss
+from fastml.linear_model._descent import Path, SquaredLoss
 from fastml.linear_model._paths import (
     L1_RATIO,
     SELECTION,
@@ -132,9 +132,16 @@ class ElasticNet(MultiOutputMixin, LinearRegressor):
             The fitted estimator.
         """
         problem, vector_target = check_regression(self, X, y, sample_weight)
-        self._descend(
-            SquaredLoss.of_rows(problem, problem.y.shape[1]), vector_target, problem.X.dtype
-        )
+        options = self._options(problem.y.shape[1], problem.X.shape[1])
+        solution = None
+        if self.alpha * self.l1_ratio > 0 and (
+            rough := SquaredLoss.roughly_of_rows(problem, self.tol)
+        ):
+            solution = rough.descend_and_check(problem, self._penalty(rough.weight), **options)
+        if solution is None:
+            loss = SquaredLoss.of_rows(problem, problem.y.shape[1])
+            solution = loss.descend(self._penalty(loss.weight), **options), loss.means
+        self._record(*solution, vector_target, problem.X.dtype)
         return self
 
     @property
@@ -146,21 +153,24 @@ class ElasticNet(MultiOutputMixin, LinearRegressor):
         """What is added to half the weighted sum of squared residuals."""
         return elastic_net_penalty(self.alpha, self.l1_ratio, total_weight)
 
-    def _descend(self, loss: SquaredLoss, vector_target: bool, dtype: Any = np.float64) -> None:
+    def _options(self, *shape: int) -> dict[str, Any]:
         start = np.atleast_2d(self.coef_) if self.warm_start and hasattr(self, "coef_") else None
-        if start is not None and start.shape != loss.xy.T.shape:
+        if start is not None and start.shape != shape:
             raise ValueError(
                 f"warm_start needs the same numbers of targets and columns: coef_ is for "
-                f"{start.shape}, and the data has {loss.xy.T.shape}."
+                f"{start.shape}, and the data has {shape}."
             )
-        path = loss.descend(
-            self._penalty(loss.weight),
-            start=start,
-            positive=self.positive,
-            tol=self.tol,
-            max_iter=self.max_iter,
-        )
-        set_line(self, path.coefs[:, 0], loss.means, vector_target=vector_target, dtype=dtype)
+        return {
+            "start": start,
+            "positive": self.positive,
+            "tol": self.tol,
+            "max_iter": self.max_iter,
+        }
+
+    def _record(
+        self, path: Path, means: tuple[FloatArray, FloatArray], vector_target: bool, dtype: Any
+    ) -> None:
+        set_line(self, path.coefs[:, 0], means, vector_target=vector_target, dtype=dtype)
         each = 0 if len(path.coefs) == 1 else slice(None)
         self.dual_gap_ = path.gaps[each, 0]
         self.n_iter_ = np.maximum(path.rounds[each, 0], 1).tolist()
@@ -170,7 +180,8 @@ class ElasticNet(MultiOutputMixin, LinearRegressor):
 
     def _solve(self, summary: Moments, vector_target: bool = True, dtype: Any = np.float64) -> None:
         loss = SquaredLoss.of_moments(for_intercept(summary, self.fit_intercept))
-        self._descend(loss, vector_target and len(summary.y_mean) == 1, dtype)
+        path = loss.descend(self._penalty(loss.weight), **self._options(*loss.xy.T.shape))
+        self._record(path, loss.means, vector_target and len(summary.y_mean) == 1, dtype)
 
 
 class Lasso(ElasticNet):

@@ -14,11 +14,13 @@ from fastml._base.targets import check_values
 from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix
 from fastml._base.validation import check_fit_features, require_finite
 from fastml._base.weights import check_sample_weight
-from fastml._core import moments
+from fastml._core import linear, moments
 from fastml.linear_model._base import LinearModel
 
 # A summary this narrow costs nothing, whatever the rows are like.
 _ALWAYS_SUMMARISED = 64
+# From this width, products in float32 save more than a few passes over the rows cost.
+_ROUGH_FROM_WIDTH = 384
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,38 @@ class Regression:
         affordable = n_rows * width**2 <= products_per_entry * self.X.size
         return bool(width <= _ALWAYS_SUMMARISED or (width**2 <= self.X.size and affordable))
 
+    def suits_rough_summary(self) -> bool:
+        """Whether to solve from float32 products, and correct that by the exact ``residuals``."""
+        n_rows, width = self.X.shape
+        return (
+            not self.is_sparse and self.y.shape[1] == 1 and _ROUGH_FROM_WIDTH <= width <= n_rows / 4
+        )
+
+    def residuals(
+        self, coef: FloatArray, means: tuple[FloatArray, FloatArray]
+    ) -> tuple[float, FloatArray, float]:
+        """For one target and a line through the means, which need not be exact.
+
+        Returns half the weighted sum of squared residuals, its gradient, and how far to raise the
+        line so that they sum to zero.
+        """
+        line = np.append(coef, [0.0] * bool(self.fit_intercept))[None]
+        weights = self.row_weights()
+        loss, gradient = linear.squared_loss_and_gradient(
+            self.X, means[0], line, self.y[:, 0] - means[1], weights
+        )
+        rise = -gradient[0, -1] / weights.sum() if self.fit_intercept else 0.0
+        return loss, gradient[0, : len(coef)], rise
+
     def blas_threads(self) -> AbstractContextManager[None]:
         """A context in which BLAS has as many threads as factorising this problem repays."""
         return blas_threads_for(*self.X.shape, summarised=True)
 
-    def moments(self) -> Moments:
+    def moments(self, *, single: bool = False) -> Moments:
         """The summary, taken about the origin if there is no intercept."""
-        return for_intercept(summarise(self.X, self.y, self.weights), self.fit_intercept)
+        return for_intercept(
+            summarise(self.X, self.y, self.weights, single=single), self.fit_intercept
+        )
 
     def means(self) -> tuple[FloatArray, FloatArray]:
         """Those of X and of y, or zeros if there is no intercept. Checks that X is finite."""

@@ -12,7 +12,12 @@ from fastml._base.moments import Moments
 from fastml._base.sparse import kernel_rows
 from fastml._base.types import FloatArray
 from fastml._core import linear
-from fastml.linear_model._conjugate_gradient import conjugate_gradient, inner, usual_and_largest
+from fastml.linear_model._conjugate_gradient import (
+    Operator,
+    conjugate_gradient,
+    inner,
+    usual_and_largest,
+)
 from fastml.linear_model._descent import SquaredLoss
 from fastml.linear_model._penalty import Penalty
 from fastml.linear_model._regression import Regression
@@ -20,6 +25,9 @@ from fastml.linear_model._triangle import Triangle, factorise, solve_least_norm
 
 # Beyond this condition number of the scaled system, a solution keeps fewer than about six digits.
 _MAX_CONDITION = 1e10
+# Beyond this one, refining a solution from float32 products takes too many passes.
+_MAX_ROUGH_CONDITION = 1e7
+_MAX_REFINEMENTS = 5
 # Conjugate gradients read sparse rows some tens of times, at the cost of many products in X'X.
 _PRODUCTS_PER_ENTRY = 1000
 # The residual goes this far below the tolerance, as its norm is not the one that users measure.
@@ -28,28 +36,59 @@ _EXTRA_ACCURACY = 0.2
 _LEAST_ALPHA_FOR_SCALING = 1e-8
 
 
+def _shifted_inverse(matrix: FloatArray, alpha: float) -> tuple[Operator, float]:
+    """Multiplies columns by the inverse of ``matrix + alpha I``; and its condition, once scaled."""
+    diagonal = matrix.diagonal() + alpha
+    scales = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))[:, None]
+    scaled = matrix * scales
+    scaled *= scales.T
+    np.fill_diagonal(scaled, diagonal > 0)
+    norm = lapack.dlange("1", scaled.T)
+    factor, failed = lapack.dpotrf(scaled.T, lower=True, clean=False, overwrite_a=True)
+    reciprocal = 0.0 if failed else lapack.dpocon(factor, norm, uplo="L")[0]
+    return (
+        lambda columns: scales * lapack.dpotrs(factor, scales * columns, lower=True)[0],
+        1 / reciprocal if reciprocal > 0 else np.inf,
+    )
+
+
 def _solve_shifted(
     matrix: FloatArray, targets: FloatArray, alphas: FloatArray
 ) -> FloatArray | None:
     """Solve ``(matrix + alpha I) w = target`` for each column; ``None`` if that is inaccurate."""
     solutions = np.empty(targets.shape)
     for alpha in set(alphas.tolist()):
-        diagonal = matrix.diagonal() + alpha
-        if not diagonal.min() > 0:
+        inverse, condition = _shifted_inverse(matrix, alpha)
+        if condition > _MAX_CONDITION:
             return None
-        scales = 1 / np.sqrt(diagonal)[:, None]
-        scaled = matrix * scales
-        scaled *= scales.T
-        np.fill_diagonal(scaled, 1)
-        norm = lapack.dlange("1", scaled.T)
-        factor, failed = lapack.dpotrf(scaled.T, lower=True, clean=False, overwrite_a=True)
-        if failed or not lapack.dpocon(factor, norm, uplo="L")[0] * _MAX_CONDITION > 1:
-            return None
-        same = alphas == alpha
-        solutions[:, same] = (
-            scales * lapack.dpotrs(factor, scales * targets[:, same], lower=True)[0]
-        )
+        solutions[:, alphas == alpha] = inverse(targets[:, alphas == alpha])
     return solutions
+
+
+def _ridge_by_refinement(
+    problem: Regression, alpha: float
+) -> tuple[FloatArray, tuple[FloatArray, FloatArray]] | None:
+    """Iterative refinement of a solution from float32 products; ``None`` if they are too rough.
+
+    It stops when the error left is below what rounding could do to one from float64 products.
+    """
+    rough = problem.moments(single=True)
+    inverse, condition = _shifted_inverse(rough.xx, alpha)
+    if condition > _MAX_ROUGH_CONDITION:
+        return None
+    scales = np.sqrt(rough.xx.diagonal() + alpha)
+    coef, y_mean = inverse(rough.xy)[:, 0], rough.y_mean
+    rounding = condition * np.sqrt(rough.n_rows) * np.finfo(float).eps
+    size = previous = np.abs(scales * coef).max()
+    for _ in range(_MAX_REFINEMENTS):
+        _, gradient, rise = problem.residuals(coef, (rough.x_mean, y_mean))
+        step = inverse((gradient + alpha * coef)[:, None])[:, 0]
+        coef, y_mean, moved = coef - step, y_mean + rise, np.abs(scales * step).max()
+        # Each step shrinks the error by about the same factor.
+        if moved**2 <= rounding * size * previous:
+            return coef[None], (rough.x_mean, y_mean)
+        previous = moved
+    return None
 
 
 def ridge_from_moments(summary: Moments, alphas: FloatArray) -> FloatArray:
@@ -130,10 +169,10 @@ def _ridge_by_gradients(
 
     def scatter_times(vector: FloatArray) -> FloatArray:
         line = np.append(vector, -inner(vector, x_mean))[None]
-        sums = linear.apply_hessian(rows, zeros, line, weights, ones, False)[0]
+        sums = linear.apply_hessian(rows, zeros, line, weights, ones, False, False)[0]
         return np.asarray(sums[:-1] - sums[-1] * x_mean)
 
-    squares = linear.apply_hessian(rows, zeros, zeros[None], weights, ones, True)[0]
+    squares = linear.apply_hessian(rows, zeros, zeros[None], weights, ones, True, False)[0]
     variances = np.maximum(squares - weights.sum() * x_mean**2, 1e-12 * squares)
     # Scaling mends columns of unlike size. On smaller ones it would only spread the cluster of
     # eigenvalues at alpha. It also leads off the span of the rows, where an error leaves a
@@ -183,6 +222,8 @@ def solve_ridge(
     problem: Regression, alphas: FloatArray, tol: float, max_iter: int | None
 ) -> tuple[FloatArray, tuple[FloatArray, FloatArray], int]:
     """By the fastest accurate way: a row of coefficients per target, the means, and the steps."""
+    if problem.suits_rough_summary() and (found := _ridge_by_refinement(problem, alphas[0])):
+        return *found, 1
     if problem.suits_summary(_PRODUCTS_PER_ENTRY if problem.is_sparse else np.inf):
         summary = problem.moments()
         if (coef := _solve_shifted(summary.xx, summary.xy, alphas)) is not None:
