@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/buffer.hpp"
 #include "base/matrix.hpp"
+#include "base/prefetch.hpp"
 
 namespace fastml::neighbors {
 
@@ -30,10 +30,7 @@ class DenseRows {
   // Starts to load a row. The CPU follows a long one by itself.
   void prefetch(Index i) const {
     with_row(i, [&](const auto* row) {
-      const std::size_t bytes = std::min(cols * sizeof *row, kPrefetchBytes);
-      for (std::size_t at = 0; at < bytes; at += kCacheLine) {
-        __builtin_prefetch(reinterpret_cast<const char*>(row) + at);
-      }
+      fastml::prefetch(row, std::min(cols * sizeof *row, kPrefetchBytes));
     });
   }
 
