@@ -18,6 +18,10 @@ test: build $(VENV)/.group-test $(VENV)/.extras
 test-slow: build $(VENV)/.group-test $(VENV)/.extras
 	$(BIN)/python -m pytest -m slow $(ARGS)
 
+.PHONY: test-sklearn
+test-sklearn: build $(VENV)/.group-test
+	$(BIN)/python -m tests.upstream -q -n auto --maxprocesses 8 --disable-warnings $(ARGS)
+
 lint: $(VENV)/.group-lint $(VENV)/.extras
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
