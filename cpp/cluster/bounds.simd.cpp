@@ -196,12 +196,23 @@ FASTML_INLINE bool refine_row(const Bounds<T>& bounds, const CentreLayout<T>& ce
   Groups::measure(centres, size, values, groups, 1, minima, scratch.distances);
   const T upper = at_most(minima[0], rounding);
   if (!(upper < kInfinity<T>)) return false;
-  Index count = 1;
-  for (Index g = 0; bounds.stride > 1 && g < bounds.stride; g += kLanes<T>) {
-    unsigned bits = less_equal_bits(load(lower + g), broadcast(upper));
-    if (const std::uint64_t own = groups[0] - g; own < kLanes<T>) bits &= ~(1u << own);
-    for (; bits; bits &= bits - 1) groups[count++] = g + __builtin_ctz(bits);
-  }
+  const auto list_groups_within = [&](T reach) {
+    Index count = 1;
+    for (Index g = 0; bounds.stride > 1 && g < bounds.stride; g += kLanes<T>) {
+      unsigned bits = less_equal_bits(load(lower + g), broadcast(reach));
+      if (const std::uint64_t own = groups[0] - g; own < kLanes<T>) bits &= ~(1u << own);
+      for (; bits; bits &= bits - 1) groups[count++] = g + __builtin_ctz(bits);
+    }
+    return count;
+  };
+  // Fetching a long row costs more than a few distances. So while it is here, bounds that would
+  // soon bring it back are renewed too.
+  constexpr T kSoon = 1.03;
+  constexpr Index kLongRow = 2048 / sizeof(T), kFewDistances = 12;
+  const bool renews = Groups::kSingle && centres.features >= kLongRow;
+  Index count = list_groups_within(renews ? kSoon * upper : upper);
+  if (renews && count > min(kFewDistances, 3 + bounds.groups / Groups::kCostOverTile))
+    count = list_groups_within(upper);
   if ((count - 3) * Groups::kCostOverTile > bounds.groups) return false;
   Groups::measure(centres, size, values, groups + 1, count - 1, minima + 1, scratch.distances);
 

@@ -34,7 +34,7 @@ def test_estimator_checks(metric):
 
 @FORMS
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(("features", "count"), [(1, 3), (3, 70), (27, 40), (101, 19)])
+@pytest.mark.parametrize(("features", "count"), [(1, 3), (3, 70), (27, 40), (101, 19), (520, 19)])
 def test_bounds_never_change_the_nearest_centre(simd, form, dtype, features, count):
     rng = np.random.default_rng(0)
     # Small integers and quarter steps give many exact ties.
