@@ -79,3 +79,10 @@ def test_bad_values(value, message):
 def test_same_bits_on_any_threads(shape):
     X = np.random.default_rng(0).normal(size=shape)
     assert_same_bits_on_any_threads(lambda: summarise(X).scatter)
+
+
+@pytest.mark.parametrize("products", [1, 40, 10**9])
+def test_sparse_products_in_blocks_of_any_size(monkeypatch, products):
+    monkeypatch.setattr("fastml._base.moments._PRODUCTS_PER_BLOCK", products)
+    X = scipy.sparse.random_array((200, 30), density=0.02, format="csr", rng=0)
+    np.testing.assert_allclose(summarise(X).xx, 199 * np.cov(X.toarray().T), atol=1e-12)

@@ -163,3 +163,11 @@ def test_ctrl_c_stops_scipy_distances(n_others):
     X = rows(3000, 2000)
     Y = n_others and X[:n_others]
     assert_interruptible(lambda: pairwise_distances(X, Y, "minkowski", p=2.5))
+
+
+def test_the_other_rows_are_split_into_blocks_too(monkeypatch):
+    X, Y = np.random.default_rng(0).random((2, 7, 3))
+    whole = pairwise_distances(X, Y, "canberra"), pairwise_distances(X, metric="mahalanobis")
+    monkeypatch.setattr("fastml.metrics._scipy_distances._VALUES_PER_BLOCK", 10)
+    split = pairwise_distances(X, Y, "canberra"), pairwise_distances(X, metric="mahalanobis")
+    np.testing.assert_equal(split, whole)

@@ -1,6 +1,7 @@
 """Means and centred sums of products of weighted rows: all that least squares, LDA and PCA need."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import scipy.sparse
@@ -16,6 +17,8 @@ from fastml._core import moments
 _MAX_CANCELLATION = 32.0
 # Below this share of stored entries a sparse product beats the dense kernel.
 _SPARSE_DENSITY = 0.03
+# SciPy does not hear Ctrl-C. So many sparse products take a fraction of a second.
+_PRODUCTS_PER_BLOCK = 5_000_000
 # Products of numbers this small lose bits to underflow in float32.
 _SMALLEST_SINGLE = 1e-12
 
@@ -169,5 +172,16 @@ def _sparse_sums(
     values = X.data * np.repeat(roots, np.diff(X.indptr))
     scaled = scipy.sparse.csr_array((values, X.indices, X.indptr), shape=X.shape)
     cross = scaled.T @ dense
-    sums = np.block([[(scaled.T @ scaled).toarray(), cross], [cross.T, dense.T @ dense]])
+    sums = np.block([[_sparse_gram(scaled), cross], [cross.T, dense.T @ dense]])
     return np.concatenate([np.zeros(X.shape[1]), y_shift]), sums
+
+
+def _sparse_gram(X: Matrix) -> FloatArray:
+    """X'X as an array, a block of its rows at a time."""
+    columns, width = X.T.tocsr(), X.shape[1]
+    n_products = np.square(np.diff(X.indptr), dtype=np.float64).sum()
+    shares = np.linspace(0, X.nnz, 1 + int(n_products / _PRODUCTS_PER_BLOCK), endpoint=False)
+    gram = np.empty((width, width))
+    for start, stop in pairwise(np.unique([*np.searchsorted(columns.indptr, shares), width])):
+        gram[start:stop] = (columns[start:stop] @ X).toarray()
+    return gram

@@ -36,8 +36,8 @@ def scipy_distances(metric: str, X: Matrix, Y: Matrix, **kwds: Any) -> FloatArra
     dtype = bool if metric in _BOOLEAN else np.float64
     if Y is X:
         for i, distances in _rows_above_diagonal(metric, X.astype(dtype, copy=False), kwds):
-            out[i, i] = 0
-            out[i, i + 1 :] = out[i + 1 :, i] = distances
+            # Writing the column instead would touch every page of a huge matrix in one step.
+            out[i, :i], out[i, i], out[i, i + 1 :] = out[:i, i], 0, distances
         return out
     X, Y = X.astype(dtype, copy=False), Y.astype(dtype, copy=False)
     for rows in _blocks(metric, len(X), Y):
@@ -75,8 +75,12 @@ def _estimate(metric: str, X: FloatArray) -> FloatArray:
     return np.linalg.inv(np.atleast_2d(np.cov(X.T))).T
 
 
+def _values_per_pair(metric: str, rows: Array) -> int:
+    return int(rows.shape[1] ** (2 if metric == "mahalanobis" else 1))
+
+
 def _blocks(metric: str, n_rows: int, others: Array) -> Iterator[slice]:
-    values = others.size * (others.shape[1] if metric == "mahalanobis" else 1)
+    values = len(others) * _values_per_pair(metric, others)
     # SciPy centres all the other rows in each call for correlations, which costs as a few rows do.
     fewest = 16 if metric == "correlation" else 1
     size = min(max(fewest, _VALUES_PER_BLOCK // values), _MOST_BLOCK_ROWS)
@@ -86,5 +90,6 @@ def _blocks(metric: str, n_rows: int, others: Array) -> Iterator[slice]:
 def _cdist(metric: str, X: Array, Y: Array, kwds: dict[str, Any]) -> FloatArray:
     from scipy.spatial.distance import cdist
 
-    distances: FloatArray = cdist(X, Y, metric, **kwds)
-    return distances
+    # Even one row against all the others can take too long.
+    size = 1 + _VALUES_PER_BLOCK // _values_per_pair(metric, Y)
+    return np.hstack([cdist(X, Y[at : at + size], metric, **kwds) for at in range(0, len(Y), size)])
