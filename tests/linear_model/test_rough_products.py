@@ -48,6 +48,17 @@ def test_ridge_matches_stacked_least_squares(simd, summaries, fit_intercept, own
     )
 
 
+def test_ridge_shares_a_weight_among_dependent_columns():
+    # Products of few values round the same way again and again, which can hide the dependence.
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 384))
+    for share in np.linspace(0.1, 0.9, 12):
+        X[:, 0] = rng.random(len(X)) < share
+        X[:, 1] = 2.54 * X[:, 0]
+        coef = Ridge(1e-6).fit(X, X[:, :9].sum(axis=1)).coef_
+        assert_allclose(coef[:2], 3.54 / (1 + 2.54**2) * np.array([1, 2.54]), rtol=1e-3)
+
+
 @pytest.mark.parametrize("scale", [1e-60, 1, 1e60])
 def test_ridge_takes_offsets_constants_and_extreme_scales(summaries, scale):
     X, y, _ = make_rows()

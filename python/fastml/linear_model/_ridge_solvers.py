@@ -25,8 +25,9 @@ from fastml.linear_model._triangle import Triangle, factorise, solve_least_norm
 
 # Beyond this condition number of the scaled system, a solution keeps fewer than about six digits.
 _MAX_CONDITION = 1e10
-# Beyond this one, refining a solution from float32 products takes too many passes.
-_MAX_ROUGH_CONDITION = 1e7
+# Float32 products move the scaled system's eigenvalues by up to about 1e-5. Along one that rounding
+# made up, refinement would take tiny steps, and seem to have arrived.
+_LEAST_ROUGH_EIGENVALUE = 1e-4
 _MAX_REFINEMENTS = 5
 # Conjugate gradients read sparse rows some tens of times, at the cost of many products in X'X.
 _PRODUCTS_PER_ENTRY = 1000
@@ -36,8 +37,11 @@ _EXTRA_ACCURACY = 0.2
 _LEAST_ALPHA_FOR_SCALING = 1e-8
 
 
-def _shifted_inverse(matrix: FloatArray, alpha: float) -> tuple[Operator, float]:
-    """Multiplies columns by the inverse of ``matrix + alpha I``; and its condition, once scaled."""
+def _shifted_inverse(matrix: FloatArray, alpha: float) -> tuple[Operator, float, float]:
+    """Multiplies columns by the inverse of ``matrix + alpha I``.
+
+    Also estimates its least and greatest eigenvalues, once scaled. The least may be 0.
+    """
     diagonal = matrix.diagonal() + alpha
     scales = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))[:, None]
     scaled = matrix * scales
@@ -48,7 +52,8 @@ def _shifted_inverse(matrix: FloatArray, alpha: float) -> tuple[Operator, float]
     reciprocal = 0.0 if failed else lapack.dpocon(factor, norm, uplo="L")[0]
     return (
         lambda columns: scales * lapack.dpotrs(factor, scales * columns, lower=True)[0],
-        1 / reciprocal if reciprocal > 0 else np.inf,
+        reciprocal * norm,
+        norm,
     )
 
 
@@ -58,8 +63,8 @@ def _solve_shifted(
     """Solve ``(matrix + alpha I) w = target`` for each column; ``None`` if that is inaccurate."""
     solutions = np.empty(targets.shape)
     for alpha in set(alphas.tolist()):
-        inverse, condition = _shifted_inverse(matrix, alpha)
-        if condition > _MAX_CONDITION:
+        inverse, least, greatest = _shifted_inverse(matrix, alpha)
+        if not least * _MAX_CONDITION > greatest:
             return None
         solutions[:, alphas == alpha] = inverse(targets[:, alphas == alpha])
     return solutions
@@ -73,12 +78,12 @@ def _ridge_by_refinement(
     It stops when the error left is below what rounding could do to one from float64 products.
     """
     rough = problem.moments(single=True)
-    inverse, condition = _shifted_inverse(rough.xx, alpha)
-    if condition > _MAX_ROUGH_CONDITION:
+    inverse, least, greatest = _shifted_inverse(rough.xx, alpha)
+    if not least > _LEAST_ROUGH_EIGENVALUE:
         return None
     scales = np.sqrt(rough.xx.diagonal() + alpha)
     coef, y_mean = inverse(rough.xy)[:, 0], rough.y_mean
-    rounding = condition * np.sqrt(rough.n_rows) * np.finfo(float).eps
+    rounding = greatest / least * np.sqrt(rough.n_rows) * np.finfo(float).eps
     size = previous = np.abs(scales * coef).max()
     for _ in range(_MAX_REFINEMENTS):
         _, gradient, rise = problem.residuals(coef, (rough.x_mean, y_mean))
