@@ -71,6 +71,7 @@ class GiniCriterion final : public ClassCriterion<GiniCriterion> {
     squares_ = 0;
     for (Index k = 0; k < width(); ++k) squares_ += totals_[k] * totals_[k];
     purity_ = squares_ / weight_;
+    light_weight_ = weight_ * kLightShare;
     perfect_gain_ = weight_ - purity_;
     gain_unit_ = 1 / weight_scale_;
     tag_rows();
@@ -110,7 +111,13 @@ class GiniCriterion final : public ClassCriterion<GiniCriterion> {
     }
     double gain() const {
       const double rest = node.rest_of(weight);
-      const double rest_squares = node.squares_ - 2 * overlap + squares;
+      double rest_squares = node.squares_ - 2 * overlap + squares;
+      if (rest < node.light_weight_) [[unlikely]] {
+        rest_squares = 0;
+        for (Index k = 0; k < node.width(); ++k) {
+          rest_squares += (node.totals_[k] - taken[k]) * (node.totals_[k] - taken[k]);
+        }
+      }
       const double purity = (squares * rest + rest_squares * weight) / (weight * rest);
       // The bound always holds, and matters when rounding swamps a tiny side.
       return std::min(purity - node.purity_, 2 * std::min(weight, rest));
@@ -124,6 +131,9 @@ class GiniCriterion final : public ClassCriterion<GiniCriterion> {
   };
 
  private:
+  // The squares of a side this light would be lost in the rounding of the node's.
+  static constexpr double kLightShare = 0x1p-10;
+
   // Lanes count in integers, so they take only whole weights, such as a bootstrap's.
   void tag_rows() {
     tag_bits_ = 0;
@@ -138,7 +148,7 @@ class GiniCriterion final : public ClassCriterion<GiniCriterion> {
     tag_bits_ = std::bit_width(used);
   }
 
-  double squares_ = 0, purity_ = 0;
+  double squares_ = 0, purity_ = 0, light_weight_ = 0;
 };
 
 // x ln x, from a table for the small whole numbers that counts of rows are.

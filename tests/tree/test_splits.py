@@ -76,7 +76,7 @@ def assert_every_node_is_optimal(model, X, encoded, y, w, splits_of=reference.nu
         else:
             children = members[:, [nodes.children_left[node], nodes.children_right[node]]].T
             found = sum(reference.cost(criterion, y[child], w[child]) for child in children)
-            assert found == pytest.approx(best, abs=1e-9)
+            assert found == pytest.approx(best, abs=1e-11 * w[rows].sum())
 
 
 @pytest.mark.parametrize(("criterion", "classes", "outputs"), TASKS)
@@ -93,6 +93,16 @@ def test_each_strategy_finds_the_best_split(force, criterion, classes, outputs, 
         if splits != checked:
             assert_every_node_is_optimal(model, X, X, y, w)
         checked = splits
+
+
+@pytest.mark.parametrize("classes", [None, 2, 4])
+@pytest.mark.parametrize("seed", range(3))
+def test_very_unequal_weights_find_the_best_split(classes, seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.integers(12, size=(30, 9)).astype(float), random_targets(rng, 30, classes, 1)
+    w = 10 ** rng.uniform(-20, 0, 30)
+    model = make_tree("gini" if classes else "squared_error", max_depth=4).fit(X, y, w)
+    assert_every_node_is_optimal(model, X, X, y, w)
 
 
 @pytest.mark.parametrize(("criterion", "classes", "outputs"), TASKS)
