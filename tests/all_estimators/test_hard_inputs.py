@@ -199,6 +199,17 @@ def test_extreme_weights_give_finite_answers_or_a_refusal(name, weights):
         assert_finite(answers(model, X))
 
 
+@pytest.mark.parametrize("name", ["RNNClassifier", "RNNRegressor"])
+@pytest.mark.parametrize(("dtype", "large", "too_large"), [("f4", 1e9, 1e25), ("f8", 1e70, 1e200)])
+def test_clipped_gradients_do_not_depend_on_the_unit_of_the_weights(name, dtype, large, too_large):
+    X, y = catalogue.rows_for(name)
+    X, model = X.astype(dtype), catalogue.make(name).set_params(alpha=0)
+    expected = answers(model.fit(X, y), X)
+    assert_same_answers(answers(model.fit(X, y, sample_weight=large), X), expected, 1e-4)
+    with pytest.raises(ValueError, match="largest sample_weight"):
+        model.fit(X, y, sample_weight=too_large)
+
+
 @pytest.mark.parametrize("name", WEIGHTED)
 def test_any_form_of_the_targets_and_weights_gives_the_same_bits(name):
     X, y = catalogue.rows_for(name)

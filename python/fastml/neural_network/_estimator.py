@@ -190,6 +190,13 @@ class BaseNetwork(Estimator):
         order: IntArray = np.arange(len(examples))
         if targets.weights is not None:
             order = order[targets.weights > 0]
+            # Clipping squares the weighted gradient, and an overflow there would stop all learning.
+            limit = float(np.finfo(model.dtype).max) ** 0.25
+            if self.clip_norm and not 1 / limit < targets.weights.max() < limit:
+                raise ValueError(
+                    f"With clip_norm, the largest sample_weight must lie between {1 / limit:.0e} "
+                    f"and {limit:.0e}. Divide the weights by their mean."
+                )
         if self.early_stopping and held_out is None:
             order, rows = self._split(order, targets, random)
             held_out = examples.take(rows), targets.take(rows)
