@@ -170,7 +170,9 @@ template <class P, class Rows>
 Buffer<double> sum_range(const WeightedRows<Rows>& rows, const double* shift, Range range,
                          Index run_length, int threads) {
   const Index width = rows.width() + 1;
-  Buffer<double> sums(width * padded_stride(width), 0.0);
+  Buffer<double> sums(width * padded_stride(width));
+  parallel_blocks(sums.size(), kSlabWidth * padded_stride(width), threads,
+                  [&](Range part, int) { std::fill_n(&sums[part.begin], part.size(), 0.0); });
   PackedRun<P> run(width, std::min(run_length, range.size()));
   std::vector<Index> chosen;
   for (Index position = range.begin; position < range.end;) {
