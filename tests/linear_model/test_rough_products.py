@@ -131,3 +131,17 @@ def test_logistic_regression_on_float32_reaches_the_optimum(monkeypatch, passes,
     peer = sklearn.linear_model.LogisticRegression(C=C, solver="newton-cholesky", tol=1e-11)
     peer.fit(X.astype(float), labels)
     assert_allclose(model.coef_, peer.coef_, atol=1e-5 * np.ptp(peer.coef_))
+
+
+@pytest.mark.parametrize("C", [1, np.inf])
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_huge_cells_in_float32_end_where_they_do_in_float64(monkeypatch, C, fit_intercept):
+    monkeypatch.setattr(_directions, "_PASSES_PER_STEP", 0)
+    X, y, _ = make_rows(1, noise=5)
+    X, labels = X.astype(np.float32), np.digitize(y, np.quantile(y, [0.3, 0.6]))
+    X[:3, :3] = 999_999_999
+    single, double = (
+        LogisticRegression(C=C, fit_intercept=fit_intercept).fit(rows, labels).coef_
+        for rows in (X, X.astype(float))
+    )
+    assert_allclose(single, double, atol=1e-5)

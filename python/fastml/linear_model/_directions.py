@@ -61,9 +61,8 @@ def _inverse_diagonal(diagonal: FloatArray) -> FloatArray:
     return np.asarray(np.divide(1, diagonal, out=np.zeros_like(diagonal), where=usable))
 
 
-def _drowns_single_rounding(matrix: FloatArray, ridge: FloatArray) -> bool:
-    """Whether ``matrix + diag(ridge)`` can be handled in float32."""
-    diagonal = matrix.diagonal()
+def _drowns_single_rounding(diagonal: FloatArray, ridge: FloatArray) -> bool:
+    """Whether a Hessian with this diagonal can be handled in float32, once ``ridge`` is added."""
     is_drowned = (ridge > _RIDGE_FOR_ROUGH * diagonal)[ridge > 0]
     return bool(is_drowned.size and is_drowned.all() and fits_single(diagonal + ridge))
 
@@ -106,7 +105,7 @@ class Factorised:
         """From float32 products, for as long as the penalty drowns their rounding."""
         if self._rough:
             hessian = self._fit.hessian(rough=True)
-            self._rough = _drowns_single_rounding(hessian, self._ridge.ravel())
+            self._rough = _drowns_single_rounding(hessian.diagonal(), self._ridge.ravel())
             if self._rough:
                 return hessian
         return self._fit.hessian()
@@ -159,7 +158,7 @@ class Iterated:
         fits = _fits_memory(extent, extent.width**2)
         self._steps_per_block = cost / _pass_cost(extent) if fits else np.inf
         self._can_split = _fits_memory(extent, extent.n_scores * extent.width**2)
-        self._steps = 0
+        self._steps, self._rough = 0, True
         self._blocks: list[tuple[FloatArray, FloatArray]] = []
 
     def step(self, coef: FloatArray, gradient: FloatArray, accuracy: float) -> FloatArray:
@@ -172,13 +171,13 @@ class Iterated:
             self._blocks.clear()
             for group in groups:
                 block = self._fit.hessian_block(group)
-                is_single = _drowns_single_rounding(block, self._ridge[0])
+                is_single = _drowns_single_rounding(block.diagonal(), self._ridge[0])
                 dtype = np.float32 if is_single else np.float64
                 scales, factor = _scaled_factor(block, self._ridge[0], _ROUGH_NUDGE, dtype)
                 self._blocks.append((scales, factor.astype(np.float32, copy=False).T))
         solve = self._solve_blocks if self._blocks else self._diagonal_solver()
         step, steps, _ = conjugate_gradient(
-            lambda vector: self._fit.hessian_times(vector, rough=True) + self._ridge * vector,
+            lambda vector: self._fit.hessian_times(vector, self._rough) + self._ridge * vector,
             solve if len(coef) == 1 else lambda rest: _without_mean(solve(_without_mean(rest))),
             -(gradient + self._ridge * coef),
             accuracy,
@@ -198,7 +197,10 @@ class Iterated:
         return np.asarray(scales * solution)
 
     def _diagonal_solver(self) -> Operator:
-        inverse = _inverse_diagonal(self._fit.hessian_diagonal() + self._ridge)
+        diagonal = self._fit.hessian_diagonal()
+        # The first step comes here. A few huge cells would swamp the others in float32 products.
+        self._rough = self._rough and _drowns_single_rounding(diagonal, self._ridge)
+        inverse = _inverse_diagonal(diagonal + self._ridge)
         return lambda residual: residual * inverse
 
 
