@@ -254,12 +254,11 @@ FASTML_INLINE V over_root(V mean, V square, LaneOf<V> epsilon) {
 #if defined(__AVX512F__)
   // Estimates and a Newton step each take a third of the time of the divider.
   if constexpr (std::is_same_v<V, Vec<float>>) {
-    square = min(broadcast(__FLT_MAX__), square);
     const V guess = _mm512_maskz_rsqrt14_ps(0xffff, max(square, broadcast(__FLT_MIN__)));
     const V root = square * guess;
     const V divisor = root * (1.5f - 0.5f * root * guess) + epsilon;
     const V inverse = _mm512_maskz_rcp14_ps(0xffff, divisor);
-    return mean * inverse * (2 - divisor * inverse);
+    return square == kInfinity<float> ? V{} : mean * inverse * (2 - divisor * inverse);
   }
 #endif
   return mean / (sqrt(square) + epsilon);

@@ -211,3 +211,16 @@ def test_published_accuracy_on_fashion_mnist(load_split):
     accuracy = model.score(data.X_test, data.y_test)
     print(f"accuracy {accuracy} after {model.n_iter_} epochs")
     assert accuracy >= 0.871 - 0.01
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1, 1e12])
+def test_a_first_step_of_adam_is_no_longer_than_the_rate(simd, scale):
+    # At the largest scale, the squares of the gradient overflow float32.
+    rows = (scale * X).astype(np.float32)
+    start, moved = (
+        MLPRegressor(learning_rate_init=rate, batch_size=len(X), max_iter=1, random_state=0)
+        .fit(rows, rows[:, 0])
+        .coefs_[0]
+        for rate in (1e-20, 0.01)
+    )
+    assert np.abs(moved - start).max() <= 0.01001
