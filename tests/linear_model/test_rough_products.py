@@ -95,7 +95,15 @@ def test_the_elastic_net_reaches_the_optimum(summaries, l1_ratio, positive, fit_
     assert model.intercept_ == pytest.approx(peer.intercept_, abs=1e-8)
 
 
-def test_a_close_fit_of_the_lasso_starts_again_in_float64(summaries):
+def test_a_close_fit_of_the_lasso_corrects_its_summary(summaries):
+    X, y, _ = make_rows(1, noise=0.01)
+    model = ElasticNet(1e-3, l1_ratio=1).fit(X, y)
+    peer = sklearn.linear_model.Lasso(1e-3, tol=1e-14, max_iter=100_000).fit(X, y)
+    assert summaries == [True]
+    assert_allclose(model.coef_, peer.coef_, atol=1e-8)
+
+
+def test_an_exact_fit_of_the_lasso_starts_again_in_float64(summaries):
     X, y, _ = make_rows(noise=0)
     model = ElasticNet(1e-9, l1_ratio=1).fit(X, y)
     assert summaries == [True, False]

@@ -20,6 +20,8 @@ from fastml.linear_model._regression import Regression
 _PRODUCTS_PER_ENTRY = 1500
 # The rounding of float32 products seldom leaves a gap above this.
 _ROUGH_FROM_TOL = 1e-5
+# A close fit needs a second descent, on the summary as the first one's residuals correct it.
+_ROUGH_DESCENTS = 2
 # Rows transposed at a time, so that what is read stays in cache.
 _TRANSPOSE_ROWS = 256
 
@@ -145,20 +147,25 @@ class SquaredLoss:
         Returns the solution and the means, or ``None`` if the summary was too rough.
         """
         assert isinstance(self.hessian, np.ndarray)
-        rough = self._path(penalty, None, start, positive, tol, max_iter)
-        coef = rough.coefs[0, 0]
-        loss, gradient, rise = problem.residuals(coef, self.means)
-        squares = 2 * loss - self.weight * rise**2
-        # The gap depends only on the loss and its gradient at coef, which this model has exactly.
-        xy = np.einsum("ij,j->i", self.hessian, coef) - gradient
-        exact = replace(self, xy=xy[:, None], yy=np.array([squares + inner(coef, xy - gradient)]))
-        checked = exact._path(penalty, None, coef[None], positive, tol, 0)
-        if not checked.gaps.item() * self.weight <= tol * min(squares, self.yy[0]):
-            return None
-        # One more round, on the corrected model, removes most of what the rounding left.
-        polished = exact._path(penalty, None, coef[None], positive, tol, 1)
-        best = min(polished, checked, key=lambda path: path.gaps.item())
-        return replace(best, rounds=rough.rounds), (self.means[0], self.means[1] + rise)
+        model, rounds = self, 0
+        for _ in range(_ROUGH_DESCENTS):
+            rough = model._path(penalty, None, start, positive, tol, max_iter - rounds)
+            start, rounds = rough.coefs[0], rounds + rough.rounds.item()
+            coef = start[0]
+            loss, gradient, rise = problem.residuals(coef, self.means)
+            squares = 2 * loss - self.weight * rise**2
+            # The gap depends only on the loss and its gradient at coef, which this model has.
+            xy = np.einsum("ij,j->i", self.hessian, coef) - gradient
+            yy = squares + inner(coef, xy - gradient)
+            model = replace(self, xy=xy[:, None], yy=np.array([yy]))
+            checked = model._path(penalty, None, start, positive, tol, 0)
+            if checked.gaps.item() * self.weight <= tol * min(squares, self.yy[0]):
+                # One more round, on the corrected model, removes most of what the rounding left.
+                polished = model._path(penalty, None, start, positive, tol, 1)
+                best = min(polished, checked, key=lambda path: path.gaps.item())
+                means = self.means[0], self.means[1] + rise
+                return replace(best, rounds=np.array([[rounds]])), means
+        return None
 
     def _tolerances(self, tol: float) -> FloatArray:
         # No gap can be told from zero below this.
