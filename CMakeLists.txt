@@ -23,8 +23,11 @@ target_link_libraries(fastml_options INTERFACE OpenMP::OpenMP_CXX)
 target_compile_options(fastml_options INTERFACE
   -Wall -Wextra -fno-math-errno $<$<BOOL:${FASTML_WERROR}>:-Werror>)
 if(FASTML_SANITIZE)
-  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=undefined)
-  target_compile_options(fastml_options INTERFACE ${sanitizers} -O1 -g1 -fno-omit-frame-pointer)
+  # A float that overflows an integer gives one value on x86 and another on Arm.
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  target_compile_definitions(fastml_options INTERFACE _GLIBCXX_ASSERTIONS)
+  target_compile_options(fastml_options INTERFACE ${sanitizers} -g1 -fno-omit-frame-pointer
+    $<IF:$<STREQUAL:$<TARGET_PROPERTY:NAME>,_core>,-O0,-O1>)
   target_link_options(fastml_options INTERFACE ${sanitizers})
 endif()
 

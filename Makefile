@@ -1,19 +1,22 @@
 # Every target sets up what it needs in $(VENV).
 PYTHON ?= python3
 VENV ?= .venv
+BUILD_DIR := build/{wheel_tag}
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip install --quiet
 EXTRAS := dask,privacy,report,skops
 CPP_FILES := $(shell find cpp -name '*.cpp' -o -name '*.hpp')
+QUICK_TESTS = -m pytest -q -n auto --maxprocesses 8 -m 'not slow' $(ARGS)
 export PATH := $(BIN):$(PATH)
 
 .PHONY: demo test test-slow lint format bench wheel check-install build clean
+.PHONY: sanitize test-clang test-old-cpus test-oldest-dependencies cross-compile
 
 demo: build
 	$(BIN)/python examples/demo.py
 
 test: build $(VENV)/.group-test $(VENV)/.extras
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 -m 'not slow' $(ARGS)
+	$(RUNNER) $(BIN)/python $(QUICK_TESTS)
 
 test-slow: build $(VENV)/.group-test $(VENV)/.extras
 	$(BIN)/python -m pytest -m slow $(ARGS)
@@ -46,9 +49,44 @@ wheel: $(VENV)/.group-wheel
 	$(BIN)/python -m build
 	$(BIN)/auditwheel repair --wheel-dir wheelhouse dist/*.whl
 
+WHEEL := $$(echo $(CURDIR)/wheelhouse/*.whl)
+
 check-install: wheel
-	PYTHON=$(PYTHON) .ci/demo-from "$$(echo $(CURDIR)/wheelhouse/*.whl)[report]"
+	$(BIN)/python .ci/check_wheel.py "$(WHEEL)"
+	PYTHON=$(PYTHON) .ci/demo-from "$(WHEEL)[report]"
 	PYTHON=$(PYTHON) .ci/demo-from "fastml[report] @ git+file://$(CURDIR)"
+
+# The checks of docs/platforms.md. Each keeps its environment and its build in build/<target>.
+OWN_BUILD = VENV=build/$@/venv BUILD_DIR=build/$@/core
+OWN_PYTHON = build/$@/venv/bin/python
+OWN_ENVIRONMENT = $(PYTHON) -m venv --clear --without-pip build/$@/venv && \
+	$(BIN)/python -m pip --python $(OWN_PYTHON) install --quiet --group test
+
+sanitize:
+	CXX=g++ CMAKE_ARGS=-DFASTML_SANITIZE=ON SKBUILD_CMAKE_BUILD_TYPE=Debug \
+		$(MAKE) test $(OWN_BUILD) RUNNER=.ci/with-sanitizers
+
+test-clang:
+	CXX=clang++ CMAKE_ARGS=-DFASTML_WERROR=ON $(MAKE) test $(OWN_BUILD)
+
+test-old-cpus: wheel
+	$(OWN_ENVIRONMENT) "$(WHEEL)"
+	.ci/test-on-cpu $(OWN_PYTHON) Nehalem baseline $(ARGS)
+	.ci/test-on-cpu $(OWN_PYTHON) Haswell avx2 $(ARGS)
+
+test-oldest-dependencies: wheel
+	mkdir -p build/$@
+	$(BIN)/python .ci/oldest_dependencies.py > build/$@/constraints.txt
+	$(OWN_ENVIRONMENT) --constraint build/$@/constraints.txt "$(WHEEL)[$(EXTRAS)]"
+	$(OWN_PYTHON) $(QUICK_TESTS)
+
+# This machine's Python headers serve, since both targets have the same type sizes.
+cross-compile: $(VENV)/.group-build
+	$(BIN)/cmake -S . -B build/$@ -G Ninja -DCMAKE_BUILD_TYPE=Release -DFASTML_WERROR=ON \
+		-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+		-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DPython_EXECUTABLE=$(BIN)/python \
+		-Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
+	$(BIN)/cmake --build build/$@
 
 build: $(VENV)/.built
 
@@ -65,7 +103,7 @@ $(VENV)/.group-%: pyproject.toml $(VENV)/.created
 	touch $@
 
 # The install is editable and keeps its build folder, so only changed C++ is compiled again.
-EDITABLE := $(PIP) --no-build-isolation --config-settings 'build-dir=build/{wheel_tag}' --editable
+EDITABLE := $(PIP) --no-build-isolation --config-settings 'build-dir=$(BUILD_DIR)' --editable
 
 $(VENV)/.built: $(VENV)/.group-build CMakeLists.txt $(CPP_FILES) $(shell find cpp -type d)
 	$(EDITABLE) '.[report]'

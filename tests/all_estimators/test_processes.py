@@ -78,6 +78,8 @@ class HeapUse(ctypes.Structure):
 
 
 def heap_bytes():
+    if hasattr(ctypes.CDLL(None), "__asan_init"):
+        pytest.skip("AddressSanitizer replaces the heap that glibc measures")
     if (mallinfo := getattr(ctypes.CDLL(None), "mallinfo2", None)) is None:
         pytest.skip("needs glibc 2.33")
     mallinfo.restype = HeapUse
