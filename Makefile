@@ -71,8 +71,8 @@ test-clang:
 
 test-old-cpus: wheel
 	$(OWN_ENVIRONMENT) "$(WHEEL)"
-	.ci/test-on-cpu $(OWN_PYTHON) Nehalem baseline $(ARGS)
-	.ci/test-on-cpu $(OWN_PYTHON) Haswell avx2 $(ARGS)
+	.ci/test-on-cpu $(OWN_PYTHON) Nehalem baseline 1000 $(ARGS)
+	.ci/test-on-cpu $(OWN_PYTHON) Haswell avx2 2 $(ARGS)
 
 test-oldest-dependencies: wheel
 	mkdir -p build/$@
