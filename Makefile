@@ -85,6 +85,7 @@ cross-compile: $(VENV)/.group-build
 	$(BIN)/cmake -S . -B build/$@ -G Ninja -DCMAKE_BUILD_TYPE=Release -DFASTML_WERROR=ON \
 		-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
 		-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DPython_EXECUTABLE=$(BIN)/python \
+		-DPython_INCLUDE_DIR="$$($(BIN)/python -c 'import sysconfig as s; print(s.get_path("include"))')" \
 		-Dpybind11_DIR="$$($(BIN)/python -m pybind11 --cmakedir)"
 	$(BIN)/cmake --build build/$@
 
