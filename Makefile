@@ -54,7 +54,7 @@ WHEEL := $$(echo $(CURDIR)/wheelhouse/*.whl)
 check-install: wheel
 	$(BIN)/python .ci/check_wheel.py "$(WHEEL)"
 	PYTHON=$(PYTHON) .ci/demo-from "$(WHEEL)[report]"
-	PYTHON=$(PYTHON) .ci/demo-from "fastml[report] @ git+file://$(CURDIR)"
+	PYTHON=$(PYTHON) .ci/demo-from "fastml[report] @ git+file://localhost$(CURDIR)"
 
 # The checks of docs/platforms.md. Each keeps its environment and its build in build/<target>.
 OWN_BUILD = VENV=build/$@/venv BUILD_DIR=build/$@/core

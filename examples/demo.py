@@ -85,8 +85,13 @@ def audit_a_forest():
     print(f"\nBreast cancer diagnosis: a forest on {len(X_train)} rows, under attack", flush=True)
     model = RandomForestClassifier(random_state=0).fit(X_train, y_train)
     report = audit_model(model, X_train, y_train, X_test, y_test, random_state=0)
-    report.to_html("audit.html")
-    print(f"{report}\n\nThe full report is in audit.html.")
+    print(report, end="\n\n")
+    try:
+        report.to_html("audit.html")
+    except ImportError as missing_extra:
+        print(missing_extra)
+    else:
+        print("The full report is in audit.html.")
 
 
 if __name__ == "__main__":
