@@ -34,6 +34,9 @@ def nearest_by_slsqp(model, x, target, norm):
     def change(z):
         return z[:width] - z[width:-1]
 
+    def leads(z):
+        return np.delete(duels[0] @ (x + change(z)) + duels[1], target)
+
     cost = {"inf": lambda z: z[-1], 2: lambda z: change(z) @ change(z), 1: lambda z: z[:-1].sum()}
     found = scipy.optimize.minimize(
         cost[norm],
@@ -41,15 +44,13 @@ def nearest_by_slsqp(model, x, target, norm):
         method="SLSQP",
         bounds=[(0, room) for room in (*(1 - x), *x, 1)],
         constraints=[
-            {
-                "type": "ineq",
-                "fun": lambda z: np.delete(duels[0] @ (x + change(z)) + duels[1], target),
-            },
+            {"type": "ineq", "fun": leads},
             {"type": "ineq", "fun": lambda z: z[-1] - z[:-1]},
         ],
         tol=1e-10,
     )
-    return length(change(found.x), norm) if found.success else np.inf
+    # Rounding decides whether SLSQP reports success at the optimum.
+    return length(change(found.x), norm) if leads(found.x).min() > -1e-6 else np.inf
 
 
 @pytest.mark.parametrize("norm", NORMS)
