@@ -82,11 +82,14 @@ def test_any_form_of_the_rows_gives_the_same_bits(name):
 
 @pytest.mark.parametrize("name", SHIFT_INVARIANT)
 @pytest.mark.parametrize(("dtype", "origin", "atol"), [("f8", 2**24, 1e-5), ("f4", 2**16, 1e-2)])
-def test_far_from_the_origin(name, dtype, origin, atol):
+def test_far_from_the_origin(monkeypatch, name, dtype, origin, atol):
+    # An SVM stops anywhere within its tolerance of the optimum.
+    if name in ("SVC", "SVR"):
+        fine = catalogue.make(name).set_params(tol=1e-9)
+        monkeypatch.setattr(catalogue, "make", lambda _: fine)
     X, y = untied_rows(name)
     far = refit_answers(name, (X + origin).astype(dtype), y)
-    # An SVM stops within its tolerance of the optimum.
-    assert_same_answers(far, refit_answers(name, X, y), max(atol, 1e-3) if name == "SVC" else atol)
+    assert_same_answers(far, refit_answers(name, X, y), atol)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
