@@ -10,6 +10,7 @@ from fastml._base import params
 from fastml._base.blas import blas_threads_for
 from fastml._base.estimator import Estimator, fit_method
 from fastml._base.moments import Moments, summarise
+from fastml._base.precision import fits_single
 from fastml._base.projection import project, with_fixed_signs
 from fastml._base.random import make_generator
 from fastml._base.types import Data, FloatArray, Matrix, RandomState
@@ -38,7 +39,7 @@ def _single_spectrum(X: FloatArray, count: int) -> Spectrum | None:
         return from_moments(summarise(X, single=True), count)
     centred = Centred.of(X, np.float32)
     with blas_threads_for(*X.shape):
-        return centred.by_products(count) if centred.fits_single else None
+        return centred.by_products(count) if fits_single(centred.total) else None
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):

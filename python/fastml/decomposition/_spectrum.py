@@ -118,11 +118,6 @@ class Centred:
         # The variances leave NaN out.
         return cls(rows, mean, variances.sum() * X.shape[0] + 0 * X.data.sum())
 
-    @property
-    def fits_single(self) -> bool:
-        """Whether products of the rows are far from float32's underflow and overflow."""
-        return 1e-20 < self.total < 1e30
-
     def _spectrum(self, singular_values: FloatArray, directions: FloatArray) -> Spectrum:
         noise = np.sqrt(max(self.rows.shape)) * np.finfo(singular_values.dtype).eps
         values = np.where(singular_values > noise * singular_values[0], singular_values, 0)

@@ -7,18 +7,11 @@ from typing import Protocol
 
 import numpy as np
 
+from fastml._base.precision import fits_single
 from fastml._base.sparse import kernel_rows
 from fastml._base.types import FloatArray, IntArray, Matrix
 from fastml._core import linear, moments
 from fastml.linear_model._descent import ColumnHessian, transposed
-
-# Float32 products are trusted for sums of squares in this range.
-_SINGLE_RANGE = (1e-20, 1e30)
-
-
-def fits_single(sizes: FloatArray) -> bool:
-    """Whether sums of these sizes are safe from float32's overflow and underflow."""
-    return bool(((sizes > _SINGLE_RANGE[0]) & (sizes < _SINGLE_RANGE[1])).all())
 
 
 class Loss(enum.IntEnum):
