@@ -9,6 +9,7 @@ column is then between two steps, and branch and bound (Dakin 1965) settles it.
 
 import numpy as np
 
+from fastml._base.batches import batches
 from fastml._base.jit import jit
 from fastml._base.types import BoolArray, FloatArray
 
@@ -179,8 +180,7 @@ def solve(
     columns = np.array([scale, scale, whole], dtype=np.float64)
     moves, floors = np.zeros_like(gains), np.empty(len(gains))
     n_rows, norm = 1 + _VISITS_PER_CALL // (_CELL_VISITS + 4 * len(scale)), float(norm)
-    for start in range(0, len(gains), n_rows):
-        at = slice(start, start + n_rows)
+    for at in batches(len(gains), n_rows):
         _solve_rows(gains[at], rooms[at], columns, norm, by_cost, goals[at], moves[at], floors[at])
     if by_cost:
         return moves, -floors * unit

@@ -92,4 +92,4 @@ def _cdist(metric: str, X: Array, Y: Array, kwds: dict[str, Any]) -> FloatArray:
 
     # Even one row against all the others can take too long.
     size = 1 + _VALUES_PER_BLOCK // _values_per_pair(metric, Y)
-    return np.hstack([cdist(X, Y[at : at + size], metric, **kwds) for at in range(0, len(Y), size)])
+    return np.hstack([cdist(X, Y[at], metric, **kwds) for at in batches(len(Y), size)])
