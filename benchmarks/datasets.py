@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.datasets import load_sample_image
 
 DATA_DIR = Path(os.environ.get("FASTML_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -39,6 +40,31 @@ def load_split(
         if is_regression:
             _standardise(y_train, y_test)
     return Split(X_train, y_train, X_test, y_test)
+
+
+def housing_above_median(rows: int) -> Split:
+    """California's districts, with whether their houses cost more than the median."""
+    X_train, y_train, X_test, y_test = load_split("california_housing", rows)
+    median = np.median(y_train)
+    return Split(X_train, (y_train > median) * 1, X_test, (y_test > median) * 1)
+
+
+def pixels(rows: int = 200_000, n_test: int = 50_000) -> Split:
+    """The colours of a photograph, many of them equal, with whether each is in its upper half."""
+    image = load_sample_image("china.jpg")
+    X = image.reshape(-1, 3).astype(float)
+    order = np.random.default_rng(0).permutation(len(X))
+    train, test = order[:rows], order[rows : rows + n_test]
+    return Split(X[train], (train < len(X) // 2) * 1, X[test], (test < len(X) // 2) * 1)
+
+
+def blue_of_pixels() -> Split:
+    """Whether a pixel's blue is above the median, from its red, its green and its half."""
+    X_train, y_train, X_test, y_test = pixels()
+    median = np.median(X_train[:, 2])
+    train, test = np.c_[X_train[:, :2], y_train], np.c_[X_test[:, :2], y_test]
+    _standardise(train, test)
+    return Split(train, (X_train[:, 2] > median) * 1, test, (X_test[:, 2] > median) * 1)
 
 
 def poisoned_regression(n_rows: int = 1_000_000, n_test: int = 10_000) -> Split:

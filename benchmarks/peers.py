@@ -4,6 +4,7 @@ Each imports its library when it is fitted, so that a process loads one library'
 """
 
 import os
+from typing import Any
 
 import numpy as np
 
@@ -100,6 +101,26 @@ class YdfForest:
         if self.regression:
             return output
         return self.classes[output.argmax(axis=1) if output.ndim == 2 else (output > 0.5) * 1]
+
+
+class OnnxRuntime:
+    """A model of scikit-learn's, fitted and then exported. Only its prediction is worth timing."""
+
+    def __init__(self, model: Any, threads: int | None) -> None:
+        self.model, self.threads = model, threads
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        import onnxruntime
+        import skl2onnx
+
+        options = {"zipmap": False} if hasattr(self.model, "predict_proba") else None
+        graph = skl2onnx.to_onnx(self.model.fit(X, y), X[:1].astype(np.float32), options=options)
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = self.threads or os.cpu_count()
+        self.session = onnxruntime.InferenceSession(graph.SerializeToString(), settings)
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.session.run(None, {"X": X.astype(np.float32)})[0].ravel()
 
 
 class TorchMLP:

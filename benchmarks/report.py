@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import GROUPS, WORKLOADS
 
 
 class Result(NamedTuple):
@@ -62,12 +62,13 @@ def table(results: Results) -> str:
             f"{reference.score:.4f}" if reference else "",
         ]
         lines.append(f"| {' | '.join(cells)} |")
-    # TRIM has no counterpart in another library.
-    if drop_ins := [lead for name, (_, lead) in found.items() if not name.startswith("trim")]:
-        mean = statistics.geometric_mean(drop_ins)
-        lines.append(
-            f"\nGeometric mean of the {len(drop_ins)} drop-in estimators' leads: {mean:.2f}"
-        )
+    lines.append("")
+    for group, names in GROUPS.items():
+        if group_leads := [found[name][1] for name in names if name in found]:
+            mean, median = statistics.geometric_mean(group_leads), statistics.median(group_leads)
+            lines.append(
+                f"{group}: {len(group_leads)} leads, geometric mean {mean:.2f}, median {median:.2f}"
+            )
     return "\n".join(lines)
 
 

@@ -38,7 +38,7 @@ CASES = [(name, each) for name, row in WORKLOADS.items() for each in reversed(ro
 def test_workload(benchmark, request, results, name, contender):
     if not DATA_DIR.is_dir():
         pytest.skip(f"no data sets in {DATA_DIR}; set FASTML_DATA to their folder")
-    if contender == "sklearnex" and not importlib.util.find_spec(contender):
+    if contender.startswith("sklearnex") and not importlib.util.find_spec("sklearnex"):
         pytest.skip("scikit-learn-intelex exists only for x86")
     budget = f"--budget={request.config.getoption('budget')}"
     output = subprocess.check_output(
