@@ -8,7 +8,7 @@ import scipy.special
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml import distributed
-from fastml._solvers import _directions
+from fastml._solvers._convex import _directions
 from fastml.linear_model import HuberRegressor, LogisticRegression, SGDClassifier, SGDRegressor
 from fastml.privacy import PrivateLogisticRegression
 from fastml.svm import LinearSVC

@@ -11,8 +11,8 @@ from fastml._base.protocols import Differentiable, Linear
 from fastml._base.sparse import Csr
 from fastml._core import moments
 from fastml._core.loss import Loss
-from fastml._solvers import _directions
-from fastml._solvers._data_fit import RowFit
+from fastml._solvers._convex import _directions
+from fastml._solvers._convex._data_fit import RowFit
 from fastml.linear_model import LogisticRegression
 from tests.support import assert_interruptible, assert_same_bits_on_any_threads
 

@@ -6,8 +6,9 @@ import sklearn.linear_model
 from numpy.testing import assert_allclose
 
 from fastml._core.loss import Loss
-from fastml._solvers import _directions, _regression
-from fastml._solvers._data_fit import RowFit
+from fastml._solvers import _regression
+from fastml._solvers._convex import _directions
+from fastml._solvers._convex._data_fit import RowFit
 from fastml.linear_model import ElasticNet, LogisticRegression, Ridge
 from tests.linear_model.test_ridge import stacked_fit
 from tests.support import assert_same_bits_on_any_threads

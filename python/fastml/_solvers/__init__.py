@@ -1,15 +1,16 @@
 """The solvers behind linear models, the linear SVM, PCA, LDA and their attacks."""
 
 from fastml._solvers._cholesky import Cholesky
-from fastml._solvers._column_sizes import robust_centre
 from fastml._solvers._conjugate_gradient import conjugate_gradient
-from fastml._solvers._data_fit import DataFit, Extent, RowFit, Solution
+from fastml._solvers._convex._column_sizes import robust_centre
+from fastml._solvers._convex._data_fit import DataFit, Extent, RowFit, Solution
+from fastml._solvers._convex._huber import HuberLine, HuberSettings, minimise_huber
+from fastml._solvers._convex._interior_point import minimise_by_interior_point
+from fastml._solvers._convex._newton import MAX_PROPORTION, minimise, warn_unconverged
+from fastml._solvers._convex._systems import MAX_FACTORISED
 from fastml._solvers._descent import ColumnHessian, Path, SquaredLoss
-from fastml._solvers._huber import HuberLine, HuberSettings, minimise_huber
-from fastml._solvers._interior_point import minimise_by_interior_point
 from fastml._solvers._least_norm import pseudo_inverse_root, ridge_from_triangle, solve_least_norm
 from fastml._solvers._lsqr import solve_sparse
-from fastml._solvers._newton import MAX_PROPORTION, minimise, warn_unconverged
 from fastml._solvers._penalty import Penalty
 from fastml._solvers._regression import Regression
 from fastml._solvers._ridge_solvers import (
@@ -30,7 +31,6 @@ from fastml._solvers._sgd_learners import (
 from fastml._solvers._sparse_columns import recentred
 from fastml._solvers._spectrum import decompose
 from fastml._solvers._svd import graded_svd, is_graded
-from fastml._solvers._systems import MAX_FACTORISED
 from fastml._solvers._triangle import Triangle, factorise, norms
 
 __all__ = [

@@ -17,10 +17,10 @@ import numpy as np
 from fastml._base.blas import one_blas_thread
 from fastml._base.types import FloatArray
 from fastml._solvers._conjugate_gradient import inner
-from fastml._solvers._data_fit import DataFit, RowFit, Solution
-from fastml._solvers._duals import Duals, Form
+from fastml._solvers._convex._data_fit import DataFit, RowFit, Solution
+from fastml._solvers._convex._duals import Duals, Form
+from fastml._solvers._convex._systems import System
 from fastml._solvers._penalty import Penalty
-from fastml._solvers._systems import System
 
 # Steps go this share of the way to the boundary.
 _STEP_SHARE = 0.995

@@ -17,12 +17,12 @@ from fastml._base.moments import summarise
 from fastml._base.types import FloatArray, Matrix
 from fastml._core.loss import Loss
 from fastml._solvers._cholesky import Cholesky
-from fastml._solvers._column_sizes import robust_centre
-from fastml._solvers._data_fit import RowFit
-from fastml._solvers._huber_path import HuberPath
-from fastml._solvers._interior_point import follow
-from fastml._solvers._newton import MAX_PROPORTION, PATIENCE
-from fastml._solvers._systems import MAX_FACTORISED
+from fastml._solvers._convex._column_sizes import robust_centre
+from fastml._solvers._convex._data_fit import RowFit
+from fastml._solvers._convex._huber_path import HuberPath
+from fastml._solvers._convex._interior_point import follow
+from fastml._solvers._convex._newton import MAX_PROPORTION, PATIENCE
+from fastml._solvers._convex._systems import MAX_FACTORISED
 
 # Up to this width, the scatter matrix costs less than the steps that whitening saves.
 _MAX_WHITENED_COLUMNS = 512

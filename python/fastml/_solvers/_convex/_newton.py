@@ -15,11 +15,11 @@ from fastml._base.blas import one_blas_thread
 from fastml._base.progress import progress
 from fastml._base.types import FloatArray
 from fastml._solvers._conjugate_gradient import inner
-from fastml._solvers._data_fit import DataFit, Solution
-from fastml._solvers._directions import Factorised, choose_direction
-from fastml._solvers._interior_point import minimise_by_interior_point
+from fastml._solvers._convex._data_fit import DataFit, Solution
+from fastml._solvers._convex._directions import Factorised, choose_direction
+from fastml._solvers._convex._interior_point import minimise_by_interior_point
+from fastml._solvers._convex._systems import MAX_FACTORISED
 from fastml._solvers._penalty import Penalty
-from fastml._solvers._systems import MAX_FACTORISED
 
 # A step is taken if it gains this share of what its slope promises.
 _SUFFICIENT_DECREASE = 1e-4

@@ -14,9 +14,9 @@ from fastml._base.sparse import kernel_rows
 from fastml._base.types import Array, FloatArray, Matrix
 from fastml._core import linear, moments
 from fastml._core.loss import Loss
-from fastml._solvers._column_sizes import usual_spreads
+from fastml._solvers._convex._column_sizes import usual_spreads
+from fastml._solvers._convex._duals import Duals, Form, SoftmaxForm
 from fastml._solvers._descent import ColumnHessian, transposed
-from fastml._solvers._duals import Duals, Form, SoftmaxForm
 
 
 @dataclass(frozen=True)

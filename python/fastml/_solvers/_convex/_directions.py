@@ -7,7 +7,7 @@ from fastml._base.types import FloatArray
 from fastml._core import linear
 from fastml._solvers._cholesky import Cholesky
 from fastml._solvers._conjugate_gradient import Operator, conjugate_gradient, inner
-from fastml._solvers._data_fit import DataFit, Extent
+from fastml._solvers._convex._data_fit import DataFit, Extent
 from fastml._solvers._penalty import Penalty
 
 # Costs count the products of a matrix multiplication. These are what other things take in them.

@@ -8,8 +8,8 @@ import numpy as np
 from fastml._base.types import BoolArray, FloatArray
 from fastml._solvers._cholesky import Cholesky
 from fastml._solvers._conjugate_gradient import conjugate_gradient
-from fastml._solvers._data_fit import Extent, RowFit, RowsWithDuals
-from fastml._solvers._duals import Duals
+from fastml._solvers._convex._data_fit import Extent, RowFit, RowsWithDuals
+from fastml._solvers._convex._duals import Duals
 
 # With more coefficients than this, the matrix needs too much memory.
 MAX_FACTORISED = 4097

@@ -11,9 +11,9 @@ import scipy.sparse
 from fastml._base.types import FloatArray, Matrix
 from fastml._core.loss import Loss
 from fastml._solvers._conjugate_gradient import inner
-from fastml._solvers._data_fit import LocalDuals, RowFit
-from fastml._solvers._duals import Duals, Form
-from fastml._solvers._interior_point import CentralPath, Verdict
+from fastml._solvers._convex._data_fit import LocalDuals, RowFit
+from fastml._solvers._convex._duals import Duals, Form
+from fastml._solvers._convex._interior_point import CentralPath, Verdict
 from fastml._solvers._penalty import Penalty
 
 # In units of the targets' spread. An exact fit drives the objective to 0.
