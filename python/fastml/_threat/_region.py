@@ -67,6 +67,12 @@ class Region:
             self, origin=self.origin[rows], lower=lower, upper=upper, rows=self.rows[rows]
         )
 
+    def of_column(self, column: int) -> Self:
+        """The region of one column, without the rules."""
+        names = "origin", "lower", "upper", "scale", "n_levels", "whole", "float32"
+        own = {name: getattr(self, name)[..., [column]] for name in names}
+        return replace(self, **own, allowed=self.allowed_in(column), rules=None)
+
     def pinned(self, values: FloatArray, cells: BoolArray) -> Self:
         """What is left to choose once these cells hold these values; their cost is not counted."""
         origin, lower, upper = (
@@ -84,6 +90,13 @@ class Region:
         if self.rules is None:
             return np.ones(len(values), bool)
         return np.asarray(~self.rules.broken(self.rows, values).any(axis=1))
+
+    def admits(self, values: FloatArray, budget: float | None) -> BoolArray:
+        """Whether versions of the rows keep the bounds, the rules and the budget."""
+        valid = ((self.lower <= values) & (values <= self.upper)).all(axis=1)
+        if budget is not None:
+            valid &= self.distance(values) <= budget
+        return np.asarray(valid & self.obeys(values))
 
     def _restore_forbidden_levels(self, values: FloatArray) -> None:
         if not self.allowed.all():

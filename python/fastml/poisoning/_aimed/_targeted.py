@@ -17,7 +17,7 @@ from fastml._base import params
 from fastml._base.types import Array, BoolArray, Data, IntArray, RandomState
 from fastml._threat import ThreatModel, as_rows, match_columns, take_rows
 from fastml.poisoning._aimed._goal import Goal
-from fastml.poisoning._aimed._triggers import editable_table, is_valid
+from fastml.poisoning._aimed._triggers import editable_table
 from fastml.poisoning._attack import check_options
 from fastml.poisoning._partition._hashing import hash_rows
 from fastml.poisoning._rates import RATE, count_poison
@@ -166,7 +166,7 @@ def _decoys(goal: Goal, X_target: Data) -> Iterator[Data]:
         for at, aim in enumerate(wanted):
             moved = region.snap(np.where(is_unknown[at], region.origin, aim))
             moved = moved if budget is None else region.enforce(moved, budget)
-            moved = np.where(is_valid(region, moved, budget)[:, None], moved, region.origin)
+            moved = np.where(region.admits(moved, budget)[:, None], moved, region.origin)
             gaps = np.where(is_number, np.abs(moved - aim) / units, moved != aim)
             gaps = np.where(is_unknown[at], 0, gaps)
             nearest = (gaps + (table.missing[region.rows] != is_unknown[at])).sum(axis=1).argmin()

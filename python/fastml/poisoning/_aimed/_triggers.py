@@ -79,14 +79,6 @@ def editable_table(X: Data, threat: ThreatModel) -> tuple[Table, Region]:
     return table, region
 
 
-def is_valid(region: Region, values: FloatArray, budget: float | None) -> BoolArray:
-    """Whether versions of the region's rows keep its bounds and rules, and the budget."""
-    valid = ((region.lower <= values) & (values <= region.upper)).all(axis=1)
-    if budget is not None:
-        valid &= region.distance(values) <= budget
-    return np.asarray(valid & region.obeys(values))
-
-
 class Cells:
     """Values that real rows have, and few: rare levels, and numbers far out in a tail."""
 
@@ -123,9 +115,12 @@ class Cells:
         return values[rarest], counts[rarest] / len(present)
 
     def _reach(self, probed: Region, column: int, value: float) -> float:
+        if probed.rules is None:
+            # Only rules read the other columns, and a wide table has many.
+            probed, column = probed.of_column(column), 0
         versions = probed.origin.copy()
         versions[:, column] = value
-        return float(is_valid(probed, versions, self._budget).mean())
+        return float(probed.admits(versions, self._budget).mean())
 
     def _values(self, rows: IntArray, trigger: Trigger) -> FloatArray:
         values = self._table.values[rows]
@@ -136,7 +131,7 @@ class Cells:
     def allows(self, rows: IntArray, trigger: Trigger) -> BoolArray:
         is_filled = ~self._table.missing[np.ix_(rows, self.places[list(trigger)])].any(axis=1)
         values = self._values(rows, trigger)
-        return np.asarray(is_filled & is_valid(self._region.take(rows), values, self._budget))
+        return np.asarray(is_filled & self._region.take(rows).admits(values, self._budget))
 
     def stamped(self, rows: IntArray, trigger: Trigger) -> Data:
         return self._table.in_given_form(self._table.query(rows, self._values(rows, trigger)))
