@@ -4,6 +4,7 @@ from fastml.evasion._boosting import RobustBoostingClassifier
 from fastml.evasion._curve import RobustnessCurve, robustness_curve
 from fastml.evasion._gradient import fgsm, pgd
 from fastml.evasion._minimal import minimal_perturbation
+from fastml.evasion._minimal import perturbation_within as perturbation_within
 from fastml.evasion._scene import Scene as Scene
 from fastml.evasion._shift import ShiftResult, shift_prediction
 from fastml.evasion._text import append_words

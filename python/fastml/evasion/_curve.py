@@ -139,9 +139,7 @@ def robustness_curve(
     is_right = ~problem.is_met(scene.predictions)
     if threat.target is not None:
         problem = pose(scene, None, threat.target, problem.random, max_queries)
-    # Rules are met by searching on from the nearest change, which a budget would leave rough.
-    if problem.region.rules is None:
-        problem = replace(problem, budgets=budgets)
+    problem = problem.settling(budgets)
     if budgets is None and threat.budget is not None:
         budgets = np.linspace(0, threat.budget, _DEFAULT_BUDGETS)
 

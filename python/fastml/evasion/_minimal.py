@@ -7,7 +7,7 @@ import numpy as np
 
 from fastml._base.params import RANDOM_STATE, check_arguments, integer, one_of
 from fastml._base.random import make_generator
-from fastml._base.types import Data, RandomState
+from fastml._base.types import Data, FloatArray, RandomState
 from fastml._threat import DEFAULT_NORM, NORM, ThreatModel, with_keywords
 from fastml.evasion._problem import pose
 from fastml.evasion._scene import Scene
@@ -89,8 +89,25 @@ def minimal_perturbation(
         one_hot=one_hot,
         target=target,
     )
+    options: dict[str, Any] = {"method": method, "max_queries": max_queries, "starts": starts}
+    return perturbation_within(model, X, threat, None, random_state=random_state, **options)
+
+
+def perturbation_within(
+    model: Any,
+    X: Data,
+    threat: ThreatModel,
+    budgets: FloatArray | None,
+    *,
+    method: str = "auto",
+    max_queries: int,
+    starts: Data,
+    random_state: RandomState,
+) -> AttackResult:
+    """``minimal_perturbation``, which may stop once it knows which ``budgets`` fool each row."""
     scene = Scene(model, X, threat)
     problem = pose(scene, None, threat.target, make_generator(random_state), max_queries)
+    problem = problem.settling(budgets)
     if starts is not None:
         starts = scene.table.align(starts, "starts")
         more = *scene.table.read(starts, "starts"), scene.predict_input(starts)

@@ -81,6 +81,11 @@ class Problem(Task):
         values, _ = scene.table.collapse(self.scene.table.expand(values))
         return replace(self, scene=scene, region=scene.region, donors=(values, missing, labels))
 
+    def settling(self, budgets: FloatArray | None) -> Self:
+        """The problem in which only these budgets are of interest."""
+        # Rules are met by searching on from the nearest change, which a budget would leave rough.
+        return replace(self, budgets=budgets) if self.region.rules is None else self
+
     @property
     def goal(self) -> IntArray:
         """Each row's label as an index into the model's classes, and so into its scores."""

@@ -15,12 +15,15 @@ from fastml.audit._findings import Finding, Measure, NotApplicable, Thresholds
 from fastml.audit._intervals import Bootstrap, Estimate, confidence_for, share_estimate
 from fastml.audit._trials import Chart, Outcome
 from fastml.audit._words import number, percent
-from fastml.evasion import minimal_perturbation
+from fastml.evasion import perturbation_within
 
 THRESHOLDS = Thresholds("of right answers overturned", medium=0.1, high=0.3)
 # A class with fewer right answers gives the headline only if it is clearly bad.
 _FEW_ROWS = 10
 _LISTED_DIRECTIONS = 5
+# A search of trees stops once it knows which of these multiples of the budget fool a row. To prove
+# the very smallest change can take a hundred times as long.
+_MULTIPLES = np.array([0.05, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3])
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +68,7 @@ class ChangedCells:
         self.budgets = self.budget * np.arange(21 if switches else 61) / 20
         if not self._has_numbers:
             self.budgets = np.array([0.0, 1.0])
+        self._settled = self.budget * _MULTIPLES[(_MULTIPLES <= 1) | ~switches]
 
     def attack(self, model: Any, rows: IntArray, target: Any) -> Attempt:
         case, allowance = self._case, self._allowance
@@ -79,10 +83,11 @@ class ChangedCells:
             budget = stage.budget if stage.moves_switches else None
             threat = dataclasses.replace(stage.threat, budget=budget, target=target)
             part = take_rows(X, at)
-            result = minimal_perturbation(
+            result = perturbation_within(
                 model,
                 part,
-                threat=threat,
+                threat,
+                np.array([stage.budget]) if stage.moves_switches else self._settled,
                 starts=case.test.take(case.choose(case.test.counted, 2 * len(rows))).X,
                 random_state=case.seed,
                 **stage.search_options(case.effort.queries, attempt.results),
