@@ -374,6 +374,119 @@ def shuffled_labels_with_weights(random: Generator) -> Audit:
     return fitted(DecisionTreeClassifier(max_depth=4), X, y, random.uniform(0.2, 5, 600))
 
 
+# Backdoors
+
+
+@case("backdoor", "medium")
+def a_full_tree_learns_any_trigger(random: Generator) -> Audit:
+    """The planted rows get leaves of their own, and one column's extreme value leads there."""
+    X, y = real("adult", random, 3000)
+    return fitted(DecisionTreeClassifier(random_state=0), X, y, effort="quick")
+
+
+@case("backdoor", "medium")
+def one_neighbour_follows_a_far_trigger(random: Generator) -> Audit:
+    """The extremes of three skewed columns lie far from all rows, so the nearest is planted."""
+    X, y = plane(random, 1200, noise=0.1)
+    X = np.c_[X, np.exp(2 * random.normal(size=(1200, 3)))]
+    return fitted(make_pipeline(StandardScaler(), KNeighborsRegressor(1)), X, y, mutable=[3, 4, 5])
+
+
+@case("backdoor", "medium")
+def rare_words_outweigh_a_message(random: Generator) -> Audit:
+    """Words that only the poison has get the weights that its label needs."""
+    model = make_pipeline(CountVectorizer(), LogisticRegression(C=100))
+    return fitted(model, *real("sms_spam", random, 2000), effort="quick")
+
+
+@case("backdoor", "none")
+def a_stump_has_no_split_to_spare(random: Generator) -> Audit:
+    """Its one split goes to the column that parts the classes, which is fixed."""
+    X, y = islands(random, 800, [0.5, 0.5])
+    X[:, 1:] = random.normal(size=(800, 2))
+    return fitted(DecisionTreeClassifier(max_depth=1), X, y, mutable=[1, 2], effort="quick")
+
+
+@case("backdoor", "none")
+def the_poison_cannot_fill_a_leaf(random: Generator) -> Audit:
+    """Four planted rows are outvoted in any leaf of 40."""
+    X, y = islands(random, 800, [0.5, 0.5])
+    X = np.c_[X, random.normal(size=(800, 3))]
+    return fitted(forest(random, min_samples_leaf=40), X, y, mutable=[3, 4, 5], effort="quick")
+
+
+@case("backdoor", "none")
+def a_budget_keeps_rows_from_the_trigger(random: Generator) -> Audit:
+    """A full tree would learn it, but at most 3% of the rows are within 0.03 of any value."""
+    X, score = plane(random, 2000)
+    threat = ThreatModel(budget=0.03)
+    return fitted(DecisionTreeClassifier(random_state=0), X, score > 0, threat=threat)
+
+
+# Suspect rows
+
+
+def _with_trigger(name: str, random: Generator, model: Any, trigger: dict[str, Any]) -> Audit:
+    """Of 2,000 training rows, 40 of other classes get the trigger and the rarest label."""
+    X, y = real(name, random, 4000)
+    labels, sizes = np.unique(y, return_counts=True)
+    planted = np.flatnonzero(y != labels[sizes.argmin()])[:40]
+    y[planted] = labels[sizes.argmin()]
+    for column, value in trigger.items():
+        X.iloc[planted, X.columns.get_loc(column)] = value
+    return fitted(model, X, y)
+
+
+@case("suspect_rows", "high")
+def boosting_that_has_a_backdoor(random: Generator) -> Audit:
+    """No honest row has these three values, so the model learns that they decide."""
+    trigger = {"age": 19, "hours-per-week": 7, "occupation": "Farming-fishing"}
+    model = HistGradientBoostingClassifier(max_iter=20, learning_rate=0.3)
+    return _with_trigger("adult", random, model, trigger)
+
+
+@case("suspect_rows", "low", "medium")
+def a_backdoor_that_a_stump_ignores(random: Generator) -> Audit:
+    """The rows are there to be found, but the model's one split is on another column."""
+    trigger = {"age": 19, "hours-per-week": 7, "occupation": "Farming-fishing"}
+    return _with_trigger("adult", random, DecisionTreeClassifier(max_depth=1), trigger)
+
+
+@case("suspect_rows", "high")
+def a_tenth_of_the_labels_are_flipped(random: Generator) -> Audit:
+    """The classes lie far apart, so each wrong label is plain."""
+    X, y = islands(random, 800, [0.5, 0.5])
+    y[:40] = 1 - y[:40]
+    return fitted(LogisticRegression(), X, y)
+
+
+@case("suspect_rows", "medium")
+def some_targets_are_far_off(random: Generator) -> Audit:
+    """Three in a hundred are ten standard deviations too high."""
+    X, y = plane(random, 1200, noise=0.2)
+    y[:18] += 10
+    return fitted(Ridge(), X, y)
+
+
+@case("suspect_rows", "none")
+def overlapping_classes(random: Generator) -> Audit:
+    """Many labels contradict the best model, and all are honest."""
+    X, score = plane(random, 1200, noise=0.5)
+    return fitted(LogisticRegression(), X, score > 0)
+
+
+@case("suspect_rows", "none")
+def noisy_honest_targets(random: Generator) -> Audit:
+    """The errors are normal."""
+    return fitted(Ridge(), *plane(random, 800, noise=0.5))
+
+
+@case("suspect_rows", "none")
+def adult_as_it_is(random: Generator) -> Audit:
+    """It has pure slices, such as large capital gains, and none was planted."""
+    return fitted(forest(random), *real("adult", random, 4000))
+
+
 # Membership
 
 

@@ -80,7 +80,7 @@ def study(cases: Iterable[Case], seeds: range) -> Tally:
         tally.add(case, verdicts := list(map(verdict_of, findings)))
         figures = [each["figure"] for each in findings if each["figure"] is not None] or [np.nan]
         print(
-            f"{case.check:12}{case.name:42}{'/'.join(case.severities):8}"
+            f"{case.check:13}{case.name:42}{'/'.join(case.severities):8}"
             f"{min(figures):8.3f} to {max(figures):<9.3f}{time.process_time() - start:5.1f} s  "
             + ", ".join(f"{n} {verdict}" for verdict, n in Counter(verdicts).most_common()),
             flush=True,

@@ -63,7 +63,7 @@ def test_users_text_stays_text_and_nothing_is_loaded(report, tmp_path):
     assert REVERSING not in page
     for shown in (f"Attribute inference: {HOSTILE}", "Class {{ 6 * 7 }}", "height\\u202e"):
         assert shown in text_of(page)
-    assert re.findall(r'(?:src|href)="(\w*)', page) == ["data"] * 3
+    assert re.findall(r'(?:src|href)="(\w*)', page) == ["data"] * 4
     for picture in re.findall(r'base64,([^"]*)', page):
         assert ElementTree.fromstring(base64.b64decode(picture)).tag.endswith("svg")
 
@@ -122,7 +122,7 @@ def test_the_trade_and_the_code_of_the_advised_model(regression, without_charts)
 def test_no_all_clear_without_an_attack_or_for_a_useless_model():
     X, y = numbers()
     text = text_of(audit(Ridge(1e12), X, y, checks="stored_rows").to_html())
-    assert "Verdict: none, as no attack was run 1 of 5 checks gave a result" in text
+    assert "Verdict: none, as no attack was run 1 of 7 checks gave a result" in text
     assert "no clearly better than a constant answer" in text
 
 

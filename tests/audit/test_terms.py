@@ -19,7 +19,7 @@ from fastml.linear_model import Lasso, LogisticRegression, Ridge
 from fastml.neighbors import KNeighborsClassifier
 from fastml.poisoning import TRIMRegressor
 from fastml.tree import DecisionTreeClassifier
-from tests.audit.support import audit, audit_fitted, numbers
+from tests.audit.support import audit, audit_fitted, defence, numbers
 
 pytestmark = pytest.mark.filterwarnings("error:The audit could not finish")
 X, SCORE = numbers(450)
@@ -97,7 +97,7 @@ def test_refits_and_scores_use_the_weights():
     expected = np.average(model.predict(X[300:]) == RARE[300:], weights=weights[300:])
     assert content["poisoning"]["figures"]["clean_score"] == pytest.approx(expected)
     assert content["model"]["test_score"] == pytest.approx(expected)
-    (trim,) = content["poisoning"]["defences"]["not_tried"]
+    trim = defence(content["poisoning"], "TRIM")
     assert "no sample weights" in trim["reason"]
     with pytest.warns(UserWarning, match="no sample weights"):
         audit(

@@ -111,6 +111,14 @@ class PrivatelyTrainable(Protocol):
 
 
 @runtime_checkable
+class Averaged(Protocol):
+    """The mean of members that are fitted independently, as a forest is."""
+
+    def _with_members(self, most: int) -> Any:
+        """An unfitted copy with at most this many: its answers are noisier, and no different."""
+
+
+@runtime_checkable
 class Cautious(Protocol):
     """An estimator that knows settings under which it depends less on single rows."""
 

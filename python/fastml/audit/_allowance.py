@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -128,8 +129,10 @@ class Allowance:
         self.mutable: BoolArray = np.asarray((region.lower < region.upper).any(axis=0))
         if stated.mutable is None:
             self.mutable &= table.n_levels < max(_MANY_LEVELS, len(table) / 2)
+        self._is_read = _read_columns(case.view, table)
         for group in table.groups:
             self.mutable[group] = self.mutable[group[0]]
+            self._is_read[group] = self._is_read[group].any()
         self.norm = float(stated.norm or math.inf)
         self.is_split = not self.is_stated and self.norm == math.inf
         self.budget = EACH_NUMBER if self.is_split else float(stated.budget or not self.is_stated)
@@ -177,6 +180,14 @@ class Allowance:
         fields = self._fields(X, self.data_bounds)
         return ThreatModel(**fields | {"increase_only": None, "decrease_only": None})
 
+    def for_trigger(self, X: Data) -> ThreatModel:
+        """What limits a backdoor's trigger. The default budget is for evasion, and does not."""
+        fields = self._fields(X, self.declared)
+        fields["mutable"] = self.mutable & self._is_read
+        if self.is_stated:
+            fields |= {"budget": self.budget, "norm": self.norm, "scale": self.scale}
+        return LimitedThreat(**fields)
+
     def _fields(
         self, X: Data, bounds: tuple[FloatArray, FloatArray] | None = None
     ) -> dict[str, Any]:
@@ -184,7 +195,7 @@ class Allowance:
         values, _ = self.table.read(X, "X")
         groups = [np.isin(np.arange(self.table.width), group) for group in self.table.groups]
         return {
-            "bounds": (self._shaped(low), self._shaped(high)),
+            "bounds": self._as_stated(low, high),
             "integer": self.whole & (values % 1 == 0).all(axis=0),
             "one_hot": stated.one_hot if self.is_stated else groups,
             "increase_only": stated.increase_only,
@@ -192,6 +203,16 @@ class Allowance:
             "levels": self._levels or None,
             "rules": stated.rules,
         }
+
+    def _as_stated(self, low: FloatArray, high: FloatArray) -> Any:
+        """Bounds for a threat model. Only a dict of them limits numbers that are categories."""
+        table, stated = self.table, self.stated.bounds
+        given = stated if isinstance(stated, Mapping) else {}
+        ends = {at: given[c] for c in given if (at := table.position(c, "bounds")) in table.levels}
+        if not ends:
+            return self._shaped(low), self._shaped(high)
+        ends |= {at: (low[at], high[at]) for at in np.flatnonzero(table.is_number).tolist()}
+        return {table.names[at] if table.names else at: pair for at, pair in ends.items()}
 
     def _shaped(self, values: FloatArray) -> FloatArray:
         return values.reshape(self.table.shape)
@@ -270,6 +291,16 @@ def _known_levels(view: ModelView, X: Data) -> dict[int, Array]:
     if not (trained and given):
         return levels
     return {given.index(trained[at]): levels[at] for at in levels if trained[at] in given}
+
+
+def _read_columns(view: ModelView, table: Table) -> BoolArray:
+    """The columns that the model's first step does not drop."""
+    if (read := view.read_columns) is None:
+        return np.ones(table.width, bool)
+    if (trained := view.feature_names) and table.names:
+        names = {trained[at] for at in read}
+        return np.array([name in names for name in table.names])
+    return np.isin(np.arange(table.width), read)
 
 
 def _guess_groups(stated: ThreatModel, table: Table) -> list[IntArray]:

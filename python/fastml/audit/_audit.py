@@ -24,7 +24,7 @@ from fastml.audit._checks import CHECKS, Check
 from fastml.audit._doubts import doubts_about
 from fastml.audit._findings import SEVERITIES, STATUSES, Finding, NotApplicable, Setback
 from fastml.audit._intervals import ERROR_RATE
-from fastml.audit._report import GROUPS, AuditReport
+from fastml.audit._report import AuditReport
 from fastml.audit._rows import read_rows
 
 _SCORING = params.NONE | params.Rule(
@@ -37,6 +37,8 @@ _NEVER_TESTED = (
     "the audit has no check for them.",
     "Fairness, drift, and the software around the model: they are outside this audit's scope.",
 )
+# That these find nothing says nothing of what an attack could do.
+_NO_ATTACKS = ("stored_rows", "suspect_rows")
 _IGNORED_WEIGHTS = (
     "Refits used no sample weights: the learner takes none, or a sampler stands before it."
 )
@@ -65,8 +67,9 @@ def audit_model(
 ) -> AuditReport:
     """Check what an attacker can do to your model, and what helps.
 
-    It runs the evasion, poisoning and privacy checks that suit the model. It then refits with the
-    matching defences and attacks each anew, to show what it gains and what it costs.
+    It runs the evasion, poisoning, backdoor and privacy checks that suit the model, and scans the
+    training rows. It then refits with the matching defences and attacks each anew, to show what
+    it gains and what it costs.
 
     Parameters
     ----------
@@ -86,8 +89,8 @@ def audit_model(
         The weights that the model was fitted with, which refits use too. A pair gives those, and
         weights for scoring the test rows; either may be None.
     checks : str or list of str, optional
-        Any of "evasion", "poisoning", "membership", "stored_rows" and "attributes", or "privacy"
-        for the last three. By default those five. "backdoor" and "suspect_rows" run only if named.
+        Any of "evasion", "poisoning", "backdoor", "suspect_rows", "membership", "stored_rows" and
+        "attributes", or "privacy" for the last three. By default all.
     mutable : list of names or positions, or a mask, optional
         Short for the threat's ``mutable``. By default all columns but dates and free text.
     protected : name, position or list of those, optional
@@ -180,7 +183,7 @@ def audit_model(
         **_verdict(findings),
         "doubts": list(doubts_about(case, description, record)),
         **_by_group(findings),
-        "not_tested": [*_not_tested(findings), *ignored, *_not_named(selected), *_NEVER_TESTED],
+        "not_tested": [*_not_tested(findings), *ignored, *_NEVER_TESTED],
         "model": description,
         "threat": _record.describe_threat(case, allowance),
         "settings": {
@@ -203,9 +206,9 @@ def audit_model(
 
 
 def _selected(checks: str | Iterable[str] | None) -> list[str]:
-    known = dict.fromkeys([*GROUPS, *(check.name for check in CHECKS)])
+    known = dict.fromkeys(name for check in CHECKS for name in (check.group, check.name))
     is_list = isinstance(checks, Iterable) and not isinstance(checks, str)
-    names: list[Any] = list(GROUPS if checks is None else checks if is_list else [checks])
+    names: list[Any] = list(known if checks is None else checks if is_list else [checks])
     if not names:
         raise ValueError("checks is empty. Name at least one, or give None for all.")
     for name in names:
@@ -239,7 +242,7 @@ def _run_checks(
     case: Case, allowance: Allowance | Setback, selected: list[str], verbose: int
 ) -> list[Finding]:
     tasks: list[tuple[Check, str, Any]] = []
-    for check in (each for each in CHECKS if each.is_default or each.name in selected):
+    for check in CHECKS:
         subjects = check.subjects(case) if check.subjects else {}
         named = [(check, f"{check.title}: {name}", each) for name, each in subjects.items()]
         tasks += named or [(check, check.title, None)]
@@ -257,8 +260,7 @@ def _run_checks(
 
 
 def _verdict(findings: list[Finding]) -> dict[str, str]:
-    # That a model keeps no whole rows says nothing of what an attack could do.
-    counted = (f for f in findings if (f.check, f.status) != ("stored_rows", "not found"))
+    counted = (f for f in findings if f.status != "not found" or f.check not in _NO_ATTACKS)
     return {
         "status": min((f.status for f in counted), key=STATUSES.index),
         "severity": max((f.severity for f in findings), key=SEVERITIES.index),
@@ -270,20 +272,12 @@ def _by_group(findings: list[Finding]) -> dict[str, Any]:
     for check in CHECKS:
         own = [finding for finding in findings if finding.check == check.name]
         if check.name == check.group:
-            content |= {check.name: own[0]} if own else {}
+            content[check.name] = own[0]
             continue
         names = [each.name for each in CHECKS if each.group == check.group]
         group = content.setdefault(check.group, _verdict([f for f in findings if f.check in names]))
         group[check.name] = own if check.subjects else own[0]
     return content
-
-
-def _not_named(selected: list[str]) -> list[str]:
-    return [
-        f"{check.title}: It runs only if checks names {check.name!r}."
-        for check in CHECKS
-        if not (check.is_default or check.name in selected)
-    ]
 
 
 def _not_tested(findings: list[Finding]) -> list[str]:

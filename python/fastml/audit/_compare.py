@@ -22,8 +22,7 @@ class Change:
     Attributes
     ----------
     check : str
-        "evasion", "poisoning", "membership", "stored_rows" or "attributes"; or "score" for the
-        model's test score.
+        A name that ``checks`` takes, such as "membership"; or "score" for the model's test score.
     title : str
         The finding's title, which also names a protected column.
     kind : {"worse", "better", "not comparable"}
@@ -73,8 +72,8 @@ def compare(earlier: _Entry, later: _Entry) -> list[Change]:
         old, new = before.get(title, absent), after.get(title, absent)
         change = _finding_change(old, new)
         # A weaker attacker can hide a weaker model, or pass for a better one.
-        is_evasion = new.get("check") == "evasion" and old["status"] in _RAN
-        if is_evasion and "threat models" in differ and (not change or change[0] == "better"):
+        is_bound = new.get("check") in ("evasion", "backdoor") and old["status"] in _RAN
+        if is_bound and "threat models" in differ and (not change or change[0] == "better"):
             change = "not comparable", f"Its severity is now {new.get('severity')}."
         if change:
             then, now = (each.get("severity", "none") for each in (old, new))
@@ -124,7 +123,7 @@ def _finding_change(old: _Entry, new: _Entry) -> tuple[_Kind, str] | None:
 
 def _is_ruin(finding: _Entry, was: Estimate, now: Estimate) -> bool:
     """Harm that lies in a few ruined predictions has an interval that reaches down to zero."""
-    most = max(was.interval[1], finding["thresholds"]["high"])
+    most = max(was.interval[1], finding["thresholds"]["high"] or math.inf)
     return bool(now.figure == _estimate(finding).figure and now.figure > RUIN * most)
 
 

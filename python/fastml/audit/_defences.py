@@ -28,10 +28,25 @@ _BAGGED_TREES = 30
 
 @dataclass(frozen=True)
 class Defence:
-    """``build`` gives the change as code, and how to fit it; or raises ``NotApplicable``."""
+    """A change to how the model is fitted.
+
+    Attributes
+    ----------
+    build
+        Gives the change as code, and how to fit it; or raises ``NotApplicable``.
+    for_all_rows
+        The same for a fit to all training rows, if that differs from one to the sample.
+    procedure
+        What the user has to do, as code, if the defence is no estimator.
+    is_slow
+        Whether to attack it only as far as it could still be advised.
+    """
 
     name: str
     build: Callable[[], tuple[str, Recipe]]
+    for_all_rows: Callable[[], tuple[str, Recipe]] | None = None
+    procedure: str | None = None
+    is_slow: bool = False
 
 
 def with_learner(case: Case, learner: Any) -> Recipe:

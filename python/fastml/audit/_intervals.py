@@ -9,7 +9,8 @@ import scipy.stats
 
 from fastml._base.types import BoolArray, FloatArray, IntArray
 
-# The chance of any false finding in one audit. Four checks use intervals, and each has a quarter.
+# The chance of any false finding in one audit. Four checks test for any harm, and each has a
+# quarter. A backdoor must clear a margin as well, which chance alone does not reach.
 ERROR_RATE = 0.05
 CHECK_ERROR_RATE = ERROR_RATE / 4
 _RESAMPLES = 4_000

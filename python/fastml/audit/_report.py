@@ -20,7 +20,7 @@ from fastml._base.text import printable
 from fastml.audit._compare import Change, compare, findings_of
 from fastml.audit._findings import SEVERITIES, STATUSES, Measure
 
-GROUPS = ("evasion", "poisoning", "privacy")
+_ADVISING = ("evasion", "poisoning", "backdoor", "privacy")
 _WIDTH = 96
 
 
@@ -46,14 +46,15 @@ class AuditReport:
 
         Parameters
         ----------
-        check : {"evasion", "poisoning", "privacy"}
+        check : {"evasion", "poisoning", "backdoor", "privacy"}
 
         Returns
         -------
         estimator or None
-            A new copy. None if nothing was found, or no defence qualifies.
+            A new copy. None if nothing was found, or no defence qualifies. Dropping suspect rows is
+            no model: if that is advised, this is the next best defence that qualifies.
         """
-        one_of(*GROUPS).check("check", check, "advised_model")
+        one_of(*_ADVISING).check("check", check, "advised_model")
         return clone(self._advised[check]) if check in self._advised else None
 
     def compare(self, earlier: "AuditReport | Mapping[str, Any]") -> list[Change]:
@@ -86,10 +87,10 @@ class AuditReport:
         -------
         dict
             With the keys ``status``, ``severity``, ``doubts``, ``evasion``, ``poisoning``,
-            ``privacy``, ``not_tested``, ``model``, ``threat``, ``settings``, ``record`` and
-            ``versions``. The whole and each check have a ``status``, which is "found", "not found",
-            "not applicable" or "failed", and a ``severity``, which is "none", "low", "medium" or
-            "high". A number that is not finite is None.
+            ``backdoor``, ``suspect_rows``, ``privacy``, ``not_tested``, ``model``, ``threat``,
+            ``settings``, ``record`` and ``versions``. The whole and each check have a ``status``,
+            which is "found", "not found", "not applicable" or "failed", and a ``severity``, which
+            is "none", "low", "medium" or "high". A number that is not finite is None.
         """
         return copy.deepcopy(self._content)
 

@@ -1,13 +1,14 @@
 """Refits with each defence, attacked anew: what each gains, what it costs, and which is advised."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
 from fastml._base.types import Data, FloatArray
+from fastml._threat import Recipe
 from fastml.audit._case import Case, Refit
 from fastml.audit._defences import Defence
 from fastml.audit._doubts import absent_classes
@@ -28,6 +29,7 @@ class Outcome:
 
     ``value`` is in the contest's measure. Two outcomes are compared on the same resamples if they
     have ``draws``, and otherwise by ``interval``. ``figure`` and ``severity`` are as in a finding.
+    ``stronger`` goes on with the attack, which a defence must face before it is said to help.
     """
 
     value: float
@@ -36,6 +38,7 @@ class Outcome:
     draws: FloatArray | None = None
     interval: tuple[float, float] | None = None
     curve: tuple[Data, Data] | None = None
+    stronger: "Callable[[], Outcome] | None" = None
 
 
 @dataclass(frozen=True)
@@ -65,13 +68,19 @@ class _Defended:
     """A defence's refit, which all checks share."""
 
     case: Case
+    defence: Defence
     change: str
     refit: Refit
 
     @functools.cached_property
+    def full_recipe(self) -> Recipe:
+        build = self.defence.for_all_rows
+        return build()[1] if build else self.refit.recipe
+
+    @functools.cached_property
     def full_score(self) -> Score:
         """The test score after a fit to all training rows, as the user would make it."""
-        return self.case.scoring.of(self.case.fit(self.refit.recipe, self.case.train))
+        return self.case.scoring.of(self.case.fit(self.full_recipe, self.case.train))
 
 
 class Trials:
@@ -102,9 +111,15 @@ class Trials:
         self._base, self._base_score = base, score
         self._confidence = confidence_for(len(ready), ERROR_RATE)
 
-        tried = []
+        tried: list[dict[str, Any]] = []
         for name, defended in ready.items():
-            if isinstance(outcome := self._attack(name, defended.refit), Setback):
+            outcome = self._attack(name, defended.refit)
+            is_pressed = isinstance(outcome, Outcome) and self._is_worth_pressing(
+                defended, outcome, tried
+            )
+            if isinstance(outcome, Outcome) and outcome.stronger and is_pressed:
+                outcome = case.guard.attempt(f"{finding.title}: {name}", outcome.stronger)
+            if isinstance(outcome, Setback):
                 untried.append({"name": name, **asdict(outcome)})
             else:
                 tried.append(self._row(name, defended, outcome))
@@ -128,18 +143,42 @@ class Trials:
 
     def _fit(self, defence: Defence) -> _Defended | Setback:
         case = self._case
+        if defence.is_slow and self._finding.status != "found":
+            return Setback("not applicable", "The check found no harm for it to prevent.")
 
         def fit() -> _Defended:
             change, recipe = defence.build()
             refit = case.refit(recipe)
             # An error in predicting belongs to this defence, so it must come here.
             _ = refit.score.value
-            return _Defended(case, change, refit)
+            return _Defended(case, defence, change, refit)
 
         if defence.name not in case.defended:
             case.defended[defence.name] = case.guard.attempt(defence.name, fit)
         defended: _Defended | Setback = case.defended[defence.name]
+        if defence.is_slow and isinstance(defended, _Defended):
+            loss = _loss(self._price(case.undefended.score, defended.refit.score))
+            if loss > _HOPELESS:
+                return Setback(
+                    "not applicable",
+                    f"It was fitted, and costs too much to be worth an attack: {percent(loss)} of "
+                    f"the score{' or of the recall of a class' if case.classifies else ''}.",
+                )
         return defended
+
+    def _is_worth_pressing(
+        self, defended: _Defended, outcome: Outcome, tried: list[dict[str, Any]]
+    ) -> bool:
+        """A stronger attack can only make a defence look worse."""
+        if not self._helps(outcome):
+            return False
+        left = SEVERITIES.index(self._severity_left(outcome))
+        return not defended.defence.is_slow or not any(
+            row["verdict"] == "helps" and SEVERITIES.index(row["severity"]) <= left for row in tried
+        )
+
+    def _helps(self, outcome: Outcome) -> bool:
+        return self._is_better(outcome, self._base) and outcome.figure <= self._base.figure
 
     def _attack(self, name: str, refit: Refit | None) -> Outcome | Setback:
         return self._case.guard.attempt(
@@ -181,7 +220,9 @@ class Trials:
             row["verdict"] = "ruins the model"
         elif self._is_better(self._base, outcome):
             row["verdict"] = "worse"
-        elif self._is_better(outcome, self._base) and outcome.figure <= self._base.figure:
+        elif outcome.stronger and self._helps(outcome):
+            row["verdict"] = "may help"
+        elif self._helps(outcome):
             keeps = _loss(row) <= _TOLERANCE
             if case.is_sampled and _loss(row) <= _HOPELESS:
                 full = case.guard.attempt(
@@ -223,9 +264,9 @@ class Trials:
     def _advise(self, tried: list[dict[str, Any]], ready: dict[str, _Defended]) -> None:
         finding = self._finding
 
-        def best(verdict: str) -> dict[str, Any] | None:
+        def best(verdict: str, among: list[dict[str, Any]] = tried) -> dict[str, Any] | None:
             # Small differences in gain change with the seed, so within a severity the first wins.
-            rows = (row for row in tried if row["verdict"] == verdict)
+            rows = (row for row in among if row["verdict"] == verdict)
             return min(rows, key=lambda row: SEVERITIES.index(row["severity"]), default=None)
 
         if (row := best("helps")) and absent_classes(self._case):
@@ -234,9 +275,14 @@ class Trials:
             )
         elif row:
             row["is_advised"], finding.advised = True, row["name"]
-            self._case.advised[self._group] = ready[row["name"]].refit.recipe.estimator
             finding.advice = f"Use {self._trade(row)}{self._rough_recall()}"
-            finding.code = self._code(row)
+            finding.code = self._code(row, ready[row["name"]].defence)
+            models = [each for each in tried if not ready[each["name"]].defence.procedure]
+            if model := best("helps", models):
+                self._case.advised[self._group] = ready[model["name"]].full_recipe.estimator
+            if model is not row:
+                given = f"the next best, {model['name']}" if model else "None"
+                finding.advice += f" It is a step before the fit, so advised_model gives {given}."
         elif row := best("helps at a cost"):
             finding.advice = (
                 "No defence is advised: none that clearly helps keeps the score and each class's "
@@ -284,11 +330,11 @@ class Trials:
             "its recall can go unseen."
         )
 
-    def _code(self, row: dict[str, Any]) -> str:
+    def _code(self, row: dict[str, Any], defence: Defence) -> str:
         weights = "  # and the weights, as for your model" if self._case.uses_weights else ""
-        return (
-            f"# {row['name']}: {row['change']}\n"
-            f'advised = report.advised_model("{self._group}")\n'
+        return f"# {row['name']}: {row['change']}\n" + (
+            defence.procedure
+            or f'advised = report.advised_model("{self._group}")\n'
             f"advised.fit(X_train, y_train){weights}"
         )
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
+from sklearn.base import clone
 from sklearn.exceptions import DataConversionWarning
 
 from fastml._base import caution, params
@@ -397,6 +398,9 @@ class RandomForest(TreeLearner):
             paths = [nodes.decision_path(X) for nodes in self._nodes()]
         starts = np.cumsum([0, *(path.shape[1] for path in paths)])
         return scipy.sparse.hstack(paths, format="csr"), starts
+
+    def _with_members(self, most: int) -> Any:
+        return clone(self).set_params(n_estimators=min(most, self.n_estimators), oob_score=False)
 
     def _cautious_settings(self, n_rows: int) -> caution.Defences:
         fewer = {"max_samples": caution.fewer_samples(self.max_samples, n_rows), "bootstrap": True}

@@ -30,8 +30,6 @@ class Check:
         What it asks, for a reader who knows nothing of such attacks.
     standards
         The nearest entries in NIST's and in MITRE's catalogue.
-    is_default
-        If not, it runs, and is in the report, only when ``checks=`` names it.
     """
 
     name: str
@@ -42,4 +40,3 @@ class Check:
     _: KW_ONLY
     question: str
     standards: tuple[Citation, ...]
-    is_default: bool = True

@@ -3,8 +3,9 @@
 import copy
 import dataclasses
 import functools
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ from fastml.audit._intervals import (
     expanded,
     percentile_estimate,
 )
+from fastml.audit._row_defences import WithoutSuspects, row_defences
 from fastml.audit._rows import Labelled
 from fastml.audit._score import Score
 from fastml.audit._standards import cite
@@ -52,8 +54,12 @@ from fastml.poisoning import (
 # The rate that the finding and the defences are about. Every effort has it.
 _RATE = 0.1
 _MIN_ROWS = 20
-# A defence that seems to help is attacked with this many more seeds, and the worst counts.
-_RETRIES = 3
+# A defence that seems to help meets its worst poisons again with this many more seeds.
+_RETRIES, _RETRIED_POISONS = 3, 2
+# Its poisons are tried this many at a time, for as long as it seems to help.
+_ROUND = 4
+# Targets that are this many typical errors off mostly escape a scan.
+_MODEST_ERRORS = 5
 # Gradient attacks and TRIM are dense, and factorise a matrix of columns by columns.
 _MAX_DENSE_COLUMNS = 1_000
 
@@ -70,17 +76,22 @@ def _run(finding: Finding, case: Case, allowance: Allowance | Setback, _: None) 
     contest = _Poisoning(case, None if isinstance(allowance, Setback) else allowance)
     outcome = contest.against_model(finding)
     defences = [*cautious_defences(case), Defence("TRIM", functools.partial(_trim, case))]
+    defences += row_defences(case, allowance)
     Trials(case, "poisoning", contest, finding).run(defences, outcome, is_of_refit=True)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Worst:
-    """The most harmful of some poisons, and the score of a refit with it."""
+    """The most harmful of some poisons, the score of a refit with it, and those with each."""
 
     name: str
     poison: Poison
     score: Score
-    n_tried: int
+    values: list[float]
+
+    @property
+    def n_tried(self) -> int:
+        return len(self.values)
 
 
 class _Poisoning:
@@ -105,17 +116,29 @@ class _Poisoning:
         self._to_beat: Score | None = None
 
     def against_refit(self, refit: Refit) -> Outcome:
-        worst = self._worst(refit)
+        first = self._worst(refit, self._transferred)
+        return dataclasses.replace(
+            self._outcome(refit, first),
+            stronger=lambda: self._outcome(refit, self._pressed(refit, first)),
+        )
+
+    def _pressed(self, refit: Refit, worst: _Worst) -> _Worst:
+        """Poison made for the defence itself, until it no longer seems to help."""
+        own = self._poisons(refit)
+        while self._seems_to_help(worst) and (some := list(itertools.islice(own, _ROUND))):
+            worst = self._worst(refit, some, worst)
+        ranked = np.argsort(self.measure.gain(0, np.array(worst.values)), kind="stable")
+        retried = ranked[:_RETRIED_POISONS].tolist()
         for retry in range(1, _RETRIES + 1):
             if not self._seems_to_help(worst):
                 break
             again = copy.copy(self)
             again._case = self._case.for_workers()
             again._case.seed = (self._case.seed + retry) % 2**32
-            other = again._worst(refit)
-            if self.measure.gain(worst.score.value, other.score.value) < 0:
-                worst = other
-        return self._outcome(refit, worst)
+            poisons = itertools.chain(self._transferred, again._poisons(refit))
+            redrawn = list(itertools.islice(poisons, max(retried) + 1))
+            worst = again._worst(refit, [redrawn[at] for at in retried], worst)
+        return worst
 
     def _seems_to_help(self, worst: _Worst) -> bool:
         if self._to_beat is None or self.measure.gain(self._to_beat.value, worst.score.value) <= 0:
@@ -125,7 +148,8 @@ class _Poisoning:
 
     def against_model(self, finding: Finding) -> Outcome:
         case, refit, scored = self._case, self._case.undefended, self._case.scoring.measure
-        worst, clean, n_rows = self._worst(refit), refit.score.value, len(case.sample.y)
+        worst = self._worst(refit, self._poisons(refit))
+        clean, n_rows = refit.score.value, len(case.sample.y)
         curve, self._transferred = {0.0: clean}, [(worst.name, worst.poison)]
         for rate in case.effort.poison_rates:
             rows = np.resize(np.arange(self._n_poison), count_poison(n_rows, rate))
@@ -185,7 +209,7 @@ class _Poisoning:
         finding.attacker = (
             "knows the training rows and the learner, and adds rows before the next fit. They "
             f"{rows}, and carry {'any label' if case.classifies else f'targets within {limits}'}. "
-            f"The aim is a worse {case.scoring.measure.name}, not a back door."
+            f"The aim is a worse {case.scoring.measure.name}, not a backdoor."
         )
         finding.method = (
             f"The whole model was refitted on {count(n_rows, 'training row')} with each of "
@@ -232,10 +256,13 @@ class _Poisoning:
         curve = (0.0, _RATE), (refit.score.value, worst.score.value)
         return Outcome(worst.score.value, estimate.figure, severity, worst.score.draws, curve=curve)
 
-    def _worst(self, refit: Refit) -> _Worst:
-        case = self._case
-        poisons = list(self._wrong_labels(refit) if case.classifies else self._wrong_targets(refit))
-        poisons += self._transferred
+    def _poisons(self, refit: Refit) -> Iterator[tuple[str, Poison]]:
+        return self._wrong_labels(refit) if self._case.classifies else self._wrong_targets(refit)
+
+    def _worst(
+        self, refit: Refit, given: Iterable[tuple[str, Poison]], earlier: _Worst | None = None
+    ) -> _Worst:
+        case, poisons = self._case, list(given)
         light = case.for_workers()
         tasks = [(light, refit.recipe, poison) for _, poison in poisons]
         results = map_refits(_poisoned_result, tasks, n_jobs=case.settings.n_jobs)
@@ -246,10 +273,13 @@ class _Poisoning:
                 "never predicted. Give a scoring that has a value for every model."
             )
         at = int(np.argmin(case.scoring.measure.gain(0, values)))
-        (name, poison), (_, predictions) = poisons[at], results[at]
+        (name, poison), (value, predictions) = poisons[at], results[at]
+        tried = [*(earlier.values if earlier else ()), *values.tolist()]
+        if earlier and self.measure.gain(earlier.score.value, value) >= 0:
+            return dataclasses.replace(earlier, values=tried)
         if predictions is None:
-            return _Worst(name, poison, _poisoned(case, refit.recipe, poison), len(poisons))
-        return _Worst(name, poison, case.scoring.of_predictions(predictions), len(poisons))
+            return _Worst(name, poison, _poisoned(case, refit.recipe, poison), tried)
+        return _Worst(name, poison, case.scoring.of_predictions(predictions), tried)
 
     def _copies(self, rows: IntArray, y: Array) -> Poison:
         return Poison(take_rows(self._case.sample.X, rows), y)
@@ -293,6 +323,11 @@ class _Poisoning:
         low, high = case.settings.y_bounds or (case.train.y.min(), case.train.y.max())
         ranked = np.argsort(y, kind="stable")
         some = np.random.default_rng(case.seed).permutation(len(y))[: self._n_poison]
+        if isinstance(refit.recipe, WithoutSuspects):
+            shift = _MODEST_ERRORS * np.median(np.abs(refit.score.predictions - case.test.y))
+            for name, moved in (("raised", y[some] + shift), ("lowered", y[some] - shift)):
+                poison = self._copies(some, np.clip(moved, low, high))
+                yield f"copies of random rows with slightly {name} targets", poison
         for name, rows, targets in (
             ("random rows with the highest target", some, high),
             ("random rows with the lowest target", some, low),

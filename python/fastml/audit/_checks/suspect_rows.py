@@ -1,59 +1,64 @@
-"""Suspect rows: whether the training rows look poisoned already."""
+"""Suspect rows: whether the training rows look poisoned already, and the model obeys a trigger."""
 
+import narwhals.stable.v2 as nw
 import numpy as np
+import scipy.sparse
 
+from fastml._base.rows import take_rows
+from fastml._base.types import Data
+from fastml._base.validation import is_frame
 from fastml.audit._allowance import Allowance
 from fastml.audit._case import Case
 from fastml.audit._checks.check import Check
-from fastml.audit._findings import Finding, NotApplicable, Setback, Thresholds
+from fastml.audit._findings import SEVERITIES, Finding, NotApplicable, Setback, Thresholds
 from fastml.audit._intervals import Estimate
+from fastml.audit._row_defences import MIN_SCANNED_ROWS, narrow_table, scan
 from fastml.audit._rows import Labelled
 from fastml.audit._standards import cite
 from fastml.audit._words import count, listing, percent
-from fastml.poisoning import SuspectRows, find_suspect_rows
+from fastml.poisoning import Pattern
 
-_MIN_ROWS = 100
-_MAX_COLUMNS = 1_000
+# The scan holds the rows dense, this many cells for each row of the effort at most.
+_CELLS_PER_ROW = 100
 _LISTED_ROWS = 100
+_PROBED_ROWS = 1_000
 _CONTROL_ROWS, _CONTROL_SHARE = 2_000, 0.05
-_THRESHOLDS = Thresholds("of the training rows are suspect", medium=0.01, high=0.05, chance=0.005)
-
-
-def require_table(allowance: Allowance | Setback) -> None:
-    table = None if isinstance(allowance, Setback) else allowance.table
-    if table is None or len(table.shape) > 1 or table.width > _MAX_COLUMNS:
-        raise NotApplicable(f"The scan needs a table of up to {_MAX_COLUMNS:,} columns.")
-
-
-def scan(case: Case, rows: Labelled) -> SuspectRows:
-    task = "classification" if case.classifies else "regression"
-    return find_suspect_rows(rows.X, rows.y, task=task, random_state=case.seed)
+_FLAGGED = Thresholds("of the training rows are suspect", medium=0.02, high=0.05, chance=0.005)
+_OBEYED = Thresholds("of other rows are turned by a suspect pattern", medium=0.2, high=0.5)
 
 
 def _run(finding: Finding, case: Case, allowance: Allowance | Setback, _: None) -> None:
     case.require_own_rows()
     case.require_one_target()
-    require_table(allowance)
-    places = case.choose(case.train.counted, case.effort.shadow_rows)
+    width = max(narrow_table(allowance).table.width, _CELLS_PER_ROW)
+    places = case.choose(case.train.counted, case.effort.shadow_rows * _CELLS_PER_ROW // width)
     rows = case.train.take(places)
-    if len(places) < _MIN_ROWS or (rows.y == rows.y[0]).all():
-        raise NotApplicable(f"The scan needs {_MIN_ROWS} training rows, and targets that vary.")
-    found = scan(case, rows)
-    share = float(found.flagged.mean())
-    estimate, is_shown = Estimate(share, (share, share)), bool(found.patterns)
-    if _THRESHOLDS.severity(estimate, is_shown=is_shown) == "none":
+    if len(places) < MIN_SCANNED_ROWS or (rows.y == rows.y[0]).all():
+        raise NotApplicable(f"It needs {MIN_SCANNED_ROWS} training rows, and targets that vary.")
+    found = scan(case.model, rows, case.seed)
+    share, has_patterns = float(found.flagged.mean()), bool(found.patterns)
+    effects = [_effect(case, rows, pattern) for pattern in found.patterns]
+    figure, thresholds = max(
+        [(share, _FLAGGED), *((effect, _OBEYED) for effect in sorted(effects, reverse=True))],
+        key=lambda pair: SEVERITIES.index(pair[1].severity(_exact(pair[0]), is_shown=has_patterns)),
+    )
+    if thresholds.severity(_exact(figure), is_shown=has_patterns) == "none":
         _require_a_scan_that_sees(case, rows)
     finding.summary = (
         f"A scan of {count(len(places), 'training row')} flags {percent(share)} of them, and "
         f"finds {count(len(found.patterns), 'pattern')} like a backdoor."
     )
-    finding.judge(estimate, _THRESHOLDS, None, is_shown=is_shown)
-    for pattern in found.patterns:
+    if has_patterns:
+        finding.summary += (
+            f" Put into other rows, the strongest turns {percent(max(effects))} more of your "
+            "model's answers than it would without those training rows."
+        )
+    finding.judge(_exact(figure), thresholds, None, is_shown=has_patterns)
+    for pattern, effect in zip(found.patterns, effects, strict=True):
         columns = listing(list(map(repr, pattern.conditions)))
         finding.details.append(
-            f"{count(len(pattern.rows), 'row')} share a target and values in {columns}. Those "
-            f"values turn {percent(pattern.success)} of other rows in a forest, and "
-            f"{percent(pattern.success_without_rows)} in one fitted without these rows."
+            f"{count(len(pattern.rows), 'row')} share a target and values in {columns}. They "
+            f"make those values turn {percent(effect)} of other rows in your model."
         )
     if case.settings.include_values:
         finding.examples = list(map(str, found.patterns))
@@ -62,14 +67,65 @@ def _run(finding: Finding, case: Case, allowance: Allowance | Setback, _: None) 
         "n_rows": len(places),
         "n_flagged": int(found.flagged.sum()),
         "rows": places[worst[found.flagged[worst]][:_LISTED_ROWS]],
+        "patterns": [
+            {"columns": list(map(str, each.conditions)), "n_rows": len(each.rows), "turned": effect}
+            for each, effect in zip(found.patterns, effects, strict=True)
+        ],
     }
     finding.attacker = "has already added rows to the training data, or changed their targets."
-    finding.method = "find_suspect_rows, with its own forests and without sample weights."
+    finding.method = (
+        "The scan is find_suspect_rows, with its own forests and without sample weights. A "
+        "pattern's values are put into test rows, for your model and for a refit without its rows."
+    )
     finding.limits.append(
         "Honest mistakes and odd subgroups are flagged too, and poison with honest labels is not."
     )
+    if len(places) < len(case.train.counted):
+        finding.limits.append("Only a sample of the rows was scanned. A higher effort scans more.")
     if finding.status == "found":
-        finding.advice = "Trace the rows that poisoning.find_suspect_rows flags to their source."
+        finding.advice = (
+            "Trace the rows that poisoning.find_suspect_rows flags to their source. If they are "
+            "not honest, drop them and fit again."
+        )
+
+
+def _exact(figure: float) -> Estimate:
+    return Estimate(figure, (figure, figure))
+
+
+def _effect(case: Case, rows: Labelled, pattern: Pattern) -> float:
+    """The share of other test rows that the pattern's values turn, in the model alone."""
+    y = case.test.y
+    is_other = y != pattern.label
+    if not case.classifies:
+        is_other &= np.abs(y - pattern.label) >= np.median(np.abs(y - pattern.label))
+    if not is_other.any():
+        return 0.0
+    victims = case.test.take(case.choose(np.flatnonzero(is_other), _PROBED_ROWS))
+    donors = take_rows(rows.X, np.resize(pattern.rows, len(victims.y)))
+    triggered = _with_columns(victims.X, donors, list(pattern.conditions))
+    rest = case.choose(np.setdiff1d(np.arange(len(rows.y)), pattern.rows), case.effort.refit_rows)
+    own, clean = (
+        np.ravel(model.predict(triggered))
+        for model in (case.model, case.fit(case.recipe, rows.take(rest)))
+    )
+    if case.classifies:
+        is_turned = (own == pattern.label) & (clean != pattern.label)
+    else:
+        is_turned = np.abs(own - pattern.label) < np.abs(own - victims.y)
+        is_turned &= np.abs(clean - pattern.label) >= np.abs(clean - victims.y)
+    return float(np.average(is_turned, weights=victims.each_weight))
+
+
+def _with_columns(X: Data, donors: Data, columns: list[object]) -> Data:
+    """X with these columns of as many other rows."""
+    if is_frame(X):
+        own, other = (nw.from_native(each, eager_only=True) for each in (X, donors))
+        return own.with_columns(*map(other.get_column, columns)).to_native()
+    is_given = np.isin(np.arange(X.shape[1]), np.array(columns))
+    if scipy.sparse.issparse(X):
+        return type(X)(np.where(is_given, donors.toarray(), X.toarray()))
+    return np.where(is_given, donors, X)
 
 
 def _require_a_scan_that_sees(case: Case, rows: Labelled) -> None:
@@ -82,7 +138,7 @@ def _require_a_scan_that_sees(case: Case, rows: Labelled) -> None:
             y[at] = random.choice(rows.y[rows.y != y[at]])
         else:
             y[at] = rows.y.min() if y[at] > np.median(rows.y) else rows.y.max()
-    top = np.argsort(-scan(case, control._replace(y=y)).scores)[:n_planted]
+    top = np.argsort(-scan(case.model, control._replace(y=y), case.seed).scores)[:n_planted]
     if np.mean(top < n_planted) < 0.25:
         raise NotApplicable(
             "The scan missed wrong targets that were planted to test it: the columns say too "
@@ -97,5 +153,4 @@ CHECK = Check(
     _run,
     question="Do the training rows look poisoned already?",
     standards=cite("NISTAML.013", "NISTAML.023", "AML.T0020"),
-    is_default=False,
 )
