@@ -1,4 +1,5 @@
 #include "bindings/arrays.hpp"
+#include "cluster/centres.hpp"
 #include "cluster/lloyd.hpp"
 #include "cluster/seeding.hpp"
 #include "cluster/spread.hpp"
@@ -38,7 +39,7 @@ class LloydRun {
   LloydRun(py::object rows, py::object weights, py::handle centres, unsigned bounds)
       : held_(rows, weights) {
     const auto view = centres_view(centres, held_.features);
-    require(bounds <= static_cast<unsigned>(BoundKind::per_centre), "Unknown kind of bounds.");
+    require(bounds <= static_cast<unsigned>(BoundKind::boxes), "Unknown kind of bounds.");
     clusters_ = view.rows;
     lloyd_ = run_kernel([&] {
       return start_lloyd(held_.rows, held_.weights, view, static_cast<BoundKind>(bounds));
@@ -129,6 +130,22 @@ py::array distances(py::handle rows, py::handle centres) {
   });
 }
 
+py::array in_place_distances(py::handle rows, py::handle centres) {
+  return with_rows(rows, "X", [&]<class Rows>(const Rows& view) -> py::array {
+    if constexpr (kIsDense<Rows>) {
+      throw py::type_error("The rows must be sparse.");
+    } else {
+      return with_float_type(centres, [&]<class C>(C) -> py::array {
+        const auto positions = matrix_view<const C>(centres, "centres", kAnySize, view.cols);
+        Array<double> result({positions.rows, view.rows});
+        const auto out = matrix_view<double>(result, "distances");
+        run_kernel([&] { squared_distances_in_place(view, positions, out); });
+        return result;
+      });
+    }
+  });
+}
+
 py::tuple spread(py::handle rows) {
   const HeldRows held(py::reinterpret_borrow<py::object>(rows), py::none());
   ColumnSpread found = run_kernel([&] { return column_spread(held.rows); });
@@ -150,6 +167,7 @@ void bind_kmeans(py::module_& module) {
       .def("seed_count", &SeedingRun::seed_count);
   module.def("sums_to_centres", sums_to_centres);
   module.def("distances", distances);
+  module.def("squared_distances_in_place", in_place_distances);
   module.def("spread", spread);
 }
 

@@ -13,8 +13,8 @@ using namespace neighbors;
 
 Metric make_metric(const std::string& name, double p) {
   require(p > 0 && p < kInfinity, "p must be positive and finite.");
-  return {named<Metric::Kind>(
-              name, {"euclidean", "sqeuclidean", "manhattan", "chebyshev", "minkowski", "cosine"}),
+  return {named<Metric::Kind>(name, {"euclidean", "sqeuclidean", "manhattan", "chebyshev",
+                                     "minkowski", "cosine", "braycurtis", "canberra"}),
           p};
 }
 
@@ -42,6 +42,7 @@ class Searcher {
       : owner_(std::move(rows)) {
     const Metric metric = make_metric(metric_name, p);
     if (!is_dense(owner_)) {
+      require(!metric.is_relative(), "This metric needs dense rows.");
       const SparseRows view = csr_view<double>(owner_, "X");
       set_shape(view.rows, view.cols);
       sparse_ = run_kernel([&] { return sparse_search(view, metric); });

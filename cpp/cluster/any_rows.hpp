@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <span>
 #include <type_traits>
 #include <variant>
@@ -31,15 +30,5 @@ struct Weights {
 
   double operator[](Index i) const { return values.empty() ? 1.0 : values[i]; }
 };
-
-// The Implementation<Rows> of an interface that fits the kind of `rows`.
-template <class Interface, template <class> class Implementation, class... Arguments>
-std::unique_ptr<Interface> make_for(const AnyRows& rows, const Arguments&... arguments) {
-  return std::visit(
-      [&]<class Rows>(const Rows& view) -> std::unique_ptr<Interface> {
-        return std::make_unique<Implementation<Rows>>(view, arguments...);
-      },
-      rows);
-}
 
 }  // namespace fastml::cluster

@@ -71,6 +71,9 @@ struct BoundRoutines {
   void (*sparse_distances)(const CentreLayout<T>& centres, const T* norms, T offset,
                            const T* values, const std::int32_t* columns, Index size, T* out);
 
+  // Sets `sum` to a row's squared length, and `error` to what rounding took from it.
+  void (*compensated_norm)(const T* row, Index count, double* sum, double* error);
+
   // sum += weight * (row - origin). Returns the squared length of row - origin.
   double (*add_row)(double* sum, double weight, const T* row, const double* origin, Index count);
 };

@@ -324,6 +324,33 @@ void sparse_distances(const CentreLayout<T>& centres, const T* norms, T offset, 
   }
 }
 
+template <class V>
+FASTML_INLINE void add_compensated(V& sum, V& error, V term) {
+  const V total = sum + term, added = total - sum;
+  error += (sum - (total - added)) + (term - added);
+  sum = total;
+}
+
+template <class T>
+void compensated_norm(const T* row, Index count, double* sum, double* error) {
+  constexpr int kChains = 2;
+  Vec<double> sums[kChains] = {}, errors[kChains] = {};
+  Index k = 0;
+  while (k + kChains * kLanes<double> <= count) {
+    for (int chain = 0; chain < kChains; ++chain, k += kLanes<double>) {
+      const Vec<double> values = load_as<double>(row + k);
+      // The maximum keeps the square from being fused: callers take away the same rounded terms.
+      add_compensated(sums[chain], errors[chain], max(Vec<double>{}, values * values));
+    }
+  }
+  *sum = 0;
+  *error = reduce_sum(errors[0] + errors[1]);
+  for (const Vec<double>& part : sums) {
+    for (int lane = 0; lane < kLanes<double>; ++lane) add_compensated(*sum, *error, part[lane]);
+  }
+  for (; k < count; ++k) add_compensated(*sum, *error, max(0.0, double{row[k]} * row[k]));
+}
+
 template <class T>
 double add_row(double* sum, double weight, const T* row, const double* origin, Index count) {
   Vec<double> squares{};
@@ -343,8 +370,8 @@ double add_row(double* sum, double weight, const T* row, const double* origin, I
 }
 
 template <class T>
-constexpr BoundRoutines<T> kRoutines{loosen<T>, refine<T>, settle<T>, sparse_distances<T>,
-                                     add_row<T>};
+constexpr BoundRoutines<T> kRoutines{loosen<T>,           refine<T>,           settle<T>,
+                                     sparse_distances<T>, compensated_norm<T>, add_row<T>};
 
 }  // namespace
 

@@ -40,6 +40,34 @@ struct CompensatedSum {
   }
 };
 
+// The squared distance to a centre, given its squared norm and its value in each column.
+template <class T>
+double sparse_squared_distance(SparseRow<T> row, CompensatedSum norm, const auto& centre_at) {
+  double stored = 0;
+  for (Index at = 0; at < row.size; ++at) {
+    const double centre = centre_at(row.columns[at]), difference = row.values[at] - centre;
+    stored += difference * difference;
+    norm.add(-centre * centre);
+  }
+  return stored + std::max(norm.sum + norm.error, 0.0);
+}
+
+// out(centre, row) is a squared distance. This reads the centres where they lie. For few
+// sparse rows that costs less than laying the centres out by feature.
+template <class T, class C>
+void squared_distances_in_place(const CsrView<T>& rows, MatrixView<const C> centres,
+                                MatrixView<double> out) {
+  const int threads = threads_for(centres.rows * (centres.cols + 10.0 * rows.stored()));
+  parallel_for(centres.rows, threads, [&](Index c, int) {
+    const C* centre = centres.row(c);
+    CompensatedSum norm;
+    simd::routines<BoundTable, C>().compensated_norm(centre, centres.cols, &norm.sum, &norm.error);
+    for (Index i = 0; i < rows.rows; ++i) {
+      out(c, i) = sparse_squared_distance(rows.row(i), norm, [&](Index k) { return centre[k]; });
+    }
+  });
+}
+
 template <class Rows>
 class Centres {
  public:
@@ -179,15 +207,8 @@ class Centres {
     if constexpr (kIsDense<Rows>) {
       return math_.squared_distance(rows_.row(i), values(slot), rows_.cols);
     } else {
-      const SparseRow<T> row = rows_.row(i);
-      CompensatedSum elsewhere = exact_norms_[slot];
-      double stored = 0;
-      for (Index at = 0; at < row.size; ++at) {
-        const double centre = value(slot, row.columns[at]), difference = row.values[at] - centre;
-        stored += difference * difference;
-        elsewhere.add(-centre * centre);
-      }
-      return stored + std::max(elsewhere.sum + elsewhere.error, 0.0);
+      return sparse_squared_distance(rows_.row(i), exact_norms_[slot],
+                                     [&](Index feature) { return value(slot, feature); });
     }
   }
 

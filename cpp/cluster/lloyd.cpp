@@ -2,18 +2,27 @@
 
 #include <optional>
 
+#include "cluster/box_assignment.hpp"
 #include "cluster/running_sums.hpp"
 
 namespace fastml::cluster {
 namespace {
 
-template <class Rows>
+// A tree of the rows costs a few rounds to build, so it is tried only where it is likely to pay.
+bool may_boxes_pay(Index rows, Index columns, Index centres) {
+  return columns <= 32 && centres >= std::max<Index>(8, columns * columns / 4) &&
+         rows >= 50 * centres;
+}
+
+// What a row costs in a typical round with bounds, counted in the distances of a box's leaf.
+double cost_with_bounds(Index centres) { return 4 + centres / 2.0; }
+
+// Method is Assignment or BoxAssignment, with the rows already assigned.
+template <class Rows, class Method>
 class LloydOn final : public Lloyd {
  public:
-  LloydOn(const Rows& rows, Weights weights, MatrixView<const double> centres, BoundKind kind)
-      : rows_(rows), weights_(weights), assignment_(rows, centres, kind) {
-    assignment_.update(centres);
-  }
+  LloydOn(const Rows& rows, Weights weights, Method assignment)
+      : rows_(rows), weights_(weights), assignment_(std::move(assignment)) {}
 
   void assign(MatrixView<const double> centres) override { assignment_.update(centres); }
 
@@ -67,9 +76,27 @@ class LloydOn final : public Lloyd {
 
   Rows rows_;
   Weights weights_;
-  Assignment<Rows> assignment_;
+  Method assignment_;
   std::optional<RunningSums<Rows>> sums_;
 };
+
+template <class Rows>
+std::unique_ptr<Lloyd> start_on(const Rows& rows, Weights weights, MatrixView<const double> centres,
+                                BoundKind kind) {
+  if constexpr (kIsDense<Rows>) {
+    const bool may_pay = may_boxes_pay(rows.rows, rows.cols, centres.rows);
+    if (kind == BoundKind::boxes || (kind == BoundKind::automatic && may_pay)) {
+      BoxAssignment boxes(rows);
+      const double cost = boxes.update(centres) / rows.rows;
+      if (kind == BoundKind::boxes || cost < cost_with_bounds(centres.rows)) {
+        return std::make_unique<LloydOn<Rows, decltype(boxes)>>(rows, weights, std::move(boxes));
+      }
+    }
+  }
+  Assignment<Rows> bounds(rows, centres, kind);
+  bounds.update(centres);
+  return std::make_unique<LloydOn<Rows, decltype(bounds)>>(rows, weights, std::move(bounds));
+}
 
 // Returns false if the cluster has no centre.
 bool write_centre(const double* sum, double weight, const CentreRule& rule, double* centre) {
@@ -92,7 +119,7 @@ bool write_centre(const double* sum, double weight, const CentreRule& rule, doub
 
 std::unique_ptr<Lloyd> start_lloyd(const AnyRows& rows, Weights weights,
                                    MatrixView<const double> centres, BoundKind kind) {
-  return make_for<Lloyd, LloydOn>(rows, weights, centres, kind);
+  return std::visit([&](const auto& view) { return start_on(view, weights, centres, kind); }, rows);
 }
 
 double move_centres(MatrixView<const double> centres, MatrixView<const double> sums,

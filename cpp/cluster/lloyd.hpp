@@ -15,8 +15,9 @@
 
 namespace fastml::cluster {
 
-// How many lower bounds a row keeps. It changes the time taken, and never the result.
-enum class BoundKind { automatic, one, per_group, per_centre };
+// How many lower bounds a row keeps, or that boxes bound the rows instead (boxes.hpp). It changes
+// the time taken, and never the result.
+enum class BoundKind { automatic, one, per_group, per_centre, boxes };
 
 // Per cluster, over its rows of positive weight.
 struct ClusterSums {

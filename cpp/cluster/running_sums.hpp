@@ -18,7 +18,7 @@ class RunningSums {
         counted_in_(rows.rows, kNowhere),
         totals_(clusters, rows.cols) {}
 
-  void update(const Assignment<Rows>& assignment) {
+  void update(const auto& assignment) {
     apply_moves(assignment);
     bool worn = false;
     for (Index c = 0; c < std::ssize(totals_.tallies); ++c) {
@@ -105,7 +105,7 @@ class RunningSums {
     }
   }
 
-  void apply_moves(const Assignment<Rows>& assignment) {
+  void apply_moves(const auto& assignment) {
     std::vector<std::vector<Index>> moved(ceil_div(rows_.rows, kBlock));
     const Index moves = parallel_sum(
         std::ssize(moved), 1, threads_for(4.0 * rows_.rows),

@@ -186,7 +186,11 @@ class SeedingOn final : public Seeding {
 }  // namespace
 
 std::unique_ptr<Seeding> start_seeding(const AnyRows& rows, Weights weights) {
-  return make_for<Seeding, SeedingOn>(rows, weights);
+  return std::visit(
+      [&]<class Rows>(const Rows& view) -> std::unique_ptr<Seeding> {
+        return std::make_unique<SeedingOn<Rows>>(view, weights);
+      },
+      rows);
 }
 
 }  // namespace fastml::cluster

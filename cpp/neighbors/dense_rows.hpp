@@ -23,6 +23,13 @@ class DenseRows {
                        : function(static_cast<const double*>(data_) + i * cols);
   }
 
+  // Returns function(a typed view of all rows).
+  template <class Function>
+  auto with_view(const Function& function) const {
+    return with_row(
+        0, [&]<class T>(const T* data) { return function(MatrixView<const T>{data, rows, cols}); });
+  }
+
   void copy_row(Index i, double* out) const {
     with_row(i, [&](const auto* row) { std::copy_n(row, cols, out); });
   }

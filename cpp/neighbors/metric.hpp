@@ -15,17 +15,28 @@ inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 class Metric {
  public:
-  enum class Kind { euclidean, sqeuclidean, manhattan, chebyshev, minkowski, cosine };
+  enum class Kind {
+    euclidean,
+    sqeuclidean,
+    manhattan,
+    chebyshev,
+    minkowski,
+    cosine,
+    braycurtis,
+    canberra
+  };
 
   // `p` matters to Kind::minkowski only.
   Metric(Kind kind, double p)
       : kind_(kind),
-        p_(kind == Kind::minkowski   ? p
-           : kind == Kind::manhattan ? 1
-                                     : 2),
+        p_(kind == Kind::minkowski                    ? p
+           : kind == Kind::manhattan || is_relative() ? 1
+                                                      : 2),
         whole_p_(p_ <= kLargestWholePower && p_ == std::floor(p_) ? static_cast<int>(p_) : 0) {}
 
   Kind kind() const { return kind_; }
+  // Whether absolute differences are divided by the sizes of the values.
+  bool is_relative() const { return kind_ == Kind::braycurtis || kind_ == Kind::canberra; }
   double p() const { return p_; }
   const simd::NeighborTable& routines() const { return *routines_; }
   const simd::NeighborRoutines<float>& routines_for(const float*) const { return routines_->f32; }
@@ -49,6 +60,8 @@ class Metric {
   template <class EachPair>
   double distance(const EachPair& each_pair) const {
     if (kind_ == Kind::cosine) return cosine(each_pair);
+    if (kind_ == Kind::braycurtis) return braycurtis(each_pair);
+    if (kind_ == Kind::canberra) return canberra(each_pair);
     double sum = 0, largest = 0;
     each_pair([&](double a, double b) {
       sum += power(a - b);
@@ -73,6 +86,31 @@ class Metric {
 
   static bool in_range(simd::Products sums) {
     return in_range(sums.aa) && in_range(sums.bb) && in_range(sums.aa * sums.bb);
+  }
+
+  // Zeros are at 0 from each other. A sum that overflows is taken again at a smaller scale.
+  template <class EachPair>
+  static double braycurtis(const EachPair& each_pair) {
+    double differences, sizes;
+    for (const double scale : {1.0, 0x1p-64}) {
+      differences = sizes = 0;
+      each_pair([&](double a, double b) {
+        differences += std::abs(a * scale - b * scale);
+        sizes += std::abs(a * scale + b * scale);
+      });
+      if (differences + sizes < kInfinity) break;
+    }
+    return differences == 0 ? 0 : differences / sizes;
+  }
+
+  template <class EachPair>
+  static double canberra(const EachPair& each_pair) {
+    double sum = 0;
+    each_pair([&](double a, double b) {
+      if (std::abs(a) + std::abs(b) == kInfinity) a /= 2, b /= 2;
+      if (a != b) sum += std::abs(a - b) / (std::abs(a) + std::abs(b));
+    });
+    return sum;
   }
 
   // With one root of the product, a row is at exactly 0 from itself.

@@ -50,6 +50,7 @@ Sketcher::Sketcher(const DenseRows& rows, const Metric& metric)
     column.clear();
     for (Index i = 0; i < count; ++i) column.push_back(value(i));
     centre_[j] = median(column);
+    centre_size_ += std::abs(centre_[j]);
     for (Index i = 0; i < count; ++i) {
       deviations[i] = std::max(deviations[i], std::abs(value(i) - centre_[j]));
     }
@@ -60,6 +61,15 @@ Sketcher::Sketcher(const DenseRows& rows, const Metric& metric)
     scale_ = std::ldexp(1.0, -std::clamp(exponent, -kLargestScaleExponent, kLargestScaleExponent));
   }
   stretch_ = scale_ * norm_ratio(metric, fold_, rows.cols) * (1 + 3 * kFloatUnit + double_error_);
+}
+
+// Either relative distance is at least L / (2 |q| + L), with L the Manhattan distance and |q| the
+// query's Manhattan norm. A sketch that may have been clamped says nothing of that norm.
+double Sketcher::manhattan_radius(double relative_radius, double query_norm) const {
+  const double share = (relative_radius + kDoubleUnderflow) * (1 + double_error_);
+  if (!(share < 1) || query_norm >= simd::kSketchBound) return kInfinity;
+  const double size = centre_size_ + (query_norm + kFloatUnderflow) / scale_;
+  return 2 * size * (1 + 3 * kFloatUnit) * share / (1 - share);
 }
 
 double Sketcher::row_scale(const DenseRows& rows, Index i) const {

@@ -49,6 +49,8 @@ class Sketcher {
       radius = std::sqrt(2 * (radius + double_error_));
     } else if (metric_.kind() == Metric::Kind::sqeuclidean) {
       radius = std::sqrt(radius + kDoubleUnderflow);
+    } else if (metric_.is_relative()) {
+      radius = manhattan_radius(radius, query_norm);
     }
     return (radius + kDoubleUnderflow) * stretch_ + 3 * kFloatUnit * query_norm + kFloatUnderflow;
   }
@@ -62,9 +64,12 @@ class Sketcher {
  private:
   static constexpr double kDoubleUnderflow = 0x1p-1000;
 
+  double manhattan_radius(double relative_radius, double query_norm) const;
+
   Metric metric_;
   pairwise::Fold fold_;
   std::vector<double> centre_;
+  double centre_size_ = 0;
   double scale_ = 1;
   // From a distance to a reach: the scale, rounding, and the ratio of the two norms.
   double stretch_;

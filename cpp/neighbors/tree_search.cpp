@@ -1,11 +1,18 @@
-// A k-d tree (Friedman, Bentley and Finkel 1977) of sketches; exact distances decide.
-#include "neighbors/partition.hpp"
+// A k-d tree (Friedman, Bentley and Finkel 1977) of the distinct rows' sketches; exact distances
+// decide. Queries are taken in the order of a tree of their own, so that each finds its leaves in
+// cache.
 #include "neighbors/search.hpp"
+#include "neighbors/sketch.hpp"
 #include "neighbors/tree_walk.hpp"
+#include "pairwise/equal_rows.hpp"
+#include "pairwise/partition.hpp"
 
 namespace fastml::neighbors {
 namespace {
 
+using pairwise::Cell;
+using pairwise::EqualRows;
+using pairwise::Partition;
 using simd::kBranches;
 
 constexpr float kUnused = std::numeric_limits<float>::infinity();
@@ -13,6 +20,31 @@ constexpr Index kQueryBlock = 64;
 constexpr Index kNodesPerItem = 4;
 // Rows measured between two looks at Ctrl-C.
 constexpr Index kRowsPerPoll = 1 << 14;
+
+constexpr Index kRowsPerItem = 8192;
+
+// Rows in the order of a k-d tree, in which the first of some equal rows stands for all.
+struct Arrangement {
+  Partition partition;
+  Buffer<Index> next_equal;
+};
+
+Arrangement arrange(const DenseRows& rows, const Metric& metric, const Sketcher& sketcher) {
+  Buffer<double> row_scales;
+  if (metric.kind() == Metric::Kind::cosine) {
+    row_scales.ensure(rows.rows);
+    const int threads = threads_for(1.0 * rows.rows * rows.cols);
+    parallel_blocks(rows.rows, kRowsPerItem, threads, [&](Range range, int) {
+      for (Index i = range.begin; i < range.end; ++i) row_scales[i] = sketcher.row_scale(rows, i);
+    });
+  }
+  return rows.with_view([&](auto view) {
+    EqualRows equal = pairwise::find_equal_rows(view);
+    return Arrangement{
+        pairwise::partition_rows(view, std::move(equal.firsts), simd::kLeafRows, row_scales.data()),
+        std::move(equal.next)};
+  });
+}
 
 // The cells that become the children of the node for `top`. Cells whose leaves fit in one node are
 // kept whole, which fills the lowest nodes, where most of them are.
@@ -34,7 +66,9 @@ class TreeSearch final : public Search<DenseRows> {
  public:
   TreeSearch(DenseRows rows, Metric metric)
       : rows_(rows), metric_(metric), sketcher_(rows, metric) {
-    const Partition partition = partition_rows(rows, metric, sketcher_, simd::kLeafRows);
+    Arrangement arranged = arrange(rows, metric, sketcher_);
+    const Partition& partition = arranged.partition;
+    next_equal_ = std::move(arranged.next_equal);
     const Shape shape = lay_out(partition);
     boxes_.ensure(std::ssize(children_) * 2 * rows.cols);
     blocks_.ensure(shape.blocks * kBranches * rows.cols);
@@ -60,9 +94,12 @@ class TreeSearch final : public Search<DenseRows> {
     const simd::TreeLayout layout{rows_.cols, children_.data(), boxes_.data(), blocks_.data()};
     const int threads = threads_for(200.0 * queries.rows * (rows_.cols + 8));
     PerWorker<Walker> walkers(threads, this, &results);
-    parallel_blocks(queries.rows, kQueryBlock, threads, [&](Range block, int worker) {
-      for (Index query = block.begin; query < block.end; ++query) {
-        walkers[worker].run(walk, layout, queries, query);
+    const Arrangement arranged = arrange(queries, metric_, sketcher_);
+    const Buffer<Index>& order = arranged.partition.order;
+    parallel_blocks(order.size(), kQueryBlock, threads, [&](Range block, int worker) {
+      for (Index at = block.begin; at < block.end; ++at) {
+        if (at + 1 < block.end) queries.prefetch(order[at + 1]);
+        walkers[worker].run(walk, layout, queries, order[at], arranged.next_equal);
       }
     });
     Index measured = 0;
@@ -89,20 +126,33 @@ class TreeSearch final : public Search<DenseRows> {
           sketch_(tree->rows_.cols),
           stack_(tree->levels_) {}
 
+    // Answers a query and its equals. Those with the same first radius get the same offers.
     void run(simd::TreeWalkTable::Walk walk, const simd::TreeLayout& layout,
-             const DenseRows& queries, Index query) {
-      query_ = query;
-      queries.copy_row(query, values_.data());
-      tree_.sketcher_.sketch(queries, query, sketch_.data());
+             const DenseRows& queries, Index first, const Buffer<Index>& next_equal) {
+      queries.copy_row(first, values_.data());
+      tree_.sketcher_.sketch(queries, first, sketch_.data());
       norm_ = tree_.sketcher_.norm(sketch_.data());
-      set_radius(results_.open(query));
       const auto visit = [](void* self, Index slot) {
         return static_cast<Walker*>(self)->visit(slot);
       };
-      const Index measured = walk(layout, {sketch_.data(), limit_, visit, this, stack_.data()});
-      results_.close(query);
-      if ((measured_ + measured) / kRowsPerPoll > measured_ / kRowsPerPoll) check_cancelled();
-      measured_ += measured;
+      is_repeated_ = next_equal[first] != EqualRows::kEnd;
+      double walked_radius = 0;
+      for (query_ = first; query_ != EqualRows::kEnd; query_ = next_equal[query_]) {
+        const double radius = results_.open(query_);
+        Index measured = 1 + std::ssize(offers_);
+        if (query_ != first && radius == walked_radius) {
+          for (const Neighbor& each : offers_) results_.offer(query_, each.row, each.distance);
+        } else {
+          offers_.clear();
+          set_radius(walked_radius = radius);
+          measured = walk(layout, {sketch_.data(), limit_, visit, this, stack_.data()});
+        }
+        results_.close(query_);
+        if ((measured_ += measured) >= next_poll_) {
+          check_cancelled();
+          next_poll_ = measured_ + kRowsPerPoll;
+        }
+      }
     }
 
     Index measured() const { return measured_; }
@@ -113,34 +163,34 @@ class TreeSearch final : public Search<DenseRows> {
       limit_ = tree_.sketcher_.fold_limit(tree_.sketcher_.reach(radius, norm_));
     }
 
-    void offer(Index row, double distance) {
-      const double radius = results_.offer(query_, row, distance);
-      if (radius < radius_) set_radius(radius);
-    }
-
     float visit(Index slot) {
-      const Index row = tree_.slot_rows_[slot];
-      if (row >= 0) {
-        const double distance = tree_.metric_.distance(values_.data(), tree_.rows_, row);
-        if (!(distance > radius_)) offer(row, distance);
-        return limit_;
-      }
-      const std::vector<Index>& equal = tree_.repeated_[~row];
-      const double distance = tree_.metric_.distance(values_.data(), tree_.rows_, equal[0]);
-      const Index count =
-          distance > radius_ ? 0 : std::min(std::ssize(equal), results_.most_tied());
-      for (Index at = 0; at < count; ++at) offer(equal[at], distance);
+      const Index held = tree_.slot_rows_[slot];
+      Index row = held < 0 ? ~held : held;
+      const double distance = tree_.metric_.distance(values_.data(), tree_.rows_, row);
+      if (distance > radius_) return limit_;
+      double radius;
+      Index count = 0;
+      do {
+        radius = results_.offer(query_, row, distance);
+        if (is_repeated_) offers_.push_back({distance, row});
+      } while (held < 0 && ++count < most_tied_ &&
+               (row = tree_.next_equal_[row]) != EqualRows::kEnd);
       measured_ += count;
+      if (radius < radius_) set_radius(radius);
       return limit_;
     }
 
     const TreeSearch& tree_;
     Results& results_;
+    Index most_tied_ = results_.most_tied();
     Buffer<double> values_;
     Buffer<float> sketch_;
     Buffer<simd::TreeFrame> stack_;
     Index query_ = 0;
+    bool is_repeated_ = false;
+    std::vector<Neighbor> offers_;
     Index measured_ = 0;
+    Index next_poll_ = kRowsPerPoll;
     double norm_ = 0;
     double radius_ = 0;
     float limit_ = 0;
@@ -165,7 +215,7 @@ class TreeSearch final : public Search<DenseRows> {
             children_.push_back({std::ssize(tops), 0});
             tops.push_back(c);
           } else {
-            children_.push_back({shape.blocks, cells[c].repeated ? 1 : cells[c].span.size()});
+            children_.push_back({shape.blocks, cells[c].span.size()});
             shape.blocks += ceil_div(children_.back().rows, kBranches);
           }
         }
@@ -173,7 +223,6 @@ class TreeSearch final : public Search<DenseRows> {
         children_.resize((node + 1) * kBranches);
       }
     }
-    repeated_.resize(std::ranges::any_of(cells, &Cell::repeated) ? children_.size() : 0);
     return shape;
   }
 
@@ -221,7 +270,8 @@ class TreeSearch final : public Search<DenseRows> {
     const Index* order = &partition.order[cell.span.begin];
     std::fill_n(&blocks_[first_slot * cols], round_up(leaf.rows, kBranches) * cols, kUnused);
     for (Index at = 0; at < leaf.rows; ++at) {
-      slot_rows_[first_slot + at] = order[at];
+      slot_rows_[first_slot + at] =
+          next_equal_[order[at]] == EqualRows::kEnd ? order[at] : ~order[at];
       sketcher_.sketch(rows_, order[at], sketch);
       float* out = &blocks_[(first_slot + at - at % kBranches) * cols + at % kBranches];
       for (Index j = 0; j < cols; ++j) {
@@ -229,10 +279,6 @@ class TreeSearch final : public Search<DenseRows> {
         low[j] = std::min(low[j], sketch[j]);
         high[j] = std::max(high[j], sketch[j]);
       }
-    }
-    if (cell.repeated) {
-      repeated_[entry].assign(order, order + cell.span.size());
-      slot_rows_[first_slot] = ~entry;
     }
   }
 
@@ -243,10 +289,9 @@ class TreeSearch final : public Search<DenseRows> {
   std::vector<simd::TreeChild> children_;
   Buffer<float> boxes_;
   Buffer<float> blocks_;
-  // The row in each slot of the blocks. A leaf of equal rows has one slot, which holds ~i for the
-  // rows repeated_[i].
+  // The row in each slot of the blocks. It is held as ~row if others equal it.
   Buffer<Index> slot_rows_;
-  std::vector<std::vector<Index>> repeated_;
+  Buffer<Index> next_equal_;
 };
 
 }  // namespace

@@ -7,7 +7,9 @@
 namespace fastml::pairwise {
 
 std::unique_ptr<KernelColumns> make_dense_columns(const KernelMatrix& matrix);
-std::unique_ptr<KernelColumns> make_sparse_columns(const KernelMatrix& matrix);
+// These are read in blocks of `block` columns.
+std::unique_ptr<KernelColumns> make_sparse_columns(const KernelMatrix& matrix,
+                                                   Index block = kReferenceBlock);
 
 // |x|^2 + |y|^2 - 2 x.y is trusted only above this share of |x|^2 + |y|^2. That bounds the loss to
 // cancellation: 6 of a float's 24 bits, or 10 of a double's 53.

@@ -1,6 +1,8 @@
 // The steps before and after the microkernel that make its tiles into kernel values.
 #pragma once
 
+#include <cstdint>
+
 #include "pairwise/link.hpp"
 #include "simd/dispatch.hpp"
 
@@ -19,6 +21,9 @@ struct KernelMath {
   // the sum of its two squared norms.
   bool (*dots_to_distances)(double* values, Index count, double norm, const double* norms,
                             double share);
+  // out[members[j]] += weight * values[j]. Without members it is out[j], with the same rounding.
+  void (*add_list)(double* out, double weight, const double* values, const std::uint16_t* members,
+                   Index count);
   void (*apply_link)(const pairwise::Link& link, double* values, Index count);
 
   static const KernelMath baseline, avx2, avx512;

@@ -107,6 +107,16 @@ void decay(double* values, Index count, double gamma) {
 
 #endif
 
+void add_list(double* __restrict out, double weight, const double* values,
+              const std::uint16_t* members, Index count) {
+  if (members) {
+#pragma GCC unroll 4
+    for (Index j = 0; j < count; ++j) out[members[j]] += weight * values[j];
+  } else {
+    for (Index j = 0; j < count; ++j) out[j] += weight * values[j];
+  }
+}
+
 void apply_link(const pairwise::Link& link, double* values, Index count) {
   const double gamma = link.gamma, coef0 = link.coef0;
   const Index degree = link.degree;
@@ -132,6 +142,7 @@ constinit const KernelMath KernelMath::FASTML_SIMD_LEVEL{
     .centre_doubles = centre_row<double, double>,
     .widen = simd::widen,
     .dots_to_distances = simd::dots_to_distances,
+    .add_list = simd::add_list,
     .apply_link = simd::apply_link,
 };
 

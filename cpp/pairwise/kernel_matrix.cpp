@@ -65,6 +65,50 @@ void survey_rows(KernelMatrix& matrix, MatrixView<const T> rows) {
 
 void survey_rows(KernelMatrix&, const CsrView<double>&) {}
 
+// Indexing a sparse row costs more than reading it, so the side with fewer rows is indexed. Each
+// row is looked up once a block, so blocks are as wide as the first-level cache allows.
+template <class T>
+void write_sparse_matrix(KernelMatrix matrix, MatrixView<T> out) {
+  constexpr Index kWidestBlock = 2048, kRowsPerTile = 16;
+  const bool is_turned = 2 * out.rows < out.cols;
+  if (is_turned) std::swap(matrix.left, matrix.right);
+  const Index rows = matrix.rows(), cols = matrix.cols(), col_blocks = ceil_div(cols, kWidestBlock);
+  if (cols == 0) return;
+  const Index block = ceil_div(cols, col_blocks), row_blocks = ceil_div(rows, kRowsPerTile);
+  const auto columns = make_sparse_columns(matrix, block);
+  columns->select(consecutive({0, cols}));
+  const int threads = threads_for(matrix.entry_cost() * rows * (cols + 8) / 4);
+  PerWorker<KernelRows> prepared(threads);
+  PerWorker<TileScratch> scratch(threads);
+  // Long runs of rows keep threads from waiting for the same fresh pages.
+  const Index item_rows = std::clamp<Index>(row_blocks / (4 * threads), 1, 16) * kRowsPerTile;
+  parallel_blocks(rows, item_rows, threads, [&](Range item, int worker) {
+    columns->prepare(consecutive(item), prepared[worker]);
+    for (Index col = 0; col < cols; col += block) {
+      check_cancelled();
+      const Range range{col, std::min(cols, col + block)};
+      if constexpr (std::is_same_v<T, double>) {
+        if (!is_turned) {
+          const MatrixView<double> tile{&out(item.begin, col), item.size(), range.size(),
+                                        out.stride};
+          columns->fill(prepared[worker], {0, item.size()}, range, tile, scratch[worker]);
+          continue;
+        }
+      }
+      const Index step = is_turned ? kRowsPerTile : 1;
+      for (Index first = 0; first < item.size(); first += step) {
+        const Range part{first, std::min(item.size(), first + step)};
+        const auto tile = columns->read(prepared[worker], part, range, scratch[worker]);
+        const Index row = item.begin + first;
+        if (!is_turned) std::copy_n(tile.row(0), tile.cols, &out(row, col));
+        for (Index j = 0; is_turned && j < tile.cols; ++j) {
+          for (Index i = 0; i < tile.rows; ++i) out(col + j, row + i) = tile(i, j);
+        }
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void KernelMatrix::survey() {
@@ -122,6 +166,10 @@ std::unique_ptr<KernelColumns> make_columns(const KernelMatrix& matrix) {
 
 template <class T>
 void write_matrix(const KernelMatrix& matrix, MatrixView<T> out) {
+  const bool is_sparse = std::holds_alternative<CsrView<double>>(matrix.left);
+  if (is_sparse && (matrix.fold == Fold::dot || matrix.fold == Fold::squared_distance)) {
+    return write_sparse_matrix(matrix, out);
+  }
   const Index col_blocks = ceil_div(out.cols, kReferenceBlock);
   const int threads = threads_for(matrix.entry_cost() * out.rows * out.cols / 4);
   const bool mirrored = matrix.symmetric && matrix.entry_cost() >= kMinMirroredCost;

@@ -48,6 +48,28 @@ def test_bounds_never_change_the_nearest_centre(simd, form, dtype, features, cou
             np.testing.assert_array_equal(chunk.labels(centres), expected)
 
 
+@pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 0), (np.float32, 1e5), (float, 1e14)])
+def test_boxes_find_the_nearest_centre_among_many_equal_rows(simd, dtype, offset):
+    rng = np.random.default_rng(0)
+    X = (np.round(rng.normal(size=(9000, 3)) * 8) + offset).astype(dtype)
+    chunk = Chunk(X, bounds=Bounds.BOXES)
+    for count in (1, 7, 100):
+        centres = X[:count] + rng.integers(0, 2, (count, 3)) / 2
+        expected = cdist(X, centres, "sqeuclidean").argmin(axis=1)
+        np.testing.assert_array_equal(chunk.labels(centres), expected)
+        chunk.forget()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_sparse_row_gets_the_same_answer_alone(simd, dtype):
+    X = scipy.sparse.random_array((200, 501), density=0.03, rng=0, format="csr", dtype=dtype)
+    model = KMeans(7, random_state=0).fit(X)
+    expected = cdist(X.toarray(), model.cluster_centers_)
+    for i in range(0, 200, 10):
+        np.testing.assert_array_equal(model.predict(X[i : i + 3]), model.labels_[i : i + 3])
+        np.testing.assert_allclose(model.transform(X[i : i + 3]), expected[i : i + 3], atol=1e-6)
+
+
 @FORMS
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(("features", "count", "tol"), [(2, 30, 0), (20, 50, 1e-3), (120, 20, 0)])

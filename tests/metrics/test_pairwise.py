@@ -110,6 +110,17 @@ def test_kernel_parameters_are_filtered(metric):
     np.testing.assert_allclose(pairwise_kernels(X, **options), expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_sparse_products_are_the_same_whichever_side_is_indexed(simd, dtype):
+    rng = np.random.default_rng(0)
+    dense = rng.normal(size=(2300, 60)) * (rng.random((2300, 60)) < 1 / np.arange(1, 61))
+    X = scipy.sparse.csr_array(dense.astype(dtype))
+    wide = pairwise.linear_kernel(X[:1200], X)
+    np.testing.assert_allclose(wide, dense[:1200] @ dense.T, atol=1e-5)
+    np.testing.assert_array_equal(pairwise.linear_kernel(X[:37], X), wide[:37])
+    np.testing.assert_array_equal(pairwise.linear_kernel(X, X[:37]).T, wide[:37])
+
+
 def test_sparse_output_and_precomputed_input():
     X = rows(5, 5, 0.3)
     products = pairwise.linear_kernel(scipy.sparse.csr_array(X), dense_output=False)

@@ -18,6 +18,7 @@ METRICS = [
     ("minkowski", 1.3),
     ("minkowski", 3),
 ]
+DENSE_METRICS = [*METRICS, ("braycurtis", 2), ("canberra", 2)]
 
 
 def nearest(searcher, queries, k, own_rows=NO_OWN_ROWS):
@@ -56,7 +57,7 @@ def assert_all_agree(X, queries, metric, p, k=4):
     return expected
 
 
-@pytest.mark.parametrize(("metric", "p"), METRICS)
+@pytest.mark.parametrize(("metric", "p"), DENSE_METRICS)
 @pytest.mark.parametrize(
     ("n", "d", "k", "dtype"),
     [(1, 2, 1, float), (1500, 3, 5, float), (700, 17, 40, np.float32), (130, 75, 3, float)],
@@ -100,7 +101,7 @@ AWKWARD = [
 @pytest.mark.parametrize("kind", AWKWARD)
 def test_screens_never_lose_a_neighbour(simd, kind):
     points = awkward(kind, np.random.default_rng(1))
-    for metric, p in METRICS:
+    for metric, p in DENSE_METRICS:
         assert_all_agree(points[15:], points[:25], metric, p)
 
 
@@ -154,6 +155,19 @@ def test_few_distances_are_computed_despite_an_offset_and_an_outlier(simd, metho
     searcher = Searcher(X, method, "euclidean", 2, basis, step)
     work = searcher.nearest(X[1:21], NO_OWN_ROWS, np.empty((20, 3)), np.empty((20, 3), np.int64))
     assert work < 20 * 500
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_equal_queries_keep_their_own_rows_and_radii(dtype):
+    rng = np.random.default_rng(0)
+    X = np.round(rng.normal(size=(3000, 2)) * 4).astype(dtype)
+    distances, radii = cdist(X, X), rng.integers(0, 3, len(X)).astype(float)
+    np.fill_diagonal(distances, np.inf)
+    tree = Searcher(X, "tree", "euclidean", 2)
+    expected = distances.argsort(axis=1, kind="stable")[:, :6]
+    np.testing.assert_array_equal(nearest(tree, X, 6, own_rows=0)[1], expected)
+    found = tree.within(X, 0, radii, False)[1]
+    np.testing.assert_array_equal(found, np.nonzero(distances <= radii[:, None])[1])
 
 
 def test_tree_passes_over_masses_of_duplicates():

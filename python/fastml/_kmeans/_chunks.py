@@ -9,7 +9,7 @@ import numpy as np
 from fastml._base.numeric.unit_rows import unit_rows
 from fastml._base.sparse import kernel_rows, to_dense
 from fastml._base.types import BoolArray, FloatArray, IntArray, Matrix
-from fastml._base.validation import require_finite
+from fastml._base.validation import plain_array, require_finite
 from fastml._core import kmeans
 from fastml._kmeans._summaries import ClusterSums, Quality, Spread, TopRows
 
@@ -17,12 +17,13 @@ _Answer = TypeVar("_Answer")
 
 
 class Bounds(IntEnum):
-    """How many lower bounds a row keeps. It changes the time taken, and never the result."""
+    """A row's lower bounds, or a tree's boxes. It changes the time taken, and never the result."""
 
     AUTOMATIC = 0
     ONE = 1
     PER_GROUP = 2
     PER_CENTRE = 3
+    BOXES = 4
 
 
 class Chunk:
@@ -30,7 +31,7 @@ class Chunk:
 
     Every question carries all that its answer depends on. What a chunk remembers between
     questions only saves time, so it may be dropped and built again at any point. Centres and
-    seeds are float64 arrays of values that the rows' type can hold.
+    seeds are arrays of values that the rows' type can hold.
     """
 
     def __init__(
@@ -113,7 +114,11 @@ class Chunk:
 
     def labels(self, centres: FloatArray) -> IntArray:
         """Each row's nearest centre."""
-        labels = self._assigned(centres).labels()
+        if self._lloyd is None and self._is_thin():
+            squares = kmeans.squared_distances_in_place(self._rows, centres)
+            labels: IntArray = squares.argmin(axis=0).astype(np.int32)
+        else:
+            labels = self._assigned(centres).labels()
         if self._is_zero is not None:
             labels[self._is_zero] = 0
         return labels
@@ -131,12 +136,20 @@ class Chunk:
 
     def distances(self, centres: FloatArray) -> FloatArray:
         """The distance from every row to every centre."""
-        distances = kmeans.distances(self._rows, centres)
+        if self._is_thin():
+            squares = kmeans.squared_distances_in_place(self._rows, centres)
+            distances = np.sqrt(squares.T).astype(self._X.dtype, order="C")
+        else:
+            distances = kmeans.distances(self._rows, plain_array(centres, np.float64))
         if self._is_zero is not None:
             distances *= distances
             distances /= 2
             distances[self._is_zero] = 1
         return distances
+
+    def _is_thin(self) -> bool:
+        """Whether the rows together hold fewer values than a centre."""
+        return not isinstance(self._X, np.ndarray) and self._X.nnz < self._X.shape[1]
 
     def _seeded(self, seeds: FloatArray) -> kmeans.Seeding:
         if self._seeding is None:
@@ -148,9 +161,10 @@ class Chunk:
     def _assigned(self, centres: FloatArray) -> kmeans.Lloyd:
         if self._lloyd is None:
             self._seeding = None
-            self._lloyd = kmeans.Lloyd(self._rows, self._weights, centres, self._bounds)
+            positions = plain_array(centres, np.float64)
+            self._lloyd = kmeans.Lloyd(self._rows, self._weights, positions, self._bounds)
         elif centres is not self._centres:
-            self._lloyd.assign(centres)
+            self._lloyd.assign(plain_array(centres, np.float64))
         self._centres = centres
         return self._lloyd
 

@@ -24,14 +24,15 @@ _ALIASES = {
 }
 _NORMS = {"manhattan": 1.0, "euclidean": 2.0, "chebyshev": math.inf}
 _NORM_NAMES = {p: name for name, p in _NORMS.items()}
-_COMPILED = (*_NORMS, "minkowski", "sqeuclidean", "cosine")
+_DENSE_ONLY = ("braycurtis", "canberra")
+_COMPILED = (*_NORMS, "minkowski", "sqeuclidean", "cosine", *_DENSE_ONLY)
 _BY_FORMULA_FOR_DENSITIES = (
-    *("braycurtis", "canberra", "dice", "hamming", "haversine", "jaccard", "mahalanobis"),
+    *("dice", "hamming", "haversine", "jaccard", "mahalanobis"),
     *("rogerstanimoto", "russellrao", "seuclidean", "sokalsneath"),
 )
 _BY_FORMULA = (*_BY_FORMULA_FOR_DENSITIES, "correlation", "nan_euclidean", "yule")
 
-DENSITY_METRIC = one_of(*_NORMS, "minkowski", *_ALIASES, *_BY_FORMULA_FOR_DENSITIES)
+DENSITY_METRIC = one_of(*_NORMS, "minkowski", *_DENSE_ONLY, *_ALIASES, *_BY_FORMULA_FOR_DENSITIES)
 METRIC = (
     one_of(*_COMPILED, *_ALIASES, *_BY_FORMULA, "precomputed")
     | CALLABLE
@@ -75,6 +76,11 @@ class Metric:
         """Whether the compiled searches compute it themselves."""
         known = {"p"} if self.name == "minkowski" else set()
         return self.name in _COMPILED and self.params.keys() <= known
+
+    @property
+    def takes_sparse_rows(self) -> bool:
+        """Functions and ``DistanceMetric`` objects are left to answer for themselves."""
+        return not isinstance(self.name, str) or (self.is_compiled and self.name not in _DENSE_ONLY)
 
     @property
     def p(self) -> float | None:

@@ -356,7 +356,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             raise ValueError(f"X holds values beyond {_LARGEST_VALUE:g}. Rescale or clip it.")
         weights = check_sample_weight(sample_weight, X.shape[0])
         chunk = Chunk(X, weights, cosine=cosine, bounds=Bounds.ONE)
-        return chunk, plain_array(self.cluster_centers_, np.float64)
+        is_float32 = self.cluster_centers_.dtype == np.float32
+        return chunk, plain_array(self.cluster_centers_, np.float32 if is_float32 else np.float64)
 
 
 def _used_columns(X: Matrix) -> IntArray | None:

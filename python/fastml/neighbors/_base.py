@@ -192,7 +192,7 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
                     f"Input is a {rows.shape[0]}x{rows.shape[1]} matrix."
                 )
         elif not isinstance(rows, np.ndarray):
-            if isinstance(metric.name, str) and not metric.is_compiled:
+            if not metric.takes_sparse_rows:
                 raise ValueError(
                     f"Metric {metric.name!r} not valid for sparse input. Pass a dense array."
                 )

@@ -1,9 +1,10 @@
-#include "neighbors/partition.hpp"
+#include "pairwise/partition.hpp"
 
-#include <numeric>
 #include <span>
 
-namespace fastml::neighbors {
+#include "base/parallel.hpp"
+
+namespace fastml::pairwise {
 namespace {
 
 constexpr Index kSampleRows = 24;
@@ -18,7 +19,7 @@ class Splitter {
   Splitter(MatrixView<const T> rows, const double* row_scales)
       : rows_(rows), row_scales_(row_scales), moments_(3 * rows.cols) {}
 
-  // Reorders the rows, stably, and returns the size of the first half: 0 if all rows are equal.
+  // Reorders the rows, stably, and returns the size of the first half.
   Index split(std::span<Index> order, Index* spare) {
     const Index size = std::ssize(order);
     // A sample may miss the few rows that differ; the second attempt sees all.
@@ -28,10 +29,7 @@ class Splitter {
       const Index left = apply(cut, order, spare);
       if (0 < left && left < size) return left;
     }
-    const auto equals_first = [&](Index i) {
-      return std::equal(rows_.row(i), rows_.row(i) + rows_.cols, rows_.row(order[0]));
-    };
-    return std::ranges::all_of(order, equals_first) ? 0 : size / 2;
+    return size / 2;
   }
 
  private:
@@ -101,8 +99,6 @@ std::vector<Cell> grow(Range top, Index leaf_rows, Splitter<T>& splitter, Buffer
     if (span.size() <= leaf_rows) continue;
     const Index left =
         splitter.split(std::span(&order[span.begin], span.size()), &spare[span.begin]);
-    cells[at].repeated = left == 0;
-    if (left == 0) continue;
     cells[at].left = std::ssize(cells);
     cells.push_back({{span.begin, span.begin + left}});
     cells.push_back({{span.begin + left, span.end}});
@@ -111,12 +107,15 @@ std::vector<Cell> grow(Range top, Index leaf_rows, Splitter<T>& splitter, Buffer
   return cells;
 }
 
+}  // namespace
+
 template <class T>
-Partition partition(MatrixView<const T> rows, const double* row_scales, Index leaf_rows) {
-  Partition result{Buffer<Index>(rows.rows), {Cell{{0, rows.rows}}}};
-  std::iota(result.order.begin(), result.order.end(), Index{0});
-  Buffer<Index> spare(rows.rows);
-  const int threads = threads_for(10.0 * rows.rows);
+Partition partition_rows(MatrixView<const T> rows, Buffer<Index> chosen, Index leaf_rows,
+                         const double* row_scales) {
+  const Index count = chosen.size();
+  Partition result{std::move(chosen), {Cell{{0, count}}}};
+  Buffer<Index> spare(count);
+  const int threads = threads_for(10.0 * count);
   PerWorker<Splitter<T>> splitters(threads, rows, row_scales);
 
   // Each round replaces some cells by the subtrees that were grown from them.
@@ -142,21 +141,7 @@ Partition partition(MatrixView<const T> rows, const double* row_scales, Index le
   return result;
 }
 
-}  // namespace
+template Partition partition_rows(MatrixView<const float>, Buffer<Index>, Index, const double*);
+template Partition partition_rows(MatrixView<const double>, Buffer<Index>, Index, const double*);
 
-Partition partition_rows(const DenseRows& rows, const Metric& metric, const Sketcher& sketcher,
-                         Index leaf_rows) {
-  Buffer<double> row_scales;
-  if (metric.kind() == Metric::Kind::cosine) {
-    row_scales.ensure(rows.rows);
-    const int threads = threads_for(1.0 * rows.rows * rows.cols);
-    parallel_blocks(rows.rows, kRowsPerItem, threads, [&](Range range, int) {
-      for (Index i = range.begin; i < range.end; ++i) row_scales[i] = sketcher.row_scale(rows, i);
-    });
-  }
-  return rows.with_row(0, [&]<class T>(const T* data) {
-    return partition(MatrixView<const T>{data, rows.rows, rows.cols}, row_scales.data(), leaf_rows);
-  });
-}
-
-}  // namespace fastml::neighbors
+}  // namespace fastml::pairwise
