@@ -1,4 +1,4 @@
-#include "cluster/linkage.hpp"
+#include "cluster/linkage/linkage.hpp"
 
 #include "bindings/arrays.hpp"
 

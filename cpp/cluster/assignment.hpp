@@ -32,7 +32,7 @@ class Assignment {
 
   void update(MatrixView<const double> centres) {
     const bool first = std::exchange(is_new_, false);
-    centres_.move_to(centres, slot_drift_.data());
+    centres_.move_to(centres, first ? nullptr : slot_drift_.data());
     for (Index g = 0; g < groups_; ++g) {
       const T* drift = slot_drift_.data() + g * group_size_;
       group_drift_[g] = *std::max_element(drift, drift + group_size_);

@@ -331,6 +331,14 @@ FASTML_INLINE void add_compensated(V& sum, V& error, V term) {
   sum = total;
 }
 
+// Never fused with a later sum, because callers take the same rounded terms away again.
+template <class V>
+FASTML_INLINE V rounded_square(V value) {
+  V square = value * value;
+  asm("" : "+m"(square));
+  return square;
+}
+
 template <class T>
 void compensated_norm(const T* row, Index count, double* sum, double* error) {
   constexpr int kChains = 2;
@@ -339,8 +347,7 @@ void compensated_norm(const T* row, Index count, double* sum, double* error) {
   while (k + kChains * kLanes<double> <= count) {
     for (int chain = 0; chain < kChains; ++chain, k += kLanes<double>) {
       const Vec<double> values = load_as<double>(row + k);
-      // The maximum keeps the square from being fused: callers take away the same rounded terms.
-      add_compensated(sums[chain], errors[chain], max(Vec<double>{}, values * values));
+      add_compensated(sums[chain], errors[chain], rounded_square(values));
     }
   }
   *sum = 0;
@@ -348,7 +355,7 @@ void compensated_norm(const T* row, Index count, double* sum, double* error) {
   for (const Vec<double>& part : sums) {
     for (int lane = 0; lane < kLanes<double>; ++lane) add_compensated(*sum, *error, part[lane]);
   }
-  for (; k < count; ++k) add_compensated(*sum, *error, max(0.0, double{row[k]} * row[k]));
+  for (; k < count; ++k) add_compensated(*sum, *error, rounded_square<double>(row[k]));
 }
 
 template <class T>

@@ -31,14 +31,19 @@ struct CompensatedSum {
   double sum = 0;
   double error = 0;
 
-  void add(double term) { add(sum, error, term); }
-
-  static void add(double& sum, double& error, double term) {
+  void add(double term) {
     const double total = sum + term, added = total - sum;
     error += (sum - (total - added)) + (term - added);
     sum = total;
   }
 };
+
+template <class T>
+CompensatedSum squared_norm(const T* values, Index count) {
+  CompensatedSum norm;
+  simd::routines<BoundTable, T>().compensated_norm(values, count, &norm.sum, &norm.error);
+  return norm;
+}
 
 // The squared distance to a centre, given its squared norm and its value in each column.
 template <class T>
@@ -60,8 +65,7 @@ void squared_distances_in_place(const CsrView<T>& rows, MatrixView<const C> cent
   const int threads = threads_for(centres.rows * (centres.cols + 10.0 * rows.stored()));
   parallel_for(centres.rows, threads, [&](Index c, int) {
     const C* centre = centres.row(c);
-    CompensatedSum norm;
-    simd::routines<BoundTable, C>().compensated_norm(centre, centres.cols, &norm.sum, &norm.error);
+    const CompensatedSum norm = squared_norm(centre, centres.cols);
     for (Index i = 0; i < rows.rows; ++i) {
       out(c, i) = sparse_squared_distance(rows.row(i), norm, [&](Index k) { return centre[k]; });
     }
@@ -96,9 +100,15 @@ class Centres {
         // wide to pad: their spare slots read on into the next feature, and have infinite norms.
         feature_stride_(kIsDense<Rows> ? (slots_ / lanes_ | 1) * lanes_ : count()),
         by_slot_(kIsDense<Rows> ? count() * slot_stride_ : 0, 0),
-        by_feature_(rows.cols * feature_stride_ + slots_, kIsDense<Rows> ? kInfinity : 0),
+        by_feature_(rows.cols * feature_stride_ + slots_),
         norms_(slots_, kInfinity),
-        exact_norms_(count()) {}
+        exact_norms_(count()) {
+    if constexpr (kIsDense<Rows>) {
+      std::ranges::fill(by_feature_, kInfinity);
+    } else {
+      std::fill_n(by_feature_.end() - slots_, slots_, 0);
+    }
+  }
 
   Centres(const Rows& rows, Index count) : Centres(rows, in_order(count)) {}
 
@@ -124,7 +134,8 @@ class Centres {
     return {std::min<T>(0.5, 2 * (rows_.cols + 8) * kEpsilon), rows_.cols * kSmallest};
   }
 
-  // Takes new positions. If asked, gives an upper bound on how far each slot has moved.
+  // Takes new positions. After the first, it can give an upper bound on how far each slot has
+  // moved.
   void move_to(MatrixView<const double> centres, T* drift = nullptr) {
     if constexpr (!kIsDense<Rows>) return move_by_feature(centres, drift);
     const Index d = rows_.cols;
@@ -150,6 +161,7 @@ class Centres {
 
   // The same for a few positions that are mostly zeros, as sparse rows are.
   void move_to_sparse(MatrixView<const double> centres) {
+    if (written_.empty()) std::ranges::fill(by_feature_, 0);
     for (const Index place : written_) by_feature_[place] = 0;
     written_.clear();
     for (Index slot = 0; slot < count(); ++slot) {
@@ -226,25 +238,6 @@ class Centres {
   // Enough to hide the cost of handing out a work item.
   static constexpr Index kValuesPerItem = 1 << 14;
 
-  // For each slot, over some features: its compensated squared norm and its squared step.
-  struct Measures {
-    explicit Measures(Index count) : norms(count), errors(count), steps(count) {}
-
-    void add_to_norm(Index slot, double term) {
-      CompensatedSum::add(norms[slot], errors[slot], term);
-    }
-
-    void merge(const Measures& other) {
-      for (Index slot = 0; slot < std::ssize(norms); ++slot) {
-        add_to_norm(slot, other.norms[slot]);
-        errors[slot] += other.errors[slot];
-        steps[slot] += other.steps[slot];
-      }
-    }
-
-    std::vector<double> norms, errors, steps;
-  };
-
   // Features whose values for all slots stay in the first cache.
   Index feature_block() const { return std::max<Index>(16, kValuesPerItem / 4 / count()); }
 
@@ -254,35 +247,33 @@ class Centres {
 
   void move_by_feature(MatrixView<const double> centres, T* drift) {
     const Index slots = count(), block = feature_block();
+    const int threads = threads_for(4.0 * slots * rows_.cols);
+    parallel_for(slots, threads, [&](Index slot, int) {
+      set_norm(slot, squared_norm(centres.row(order_[slot]), rows_.cols));
+    });
+    largest_norm_ = *std::max_element(norms_.begin(), norms_.begin() + count());
+
     const auto move = [&](Range range, int) {
-      Measures part(slots);
-      Buffer<T> turned(block * slots);
+      std::vector<double> steps(slots);
       for (Index first = range.begin; first < range.end; first += block) {
         const Index size = std::min(block, range.end - first);
         for (Index slot = 0; slot < slots; ++slot) {
           const double* target = centres.row(order_[slot]) + first;
-          for (Index k = 0; k < size; ++k) turned[k * slots + slot] = target[k];
-        }
-        T* held = &by_feature_[first * feature_stride_];
-        for (Index at = 0; at < size * slots; at += slots) {
-          for (Index slot = 0; slot < slots; ++slot) {
-            const double target = turned[at + slot], step = target - held[at + slot];
-            part.add_to_norm(slot, target * target);
-            part.steps[slot] += step * step;
+          T* held = &by_feature_[first * slots + slot];
+          double step = 0;
+          for (Index k = 0; drift && k < size; ++k) {
+            step += (target[k] - held[k * slots]) * (target[k] - held[k * slots]);
           }
+          steps[slot] += step;
+          for (Index k = 0; k < size; ++k) held[k * slots] = target[k];
         }
-        std::copy_n(turned.data(), size * slots, held);
       }
-      return part;
+      return steps;
     };
-    const Measures all =
-        parallel_sum(rows_.cols, block, threads_for(4.0 * slots * rows_.cols), move,
-                     [](Measures& left, const Measures& right) { left.merge(right); });
-    for (Index slot = 0; slot < slots; ++slot) {
-      set_norm(slot, {all.norms[slot], all.errors[slot]});
-      if (drift) drift[slot] = drift_bound(all.steps[slot]);
-    }
-    largest_norm_ = *std::max_element(norms_.begin(), norms_.begin() + count());
+    const auto steps = parallel_sum(rows_.cols, block, threads, move, [&](auto& left, auto& right) {
+      for (Index slot = 0; slot < slots; ++slot) left[slot] += right[slot];
+    });
+    for (Index slot = 0; drift && slot < slots; ++slot) drift[slot] = drift_bound(steps[slot]);
   }
 
   void set_norm(Index slot, CompensatedSum norm) {

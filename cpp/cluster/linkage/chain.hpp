@@ -8,7 +8,7 @@
 
 #include "base/errors.hpp"
 #include "base/parallel.hpp"
-#include "cluster/nearest.hpp"
+#include "cluster/linkage/nearest.hpp"
 
 namespace fastml::cluster {
 

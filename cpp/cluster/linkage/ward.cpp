@@ -4,8 +4,8 @@
 // too few, and a chain finishes the job in quadratic time.
 #include <cmath>
 
-#include "cluster/chain.hpp"
-#include "cluster/point_panels.hpp"
+#include "cluster/linkage/chain.hpp"
+#include "cluster/linkage/point_panels.hpp"
 
 namespace fastml::cluster {
 namespace {

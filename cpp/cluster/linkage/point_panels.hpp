@@ -4,8 +4,8 @@
 
 #include "base/buffer.hpp"
 #include "base/parallel.hpp"
-#include "cluster/linkage.hpp"
-#include "cluster/nearest.hpp"
+#include "cluster/linkage/linkage.hpp"
+#include "cluster/linkage/nearest.hpp"
 #include "simd/tile.hpp"
 
 namespace fastml::cluster {

@@ -1,8 +1,8 @@
 // Linkages that need every distance, updated after each merge as by Lance and Williams (1967).
 #include <numeric>
 
-#include "cluster/chain.hpp"
-#include "cluster/point_panels.hpp"
+#include "cluster/linkage/chain.hpp"
+#include "cluster/linkage/point_panels.hpp"
 
 namespace fastml::cluster {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "cluster/linkage.hpp"
+#include "cluster/linkage/linkage.hpp"
 
 namespace fastml::cluster {
 

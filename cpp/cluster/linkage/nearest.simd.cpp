@@ -1,4 +1,4 @@
-#include "cluster/nearest.hpp"
+#include "cluster/linkage/nearest.hpp"
 
 #include "simd/vector.hpp"
 

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "base/errors.hpp"
-#include "cluster/point_panels.hpp"
+#include "cluster/linkage/point_panels.hpp"
 
 namespace fastml::cluster {
 
