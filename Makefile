@@ -65,7 +65,7 @@ check-install: wheel
 	PYTHON=$(PYTHON) .ci/demo-from "$(WHEEL)[report]"
 	PYTHON=$(PYTHON) .ci/demo-from "fastml[report] @ git+file://localhost$(CURDIR)"
 
-# The checks of docs/platforms.md. Each keeps its environment and its build in build/<target>.
+# The checks of docs/internals/platforms.md. Each keeps its environment and its build in build/<target>.
 OWN_BUILD = VENV=build/$@/venv BUILD_DIR=build/$@/core
 OWN_PYTHON = build/$@/venv/bin/python
 OWN_ENVIRONMENT = $(PYTHON) -m venv --clear --without-pip build/$@/venv && \

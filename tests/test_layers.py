@@ -1,4 +1,4 @@
-"""The rules of docs/architecture.md that can be read off the source."""
+"""The rules of docs/internals/architecture.md that can be read off the source."""
 
 import ast
 import collections

@@ -1,4 +1,4 @@
-"""The figures of docs/poisoning.md, on real data."""
+"""The figures of docs/reference/poisoning.md, on real data."""
 
 import numpy as np
 import pytest

@@ -60,7 +60,7 @@ class Thresholds:
 
 @dataclass
 class Finding:
-    """The result of one check. docs/audit.md describes each field."""
+    """The result of one check. docs/reference/audit.md describes each field."""
 
     title: str
     status: Status = "not found"

@@ -1,4 +1,4 @@
-"""Model files that run no code when they are opened. ``docs/model-files.md`` gives the format."""
+"""Model files that run no code when they are opened."""
 
 from fastml.persistence._api import load, save
 
