@@ -1,5 +1,6 @@
 """Unchanged scikit-learn programs on fastml's learners."""
 
+import functools
 import inspect
 import pickle
 import subprocess
@@ -186,6 +187,28 @@ def test_tools_that_read_the_trees_work(said):
     np.testing.assert_allclose(walked, averaged)
     explained = pytest.importorskip("shap").TreeExplainer(model)(X)
     np.testing.assert_allclose(explained.values.sum(axis=1) + values.mean(), model.predict(X))
+
+
+def test_a_tracker_that_wraps_fit_is_called_whichever_comes_first(monkeypatch, said):
+    kind, calls = linear_model.Ridge, []
+
+    def track():
+        inner = kind.fit
+        monkeypatch.setattr(
+            kind, "fit", functools.wraps(inner)(lambda *given: calls.append(1) or inner(*given))
+        )
+
+    track()
+    kind().fit([[0], [1]], [0, 1])
+    assert "Ridge.fit ran on fastml" in said()
+    monkeypatch.undo()
+    fastml.unpatch_sklearn()
+    track()
+    fastml.patch_sklearn(verbose=True)
+    kind().fit([[0], [1]], [0, 1])
+    fastml.unpatch_sklearn()
+    assert "Another library wraps" in said()
+    assert calls == [1, 1]
 
 
 def test_imbalanced_learn_works(said):

@@ -1,6 +1,7 @@
 """Fitted models of other libraries, as ours."""
 
 from fastml._convert._api import as_estimator, as_ours, convert, from_sklearn
+from fastml._convert._copying import defaults_of, parameters_of
 from fastml._convert._errors import CannotRefitError, NotConvertibleError
 from fastml._convert._export import export_unchecked, to_sklearn
 from fastml._convert._libraries import (
@@ -28,6 +29,7 @@ __all__ = [
     "as_ours",
     "cautious_settings",
     "convert",
+    "defaults_of",
     "export_unchecked",
     "for_refits",
     "from_sklearn",
@@ -37,6 +39,7 @@ __all__ = [
     "must_stay_sparse",
     "names_in_training",
     "neighbor_rows_in_place",
+    "parameters_of",
     "stated_class_weight",
     "to_sklearn",
 ]

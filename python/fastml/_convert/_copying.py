@@ -1,9 +1,10 @@
 """Parameters and fitted attributes that mean the same in both libraries."""
 
 import copy
+import functools
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from fastml._base.estimator import Estimator
@@ -11,9 +12,24 @@ from fastml._base.estimator import Estimator
 _Model = TypeVar("_Model", bound=Estimator)
 
 
+def defaults_of(kind: type) -> Mapping[str, Any]:
+    """Each parameter's default. Reading a signature takes as long as a small fit."""
+    return _defaults_of(kind)
+
+
+@functools.lru_cache(maxsize=256)
+def _defaults_of(kind: type) -> Mapping[str, Any]:
+    return {name: each.default for name, each in inspect.signature(kind).parameters.items()}
+
+
+def parameters_of(model: Any) -> dict[str, Any]:
+    """A quick ``get_params(deep=False)``, for scikit-learn's and fastml's own classes."""
+    return {name: getattr(model, name) for name in defaults_of(type(model))}
+
+
 def with_same_parameters(kind: type[_Model], model: Any, **replaced: Any) -> _Model:
     """An unfitted ``kind`` with the model's parameters. Warns of any that it cannot take."""
-    given, known = model.get_params(deep=False), inspect.signature(kind).parameters
+    given, known = model.get_params(deep=False), defaults_of(kind)
     if lost := [f"{name}={value!r}" for name, value in given.items() if name not in known]:
         warnings.warn(
             f"fastml's {kind.__name__} does not know {', '.join(lost)}, so the converted model "

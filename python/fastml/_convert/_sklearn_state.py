@@ -1,5 +1,6 @@
 """All that fastml reads or writes of scikit-learn's private state, and the tested versions."""
 
+import functools
 import itertools
 import warnings
 from dataclasses import dataclass
@@ -173,6 +174,12 @@ def histogram_seed(model: Any) -> int:
 
 def accepts_parameters(kind: Any, parameters: dict[str, Any]) -> bool:
     """Whether scikit-learn's class takes these values of its parameters."""
+    is_plain = all(isinstance(value, str | int | float | None) for value in parameters.values())
+    return (_accepts if is_plain else _accepts.__wrapped__)(kind, **parameters)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _accepts(kind: Any, /, **parameters: Any) -> bool:
     try:
         kind(**parameters)._validate_params()
     except ValueError:

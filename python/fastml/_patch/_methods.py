@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import inspect
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -16,9 +15,11 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from fastml._convert import (
     NotConvertibleError,
     accepts_parameters,
+    defaults_of,
     export_unchecked,
     has_callbacks,
     neighbor_rows_in_place,
+    parameters_of,
 )
 from fastml._patch._report import REPORT
 from fastml.neighbors import NearestNeighbors
@@ -71,6 +72,8 @@ def replacements() -> Iterator[tuple[type, str, Any]]:
 def _preferring(attempt: Callable[..., Any], kind: type, name: str) -> Callable[..., Any]:
     """The method that makes this attempt, and turns to scikit-learn's if it is refused."""
     original = getattr(kind, name)
+    # A wrapper copies the name of the module, but not its globals.
+    is_wrapped = not getattr(original, "__globals__", {}).get("__name__", "").startswith("sklearn.")
 
     @functools.wraps(original)
     def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -78,6 +81,8 @@ def _preferring(attempt: Callable[..., Any], kind: type, name: str) -> Callable[
         if type(self) is kind and not getattr(_thread, "is_busy", False):
             _thread.is_busy = True
             try:
+                if is_wrapped:
+                    raise ValueError("Another library wraps this method. Patch before it does.")
                 answer = attempt(self, *arguments, **keywords)
             except _REFUSALS as error:
                 REPORT.add(self, name, error)
@@ -113,11 +118,10 @@ def _as_ours(value: Any) -> Any:
     """An unfitted drop-in with the same parameters; anything else as it is."""
     if (kind := _drop_ins().get(type(value))) is None:
         return value
-    given, defaults = value.get_params(deep=False), inspect.signature(type(value)).parameters
-    known = inspect.signature(kind).parameters
+    given, defaults, known = parameters_of(value), defaults_of(type(value)), defaults_of(kind)
     parameters = {}
     for name, setting in given.items():
-        is_default = setting is defaults[name].default
+        is_default = setting is defaults[name]
         if name in known and not (
             is_default and isinstance(setting, str) and setting == "deprecated"
         ):
@@ -128,7 +132,7 @@ def _as_ours(value: Any) -> Any:
 
 
 def _require_plain_use(model: Any) -> None:
-    if not accepts_parameters(type(model), model.get_params(deep=False)):
+    if not accepts_parameters(type(model), parameters_of(model)):
         raise ValueError("A parameter is not valid in scikit-learn.")
     if sklearn.get_config()["array_api_dispatch"] or has_callbacks(model):
         raise ValueError("fastml has neither callbacks nor the array API.")
@@ -162,7 +166,7 @@ def _rounded(X: Any) -> Any:
 def _fit(model: Any, X: Any, *arguments: Any, **keywords: Any) -> Any:
     _require_plain_use(model)
     ours = _as_ours(model).fit(_rounded(X) if _rounds_rows(model) else X, *arguments, **keywords)
-    parameters, state = model.get_params(deep=False), vars(export_unchecked(ours))
+    parameters, state = parameters_of(model), vars(export_unchecked(ours))
     for name in [name for name in vars(model) if name.endswith("_") and name not in parameters]:
         delattr(model, name)
     vars(model).update({name: value for name, value in state.items() if name not in parameters})

@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 
 from fastml import ensemble, tree
 from fastml._convert import _sklearn_state
+from fastml._convert._copying import parameters_of
 from fastml._convert._export._twins import require_numbers, unfitted, with_blank_fit, with_fitted
 
 _SCHEMA = ("classes_", "n_classes_", "n_outputs_")
@@ -29,7 +30,7 @@ def _single(model: Any) -> Any:
 def _members(model: Any, blank: Any) -> list[Any]:
     """The trees of a forest or booster, each in a copy of one that scikit-learn grew."""
     members, trees = [], np.ravel(np.array(model.estimators_, object))
-    settings = unfitted(trees[0]).get_params()
+    settings = parameters_of(unfitted(trees[0]))
     for ours in trees:
         member = type(blank)()
         vars(member).update(vars(blank), **settings | {"random_state": ours.random_state})

@@ -1,8 +1,10 @@
 """Each estimator's counterpart in scikit-learn, and what the two keep under the same names."""
 
+import functools
 import importlib
 import importlib.util
 import inspect
+import pickle
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -15,7 +17,7 @@ from sklearn.base import is_classifier
 
 from fastml._base.objectives import log_loss_of
 from fastml._boosting import BoostedTrees
-from fastml._convert._copying import fitted_names, with_attributes
+from fastml._convert._copying import fitted_names, parameters_of, with_attributes
 from fastml._convert._errors import UnknownClassError, UnsupportedSettingError
 from fastml._convert._sklearn_state import accepts_parameters
 from fastml._linear import LinearRegressor, LogisticClassifier
@@ -73,7 +75,7 @@ def unfitted(model: Any) -> Any:
 
 def _penalty(model: LogisticRegression, theirs: Any) -> dict[str, Any]:
     """The penalty in the parameters that this version of scikit-learn prefers."""
-    objective, defaults = log_loss_of(model), theirs.get_params()
+    objective, defaults = log_loss_of(model), parameters_of(theirs)
     retired = {name: value for name, value in defaults.items() if value == "deprecated"}
     strength = 1 / objective.alpha if objective.alpha else np.inf
     return {"alpha": objective.alpha, "C": strength, "l1_ratio": objective.l1_ratio} | retired
@@ -94,11 +96,18 @@ def with_fitted(theirs: Any, model: Any, names: Iterable[str] | None = None) -> 
 
 def with_blank_fit(theirs: Any, X: Any, y: Any, **settings: Any) -> Any:
     """``theirs`` with the state of a tiny fit, which has all private fields of this version."""
+    state = pickle.loads(_blank_state(pickle.dumps((type(theirs), X, y, settings))))
+    vars(theirs).update({k: v for k, v in state.items() if k not in vars(theirs)})
+    return theirs
+
+
+@functools.lru_cache(maxsize=16)
+def _blank_state(job: bytes) -> bytes:
+    """Such a fit takes longer than a small one of ours. Each caller unpickles a copy of its own."""
+    kind, X, y, settings = pickle.loads(job)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        blank = type(theirs)(**settings).fit(X, y)
-    vars(theirs).update({k: v for k, v in vars(blank).items() if k not in vars(theirs)})
-    return theirs
+        return pickle.dumps(vars(kind(**settings).fit(X, y)))
 
 
 def require_numbers(model: Any, allowed: tuple[str, ...] = ()) -> None:
