@@ -1,4 +1,5 @@
 #include "base/finite.hpp"
+#include "base/transpose.hpp"
 #include "bindings/arrays.hpp"
 #include "simd/dispatch.hpp"
 
@@ -27,6 +28,16 @@ py::tuple non_finite(py::handle values) {
   return py::make_tuple(found.nan, found.infinity);
 }
 
+py::array transposed(py::handle matrix) {
+  return with_float_type(matrix, [&]<class T>(T) -> py::array {
+    const auto from = matrix_view<const T>(matrix, "matrix");
+    Array<T> result({from.cols, from.rows});
+    const auto to = matrix_view<T>(result, "result");
+    run_kernel([&] { transpose(from, to); });
+    return result;
+  });
+}
+
 void bind_runtime(py::module_& module) {
   module.attr("compiler") = kCompiler;
   module.def("simd_levels", simd_levels);
@@ -36,6 +47,7 @@ void bind_runtime(py::module_& module) {
   module.def("set_core_count", set_core_count);
   module.def("set_thread_limit", set_thread_limit);
   module.def("non_finite", non_finite);
+  module.def("transposed", transposed);
 }
 
 const Submodule runtime("runtime", bind_runtime);

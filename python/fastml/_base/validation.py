@@ -20,7 +20,13 @@ _FLOATS = (np.float64, np.float32)
 
 def plain_array(values: Data, dtype: Any = None) -> Array:
     """An aligned C-contiguous ``ndarray``, as kernels need it; copied only if it has to be."""
-    return np.require(np.asarray(values, dtype=dtype), requirements=["C", "A"])
+    array = np.asarray(values, dtype=dtype)
+    flags = array.flags
+    if flags.c_contiguous and flags.aligned:
+        return array
+    if flags.f_contiguous and flags.aligned and array.ndim == 2 and array.dtype in _FLOATS:
+        return runtime.transposed(array.T)
+    return array.copy(order="C")
 
 
 def require_finite(values: Matrix, name: str = "X", *, allow_nan: bool = False) -> None:
@@ -92,12 +98,12 @@ def _require_numeric_columns(X: Data, name: str) -> None:
 
 
 def _is_ready(X: Data, dtypes: tuple[type, ...], min_rows: int) -> bool:
-    """Whether X needs no conversion; scikit-learn takes 100 microseconds to find that out."""
+    """Whether X has a fit type and shape; scikit-learn takes 100 microseconds to find that out."""
     return (
         type(X) is np.ndarray
         and X.ndim == 2
         and X.dtype in dtypes
-        and X.flags.c_contiguous
+        and X.flags.forc
         and X.flags.aligned
         and X.shape[0] >= min_rows
         and X.shape[1] > 0
@@ -126,6 +132,7 @@ def check_matrix(
     dtype: Any = _FLOATS,
     allow_nan: bool = False,
     check_finite: bool = True,
+    any_order: bool = False,
     min_rows: int = 1,
     estimator: Estimator | None = None,
 ) -> Matrix:
@@ -133,15 +140,19 @@ def check_matrix(
 
     The result may be the user's own array: never write into it. A caller that would see a NaN in
     its own sums can save a pass with ``check_finite=False``, and then calls ``require_finite``.
+    ``any_order`` is for ``linear_map``: it keeps Fortran order, and a CSR matrix's indices are
+    neither sorted nor checked.
     """
     dtypes = dtype if isinstance(dtype, tuple) else (np.dtype(dtype).type,)
     if (held := numpy_dtypes(X)) and len(X) >= min_rows:
         common = np.result_type(*held)
         with np.errstate(over="ignore"):
-            X = plain_array(X.to_numpy(common if common in dtypes else dtypes[0]))
+            X = X.to_numpy(common if common in dtypes else dtypes[0])
+        X = X if _is_ready(X, dtypes, min_rows) else plain_array(X)
     elif sparse and _is_ready_csr(X, dtypes, min_rows):
-        check_compressed(X)
-        X = canonical_csr(X)
+        if not any_order or X.indices.dtype != np.int32 or len(X.indptr) != X.shape[0] + 1:
+            check_compressed(X)
+            X = canonical_csr(X)
     elif not _is_ready(X, dtypes, min_rows):
         X = without_int128(X)
         if np.ma.is_masked(X):
@@ -168,6 +179,8 @@ def check_matrix(
                 _require_numeric_columns(X, name)
             raise
         X = plain_array(X) if isinstance(X, np.ndarray) else canonical_csr(X)
+    if not any_order and isinstance(X, np.ndarray):
+        X = plain_array(X)
     if check_finite:
         require_finite(X, name, allow_nan=allow_nan)
     return X

@@ -8,10 +8,10 @@ import scipy.special
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from fastml._base.estimator import Estimator
+from fastml._base.numeric.projection import check_rows_to_map, linear_map
 from fastml._base.protocols import Pullback
 from fastml._base.sparse import csr_type, to_dense
 from fastml._base.types import Array, Data, FloatArray, Matrix
-from fastml._base.validation import check_features
 
 
 class WidthOfCoef:
@@ -45,11 +45,11 @@ class LinearModel(Estimator):
 
     def _decision(self, X: Matrix) -> FloatArray:
         """The scores of checked rows."""
-        products = X @ self._dense_coef().T
-        if not np.isfinite(products).all():
-            raise ValueError(f"The scores of X overflow {products.dtype}. Scale X down.")
-        scores: FloatArray = products + self.intercept_
-        return scores
+        coef = self._dense_coef()
+        scores, is_finite = linear_map(X, coef.reshape(-1, coef.shape[-1]), self.intercept_)
+        if not is_finite:
+            raise ValueError(f"The scores of X overflow {scores.dtype}. Scale X down.")
+        return scores[:, 0] if coef.ndim == 1 else scores
 
     def _linear_scores(self) -> tuple[FloatArray, FloatArray]:
         weights = np.atleast_2d(self._dense_coef()).astype(np.float64)
@@ -81,7 +81,7 @@ class LinearRegressor(RegressorMixin, LinearModel):
         ndarray of shape (n_samples,) or (n_samples, n_targets)
             The predictions.
         """
-        return self._decision(check_features(self, X, sparse=True))
+        return self._decision(check_rows_to_map(self, X))
 
 
 class LinearClassifier(ClassifierMixin, LinearModel):
@@ -102,7 +102,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         ndarray of shape (n_samples,) or (n_samples, n_classes)
             With two classes, one score that is positive for the second.
         """
-        scores = self._decision(check_features(self, X, sparse=True))
+        scores = self._decision(check_rows_to_map(self, X))
         return scores[:, 0] if scores.ndim == 2 and scores.shape[1] == 1 else scores
 
     def predict(self, X: Data) -> Array:

@@ -12,7 +12,7 @@ from fastml._base.blas import blas_threads_for
 from fastml._base.estimator import Estimator, fit_method
 from fastml._base.moments import Moments, summarise
 from fastml._base.numeric.precision import fits_single
-from fastml._base.numeric.projection import project, with_fixed_signs
+from fastml._base.numeric.projection import check_rows_to_map, project, with_fixed_signs
 from fastml._base.protocols import InaccurateSummaryError
 from fastml._base.random import make_generator
 from fastml._base.sparse import densified
@@ -282,8 +282,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def transform(self, X: Data) -> FloatArray:
         """The coordinates of each row along the components."""
-        X = check_features(self, X, sparse=True)
-        coordinates = project(X, self.mean_, self.components_)
+        coordinates = project(check_rows_to_map(self, X), self.mean_, self.components_)
         if self.whiten:
             coordinates /= self._output_units()
         return coordinates

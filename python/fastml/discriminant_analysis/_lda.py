@@ -14,7 +14,7 @@ from fastml._base import caution, params
 from fastml._base.blas import blas_threads_for
 from fastml._base.estimator import Estimator, fit_method
 from fastml._base.numeric.class_moments import ClassMoments
-from fastml._base.numeric.projection import project, with_fixed_signs
+from fastml._base.numeric.projection import check_rows_to_map, linear_map, with_fixed_signs
 from fastml._base.protocols import Pullback
 from fastml._base.targets import check_labels, encode_labels
 from fastml._base.types import Array, Data, FloatArray, Matrix
@@ -45,7 +45,7 @@ class Discriminants:
 
     def scores(self, X: Matrix) -> FloatArray:
         """One column per class."""
-        return project(X, self.centre, self.weights) + self.offsets
+        return linear_map(X, self.weights, self.offsets, centre=self.centre)[0]
 
     def about_origin(self) -> tuple[FloatArray, FloatArray]:
         """The weights, and the offsets for rows that are not centred."""
@@ -330,7 +330,7 @@ class LinearDiscriminantAnalysis(
 
     def _scores(self, X: Data) -> tuple[FloatArray, Any]:
         """The class scores of unchecked rows, and the type of results."""
-        X = check_features(self, X, sparse=True)
+        X = check_rows_to_map(self, X)
         return self._current_discriminants().scores(X), np.result_type(
             X.dtype, np.asarray(self.coef_)
         )
@@ -339,7 +339,8 @@ class LinearDiscriminantAnalysis(
         """``X @ coef_.T + intercept_``; for two classes, the log-odds of the second."""
         self._check_fitted()
         if self.solver != "svd" and len(self.classes_) > 2:
-            return np.asarray(check_features(self, X, sparse=True) @ self.coef_.T + self.intercept_)
+            X = check_rows_to_map(self, X)
+            return linear_map(X, np.asarray(self.coef_), self.intercept_)[0]
         scores, dtype = self._scores(X)
         if len(self.classes_) == 2:
             scores = np.diff(scores)
@@ -366,9 +367,9 @@ class LinearDiscriminantAnalysis(
             raise NotImplementedError(
                 "transform not implemented for 'lsqr' solver (use 'svd' or 'eigen')."
             )
-        X = check_features(self, X)
+        X = check_rows_to_map(self, X, sparse=False)
         directions = self.scalings_[:, : self._n_features_out]
-        return project(X, self.xbar_, directions.T) if self.solver == "svd" else X @ directions
+        return linear_map(X, directions.T, centre=self.xbar_ if self.solver == "svd" else None)[0]
 
     def _linear_scores(self) -> tuple[FloatArray, FloatArray]:
         return self._current_discriminants().about_origin()

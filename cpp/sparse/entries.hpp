@@ -1,0 +1,43 @@
+// The loops over stored entries behind sparse products. Sums are taken in double.
+#pragma once
+
+#include <cstdint>
+
+#include "base/index.hpp"
+#include "simd/dispatch.hpp"
+
+namespace fastml::sparse {
+
+// Some CSR rows. Their columns may come in any order, and more than once.
+template <class T>
+struct Entries {
+  const T* values;
+  const std::int32_t* columns;
+  const Index* row_starts;
+  Index rows;
+};
+
+// A dense matrix in either memory order, with a row for each column of the sparse one.
+template <class F>
+struct Factors {
+  const F* data;
+  Index cols;
+  Index row_stride;
+  Index col_stride;
+};
+
+template <class T>
+struct EntryRoutines {
+  bool (*are_in_range)(const Entries<T>&, Index cols);
+  // out = rows * factors, with the same bits for both memory orders
+  void (*times)(const Entries<T>&, const Factors<double>&, double* out);
+  void (*times_float)(const Entries<T>&, const Factors<float>&, double* out);
+  // sums += rows' * factors; both have `count` columns
+  void (*add_transposed)(const Entries<T>&, const double* factors, Index count, double* sums);
+};
+
+struct EntryTable : simd::PerType<EntryRoutines> {
+  static const EntryTable baseline, avx2, avx512;
+};
+
+}  // namespace fastml::sparse
