@@ -1,8 +1,7 @@
 #include <vector>
 
 #include "bindings/arrays.hpp"
-#include "linear/entries.hpp"
-#include "sgd/pass.hpp"
+#include "sgd/descent.hpp"
 
 namespace fastml::bindings {
 namespace {
@@ -23,48 +22,103 @@ sgd::Settings read_settings(py::handle settings) {
           whole("average_from")};
 }
 
-// `learners` is a fastml._solvers._sgd_learners.Learners. Those with a rate of 0 sit out.
-// `sides` has a row for each: the positive class, its weight, and that of the others.
-py::array run_pass(py::handle rows, py::handle order, py::handle targets, py::handle row_weights,
-                   py::handle sides, py::handle settings_object, py::handle learners) {
-  const sgd::Settings settings = read_settings(settings_object);
-  return with_rows(rows, "X", [&](auto x) -> py::array {
-    const Index width = x.cols + 1;
-    const auto weights = matrix_view<double>(learners.attr("weights"), "weights", kAnySize, width);
-    const Index count = weights.rows;
-    const auto optional = [&](const char* name, bool used) {
-      return matrix_view<double>(learners.attr(name), name, count, used ? width : 0);
-    };
-    const auto sums = optional("sums", settings.average_from > 0);
-    const auto pulled = optional("pulled", settings.l1 > 0);
-    const auto rates = vector_view<const double>(learners.attr("rates"), "rates", count);
-    const auto steps = vector_view<const Index>(learners.attr("steps"), "steps", count);
-    const bool classifies = !sides.is_none();
-    const auto side = classifies ? matrix_view<const double>(sides, "sides", count, 3)
-                                 : MatrixView<const double>{};
-    const auto visits = vector_view<const Index>(order, "order");
-    require_indices(visits, x.rows, "A row is out of range.");
-    const auto y = vector_view<const double>(targets, "y", x.rows);
-    const auto importance = vector_view<const double>(row_weights, "sample_weight", x.rows);
+// `from` is a fastml._solvers.Learners. `sides` has a row for each learner of a classifier: the
+// positive class, its weight, and that of the others.
+std::vector<sgd::Learner> read_learners(py::handle from, py::handle sides,
+                                        const sgd::Settings& settings) {
+  const auto weights = matrix_view<double>(from.attr("weights"), "weights");
+  const Index count = weights.rows;
+  require(count > 0, "A descent needs a learner.");
+  const auto optional = [&](const char* name, bool used) {
+    return matrix_view<double>(from.attr(name), name, count, used ? weights.cols + 1 : 0);
+  };
+  const auto intercepts = vector_view<double>(from.attr("intercepts"), "intercepts", count);
+  const auto sums = optional("sums", settings.average_from > 0);
+  const auto pulled = optional("pulled", settings.l1 > 0);
+  const auto rate = from.attr("first_rate").cast<double>();
+  const auto step = from.attr("first_step").cast<Index>();
+  std::vector<sgd::Learner> learners;
+  for (Index k = 0; k < count; ++k) {
+    const auto row = [k](MatrixView<double> m) { return std::span<double>(m.row(k), m.cols); };
+    learners.push_back({row(weights), &intercepts[k], row(sums), row(pulled), rate, step, {}});
+  }
+  if (sides.is_none()) return learners;
+  const auto side = matrix_view<const double>(sides, "sides", count, 3);
+  for (Index k = 0; k < count; ++k) learners[k].side = {side(k, 0), side(k, 1), side(k, 2)};
+  return learners;
+}
 
-    std::vector<double> losses(count);
-    run_kernel([&] {
-      const int threads =
-          threads_for(count * visits.size() * (4 * linear::entries_per_row(x) + 40));
-      parallel_for(count, threads, [&](Index k, int) {
-        if (rates[k] == 0) return;
-        const auto row = [k](MatrixView<double> m) { return std::span<double>(m.row(k), m.cols); };
-        const auto of_side = [&](Index j) { return classifies ? side(k, j) : 0.0; };
-        losses[k] = sgd::run_pass(
-            x, {visits, y, importance, classifies, of_side(0), of_side(1), of_side(2)}, settings,
-            {row(weights), row(sums), row(pulled), rates[k], steps[k]});
-      });
-    });
-    return to_array(std::move(losses));
+template <class T>
+std::optional<T> optional_number(py::handle value) {
+  return value.is_none() ? std::nullopt : std::optional(value.cast<T>());
+}
+
+sgd::Descent make_descent(py::handle learners, py::handle sides, py::handle settings_object,
+                          py::handle patience, py::handle seed) {
+  const sgd::Settings settings = read_settings(settings_object);
+  return {read_learners(learners, sides, settings),
+          settings,
+          {optional_number<double>(patience.attr("tol")), patience.attr("epochs").cast<Index>(),
+           patience.attr("slows_down_first").cast<bool>()},
+          optional_number<std::uint64_t>(seed)};
+}
+
+// Runs kernel(x, lesson, order).
+template <class Kernel>
+void with_lesson(const sgd::Descent& descent, py::handle rows, py::handle order, py::handle targets,
+                 py::handle weights, const Kernel& kernel) {
+  with_rows(rows, "X", [&](auto x) {
+    require(x.cols == std::ssize(descent.learners()[0].weights), "X has the wrong width.");
+    const auto visits = vector_view<Index>(order, "order");
+    require_indices<Index>(visits, x.rows, "A row is out of range.");
+    const sgd::Lesson lesson{visits, vector_view<const double>(targets, "y", x.rows),
+                             vector_view<const double>(weights, "sample_weight", x.rows)};
+    run_kernel([&] { kernel(x, lesson, visits); });
   });
 }
 
-void bind_sgd(py::module_& module) { module.def("run_pass", run_pass); }
+void run_pass(sgd::Descent& descent, py::handle rows, py::handle order, py::handle targets,
+              py::handle weights) {
+  with_lesson(descent, rows, order, targets, weights,
+              [&](auto x, const sgd::Lesson& lesson, auto) { descent.run_pass(x, lesson); });
+}
+
+py::array run_epochs(sgd::Descent& descent, py::handle rows, py::handle order, py::handle targets,
+                     py::handle weights, Index limit) {
+  std::vector<double> curve;
+  with_lesson(descent, rows, order, targets, weights,
+              [&](auto x, const sgd::Lesson& lesson, std::span<Index> visits) {
+                while (std::ssize(curve) < limit && !descent.has_stopped()) {
+                  descent.shuffle(visits);
+                  descent.run_pass(x, lesson);
+                  curve.push_back(descent.end_epoch({}));
+                }
+              });
+  return to_array(std::move(curve));
+}
+
+double end_epoch(sgd::Descent& descent, py::handle scores) {
+  const auto view = optional_vector_view<const double>(scores, "scores", descent.learners().size());
+  return run_kernel([&] { return descent.end_epoch(view); });
+}
+
+py::array steps(const sgd::Descent& descent) {
+  std::vector<Index> steps;
+  for (const sgd::Learner& learner : descent.learners()) steps.push_back(learner.step);
+  return to_array(std::move(steps));
+}
+
+void bind_sgd(py::module_& module) {
+  py::class_<sgd::Descent>(module, "Descent")
+      .def(py::init(&make_descent), py::keep_alive<1, 2>())
+      .def_property_readonly("has_stopped", &sgd::Descent::has_stopped)
+      .def_property_readonly("steps", steps)
+      .def("shuffle", [](sgd::Descent& descent,
+                         py::handle order) { descent.shuffle(vector_view<Index>(order, "order")); })
+      .def("run_pass", run_pass)
+      .def("end_epoch", end_epoch)
+      .def("run_epochs", run_epochs);
+}
 
 const Submodule sgd_module("sgd", bind_sgd);
 

@@ -1,8 +1,6 @@
 // The same few operations on a dense row and on a sparse one.
 #pragma once
 
-#include <type_traits>
-
 #include "base/matrix.hpp"
 #include "simd/row_math.hpp"
 
@@ -23,12 +21,20 @@ void for_entries(CsrView<T> x, Index i, const Visit& visit) {
 
 template <class Rows>
 double row_dot(Rows x, Index i, const double* vector) {
-  if constexpr (std::is_same_v<Rows, MatrixView<const double>>) {
-    return simd::routines<simd::RowMathTable, double>().dot(x.row(i), vector, x.cols);
+  if constexpr (requires { x.stored(); }) {
+    // Two sums hide the latency of an addition.
+    const auto row = x.row(i);
+    const auto term = [&](Index at) { return row.values[at] * vector[row.columns[at]]; };
+    double even = 0, odd = 0;
+    Index at = 0;
+    for (; at + 2 <= row.size; at += 2) {
+      even += term(at);
+      odd += term(at + 1);
+    }
+    return (at < row.size ? even + term(at) : even) + odd;
   } else {
-    double sum = 0;
-    for_entries(x, i, [&](Index j, double value) { sum += value * vector[j]; });
-    return sum;
+    return simd::routines<simd::RowMathTable, typename Rows::Value>().dot_doubles(x.row(i), vector,
+                                                                                  x.cols);
   }
 }
 

@@ -56,9 +56,12 @@ class LazyWeights {
 
   // Leaves the plain weights and their plain sum in the arrays.
   void settle() {
-    for (Index j = 0; j < size_; ++j) {
-      if (sum_) sum_[j] += counted_scale_ * v_[j];
-      v_[j] *= scale_;
+    const double scale = scale_, counted = counted_scale_;
+    if (counted != 0) {
+      for (Index j = 0; j < size_; ++j) sum_[j] += counted * v_[j];
+    }
+    if (scale != 1) {
+      for (Index j = 0; j < size_; ++j) v_[j] *= scale;
     }
     scale_ = 1;
     counted_scale_ = 0;

@@ -45,7 +45,7 @@ class Pass {
         lesson_(lesson),
         settings_(settings),
         learner_(learner),
-        intercept_(learner.weights.back()),
+        intercept_(*learner.intercept),
         weights_(learner.weights.data(), learner.sums.empty() ? nullptr : learner.sums.data(),
                  learner.pulled.data(), x.cols) {}
 
@@ -66,7 +66,7 @@ class Pass {
       }
     }
     weights_.settle();
-    learner_.weights.back() = intercept_;
+    *learner_.intercept = intercept_;
     return loss_;
   }
 
@@ -87,14 +87,20 @@ class Pass {
   // The multiple of the row that it alone would add to the weights. Adds its loss to `total`.
   double move_for(Index at, double& total) const {
     if (at + kPrefetchRows < std::ssize(lesson_.order)) {
-      prefetch_row(x_, lesson_.order[at + kPrefetchRows]);
+      const Index next = lesson_.order[at + kPrefetchRows];
+      prefetch_row(x_, next);
+      __builtin_prefetch(&lesson_.targets[next]);
+      __builtin_prefetch(&lesson_.weights[next]);
     }
     const Index row = lesson_.order[at];
     double target = lesson_.targets[row], weight = lesson_.weights[row];
-    if (lesson_.classifies) {
-      const bool is_positive = target == lesson_.positive;
-      target = is_positive ? 1 : negative_target_;
-      weight *= is_positive ? lesson_.positive_weight : lesson_.negative_weight;
+    if (const auto& side = learner_.side) {
+      // A table, as a branch on shuffled labels would be mispredicted.
+      const double targets[] = {negative_target_, 1};
+      const double weights[] = {side->negative_weight, side->positive_weight};
+      const bool is_positive = target == side->positive;
+      target = targets[is_positive];
+      weight *= weights[is_positive];
     }
     const double score = weights_.dot(x_, row) + intercept_;
     const auto loss = loss::evaluate(settings_.loss, score, target);
@@ -114,7 +120,7 @@ class Pass {
   }
 
   void step_by_rows(Range batch) {
-    const double share = 1.0 / batch.size();
+    const double share = batch.size() == 1 ? 1 : 1.0 / batch.size();
     for (Index at = 0; at < batch.size(); ++at) {
       moves_[at] = share * move_for(batch.begin + at, loss_);
     }
@@ -159,9 +165,9 @@ class Pass {
   }
 
   Rows x_;
-  const Lesson& lesson_;
-  const Settings& settings_;
-  const Learner& learner_;
+  const Lesson lesson_;
+  const Settings settings_;
+  const Learner learner_;
   double intercept_;
   LazyWeights weights_;
   // A classifier may also learn by regression on 1 and -1.

@@ -5,6 +5,7 @@
 // A step takes the mean gradient of a batch, which may be one row or all.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "base/matrix.hpp"
@@ -27,24 +28,29 @@ struct Settings {
   Index average_from;  // the first step that counts in the sums; 0 for none
 };
 
-// Updated in place. Each array ends with the intercept's entry.
-struct Learner {
-  std::span<double> weights;
-  std::span<double> sums;    // empty without averaging
-  std::span<double> pulled;  // empty without an L1 penalty; ends with the sum of the L1 steps
-  double rate;               // the schedule's first
-  Index step;                // the number of the first step, counted from 1
+// What a classifier's learner looks for: the rows whose target is `positive`.
+struct Side {
+  double positive;
+  double positive_weight;
+  double negative_weight;
 };
 
-// What a learner is taught. A classifier's rows are positive where `targets` is `positive`.
+// Its arrays are updated in place.
+struct Learner {
+  std::span<double> weights;
+  double* intercept;
+  std::span<double> sums;    // empty without averaging; ends with the intercept's
+  std::span<double> pulled;  // empty without an L1 penalty; ends with the sum of the L1 steps
+  double rate;               // the schedule's first; 0 once the learner has stopped
+  Index step;                // the number of the next step, counted from 1
+  std::optional<Side> side;
+};
+
+// The rows to visit, and the target and weight of every row.
 struct Lesson {
   std::span<const Index> order;
   std::span<const double> targets;
   std::span<const double> weights;
-  bool classifies;
-  double positive;
-  double positive_weight;
-  double negative_weight;
 };
 
 // Returns the sum of the weighted losses, each taken just before its row's step.

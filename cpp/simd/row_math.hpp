@@ -10,6 +10,8 @@ template <class T>
 struct RowMath {
   bool (*all_finite)(const T* values, Index count);
   double (*dot)(const T* a, const T* b, Index count);
+  double (*dot_doubles)(const T* a, const double* b, Index count);
+  double (*sum_of_sizes)(const T* values, Index count);
   // Taken from the differences, so it is accurate far from the origin.
   double (*squared_distance)(const T* a, const T* b, Index count);
   // sum += weight * row

@@ -20,8 +20,8 @@ bool all_finite(const T* values, Index count) {
   return reduce(bits, [](auto a, auto b) { return a | b; }) == 0;
 }
 
-template <class T, class Term>
-FASTML_INLINE double sum_terms(const T* a, const T* b, Index count, Term term) {
+template <class T, class U, class Term>
+FASTML_INLINE double sum_terms(const T* a, const U* b, Index count, Term term) {
   Vec<double> sums[kChains] = {};
   Index i = 0;
   for (; i + kChains * kWide <= count; i += kChains * kWide) {
@@ -38,9 +38,14 @@ FASTML_INLINE double sum_terms(const T* a, const T* b, Index count, Term term) {
   return sum;
 }
 
-template <class T>
-double dot(const T* a, const T* b, Index count) {
+template <class T, class U>
+double dot(const T* a, const U* b, Index count) {
   return sum_terms(a, b, count, [](auto x, auto y) { return x * y; });
+}
+
+template <class T>
+double sum_of_sizes(const T* values, Index count) {
+  return sum_terms(values, values, count, [](auto x, auto) { return max(x, -x); });
 }
 
 template <class T>
@@ -63,7 +68,7 @@ void exp_in_place(T* values, Index count) {
 }
 
 template <class T>
-constexpr RowMath<T> kRoutines{all_finite<T>, dot<T>, squared_distance<T>, add_scaled<T>,
+constexpr RowMath<T> kRoutines{all_finite<T>, dot<T, T>, dot<T, double>, sum_of_sizes<T>, squared_distance<T>, add_scaled<T>,
                                exp_in_place<T>};
 
 }  // namespace

@@ -26,7 +26,6 @@ from fastml._solvers._sgd_learners import (
     Learners,
     Patience,
     Settings,
-    descend,
 )
 from fastml._solvers._sparse_columns import recentred
 from fastml._solvers._spectrum import decompose
@@ -58,7 +57,6 @@ __all__ = [
     "Triangle",
     "conjugate_gradient",
     "decompose",
-    "descend",
     "factorise",
     "graded_svd",
     "is_graded",

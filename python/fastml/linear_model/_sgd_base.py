@@ -1,9 +1,8 @@
 """What the estimators that learn by stochastic gradient descent share."""
 
-import itertools
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -14,9 +13,10 @@ from sklearn.model_selection import train_test_split
 
 from fastml._base import caution, params
 from fastml._base.batches import batches
+from fastml._base.numeric.projection import linear_map
 from fastml._base.progress import progress
 from fastml._base.protocols import MinibatchHook
-from fastml._base.random import make_generator
+from fastml._base.random import draw_seed, make_generator
 from fastml._base.sparse import kernel_rows, to_dense
 from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix
 from fastml._base.validation import plain_array, require_finite
@@ -29,7 +29,6 @@ from fastml._solvers import (
     Learners,
     Patience,
     Settings,
-    descend,
 )
 
 ONLINE_RULES: params.Rules = {
@@ -65,6 +64,9 @@ _HOOK_ROWS = 64
 # Noise keeps an ordinary descent within this many times the objective of a model of zeros.
 _THROWN_OFF = 100
 
+# A row of weights for each learner, and their intercepts.
+Start = tuple[FloatArray, FloatArray]
+
 
 @dataclass(frozen=True)
 class Lessons:
@@ -85,6 +87,20 @@ def _loss_at_zero(lessons: Lessons, settings: Settings) -> float:
         weights *= lessons.sides[:, 1:].max()
     total = evaluate(settings.loss, settings.epsilon, np.zeros(len(targets)), targets, weights)[0]
     return total / int(np.count_nonzero(lessons.weights))
+
+
+def _warn_unless_converged(descent: sgd.Descent, objective: float, loss_at_zero: float) -> None:
+    if not descent.has_stopped:
+        message = "Maximum number of iteration reached before convergence. Raise max_iter."
+    elif objective > _THROWN_OFF * loss_at_zero > 0:
+        message = (
+            f"The descent stalled far from the optimum: its objective is {objective:.3g}, far "
+            "above that of a model of zeros. The steps are too long for some rows. Scale the "
+            "columns, replace cells that are far too large, or lower the learning rate."
+        )
+    else:
+        return
+    warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
 
 class DescentModel(SparseCoefMixin):
@@ -128,15 +144,15 @@ class DescentModel(SparseCoefMixin):
         # where that exceeds 1, and it is never positive.
         return math.pow(self.alpha, -0.25)
 
-    def _start(self, count: int, coef_init: Data, intercept_init: Data) -> FloatArray:
-        """The weights from which ``fit`` starts, each row ending with its intercept."""
+    def _start(self, count: int, coef_init: Data, intercept_init: Data) -> Start:
+        """New arrays of the weights and intercepts from which ``fit`` starts."""
         if self.warm_start and "coef_" in self.__dict__:
             coef_init = self._dense_coef() if coef_init is None else coef_init
             intercept_init = self.intercept_ if intercept_init is None else intercept_init
-        start = np.zeros((count, self.n_features_in_ + 1))
+        start = np.zeros((count, self.n_features_in_)), np.zeros(count)
         for name, given, part in (
-            ("coef_init", coef_init, start[:, :-1]),
-            ("intercept_init", intercept_init, start[:, -1]),
+            ("coef_init", coef_init, start[0]),
+            ("intercept_init", intercept_init, start[1]),
         ):
             if given is not None:
                 values = np.asarray(given, np.float64)
@@ -149,121 +165,103 @@ class DescentModel(SparseCoefMixin):
                 part[...] = values.reshape(part.shape)
         return start
 
-    def _learners(self, start: FloatArray | None, settings: Settings) -> Learners:
+    def _learners(self, start: Start | None, settings: Settings) -> Learners:
         """Fresh learners at ``start`` or, without one, those that the last call left."""
-        steps, sums = 1, None
+        step, last = 1, None
         if start is None:
-            steps = int(self.t_)
-            start = np.column_stack([np.atleast_2d(self._dense_coef()), self.intercept_])
-            if self.__dict__.get("_last_weights") is not None:
-                sums = start * max(steps - settings.average_from, 0)
-                start = self._last_weights
-        weights = np.array(start, np.float64)
-        count, width = weights.shape
-        if sums is None or not settings.average_from:
-            sums = weights * max(steps - settings.average_from, 0)
-        return Learners(
-            weights,
-            plain_array(sums if settings.average_from else sums[:, :0], np.float64),
-            np.zeros((count, width if settings.l1 else 0)),
-            np.full(count, self._first_rate()),
-            np.full(count, steps, np.int64),
-        )
+            step, last = int(self.t_), self.__dict__.get("_last_weights")
+            coef = np.array(self._dense_coef(), np.float64, order="C", ndmin=2)
+            start = coef, np.zeros(len(coef)) + self.intercept_
+        count, width = start[0].shape
+        sums = np.zeros((count, 0))
+        if settings.average_from:
+            sums = np.column_stack(start)
+            sums *= max(step - settings.average_from, 0)
+        if last is not None:
+            start = last[:, :-1].copy(), last[:, -1].copy()
+        pulled = np.zeros((count, width + 1 if settings.l1 else 0))
+        return Learners(*start, sums, pulled, self._first_rate(), step)
 
-    def _publish(self, weights: FloatArray, dtype: Any, is_classifier: bool) -> None:
-        coef = weights[:, :-1].astype(dtype)
-        self.coef_ = coef if is_classifier else coef[0]
-        self.intercept_ = weights[:, -1].astype(dtype)
+    def _publish(
+        self, weights: FloatArray, intercepts: FloatArray, dtype: Any, *, is_classifier: bool
+    ) -> None:
+        coef = plain_array(weights, dtype)
+        self.coef_, self.intercept_ = coef if is_classifier else coef[0], intercepts.astype(dtype)
 
     def _learn(
         self,
         lessons: Lessons,
-        start: FloatArray | None,
+        start: Start | None,
         *,
         one_epoch: bool = False,
         hook: MinibatchHook | None = None,
     ) -> None:
         if one_epoch and self.early_stopping:
             raise ValueError("early_stopping should be False with partial_fit.")
-        generator, settings = make_generator(self.random_state), self._settings(lessons.X)
+        seed, settings = draw_seed(self.random_state), self._settings(lessons.X)
         learners = self._learners(start, settings)
         rows: IntArray = np.flatnonzero(lessons.weights)
         validate = None
         if self.early_stopping:
-            rows, validate = self._hold_out(lessons, rows, learners, generator)
-        run_pass = self._passes(lessons, settings, learners, hook)
-
-        def run_epoch() -> FloatArray:
-            if self.shuffle and settings.batch_size < len(rows):
-                generator.shuffle(rows)
-            return run_pass(rows) / len(rows)
-
-        tol = None if one_epoch else self.tol
+            rows, validate = self._hold_out(lessons, rows, learners, seed)
+        tol, limit = (None, 1) if one_epoch else (self.tol, self.max_iter)
         patience = Patience(tol, self.n_iter_no_change, self.learning_rate == "adaptive")
-        epochs = descend(learners, settings, run_epoch, validate, patience)
-        limit = 1 if one_epoch else self.max_iter
-        curve = list(progress(itertools.islice(epochs, limit), "Epochs", self.verbose, limit))
-        if tol is not None and learners.rates.any():
-            warnings.warn(
-                "Maximum number of iteration reached before convergence. Raise max_iter.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
-        elif tol is not None and curve[-1] > _THROWN_OFF * _loss_at_zero(lessons, settings) > 0:
-            warnings.warn(
-                f"The descent stalled far from the optimum: its objective is {curve[-1]:.3g}, far "
-                "above that of a model of zeros. The steps are too long for some rows. Scale the "
-                "columns, replace cells that are far too large, or lower the learning rate.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
-        averaged = learners.averaged(settings.average_from)
-        self._publish(averaged, lessons.X.dtype, lessons.sides is not None)
-        self._last_weights = learners.weights if settings.average_from else None
-        self.loss_curve_ = (self.__dict__.get("loss_curve_", []) if start is None else []) + curve
-        self.n_iter_, self.t_ = len(curve), float(learners.steps.max())
-
-    def _passes(
-        self, lessons: Lessons, settings: Settings, learners: Learners, hook: MinibatchHook | None
-    ) -> Callable[[IntArray], FloatArray]:
-        """A function that steps through the given rows and returns each learner's total loss."""
-        X, targets = kernel_rows(lessons.X), plain_array(lessons.targets, np.float64)
-
-        def step(X: Any, rows: IntArray, targets: FloatArray, weights: FloatArray) -> FloatArray:
-            losses = sgd.run_pass(X, rows, targets, weights, lessons.sides, settings, learners)
-            n_steps = math.ceil(len(rows) / settings.batch_size)
-            np.add(learners.steps, n_steps, out=learners.steps, where=learners.rates > 0)
-            return losses
-
-        if hook is None:
-            return lambda rows: step(X, rows, targets, lessons.weights)
-
-        def rewritten(rows: IntArray) -> FloatArray:
-            self._publish(learners.weights, np.float64, lessons.sides is not None)
-            batch = to_dense(lessons.X[rows])
-            batch = plain_array(hook(self, batch, lessons.targets[rows]), batch.dtype)
-            return step(batch, np.arange(len(rows)), targets[rows], lessons.weights[rows])
-
-        size = settings.batch_size * math.ceil(_HOOK_ROWS / settings.batch_size)
-        return lambda rows: np.sum(
-            [rewritten(rows[batch]) for batch in batches(len(rows), size)], axis=0
+        descent = sgd.Descent(
+            learners, lessons.sides, settings, patience, seed if self.shuffle else None
         )
+        X, targets = kernel_rows(lessons.X), plain_array(lessons.targets, np.float64)
+        is_classifier = lessons.sides is not None
+
+        def run_rewritten(hook: MinibatchHook) -> None:
+            size = settings.batch_size * math.ceil(_HOOK_ROWS / settings.batch_size)
+            for some in (rows[batch] for batch in batches(len(rows), size)):
+                line = learners.weights, learners.intercepts
+                self._publish(*line, np.float64, is_classifier=is_classifier)
+                dense = to_dense(lessons.X[some])
+                dense = plain_array(hook(self, dense, lessons.targets[some]), dense.dtype)
+                descent.run_pass(dense, np.arange(len(some)), targets[some], lessons.weights[some])
+
+        def watched_epochs() -> Iterator[float]:
+            for _ in range(limit):
+                descent.shuffle(rows)
+                if hook is None:
+                    descent.run_pass(X, rows, targets, lessons.weights)
+                else:
+                    run_rewritten(hook)
+                yield descent.end_epoch(None if validate is None else validate())
+                if descent.has_stopped:
+                    return
+
+        if hook or validate or self.verbose:
+            curve = list(progress(watched_epochs(), "Epochs", self.verbose, limit))
+        else:
+            curve = descent.run_epochs(X, rows, targets, lessons.weights, limit).tolist()
+        if tol is not None:
+            _warn_unless_converged(descent, curve[-1], _loss_at_zero(lessons, settings))
+
+        line, self._last_weights = (learners.weights, learners.intercepts), None
+        if settings.average_from:
+            means = learners.averaged(descent.steps, settings.average_from)
+            line, self._last_weights = (means[:, :-1], means[:, -1]), learners.lines()
+        self._publish(*line, lessons.X.dtype, is_classifier=is_classifier)
+        self.loss_curve_ = (self.__dict__.get("loss_curve_", []) if start is None else []) + curve
+        self.n_iter_, self.t_ = len(curve), float(descent.steps.max())
 
     def _hold_out(
-        self, lessons: Lessons, rows: IntArray, learners: Learners, generator: np.random.Generator
+        self, lessons: Lessons, rows: IntArray, learners: Learners, seed: int
     ) -> tuple[IntArray, Callable[[], FloatArray]]:
         """The rows left to learn from, and each learner's score on the others."""
         kept, held = train_test_split(
             rows,
             test_size=self.validation_fraction,
             stratify=None if lessons.sides is None else lessons.targets[rows],
-            random_state=generator.integers(2**32),
+            random_state=make_generator(seed).integers(2**32),
         )
         X, targets, weights = lessons.X[held], lessons.targets[held, None], lessons.weights[held]
         shares = weights / weights.sum()
 
         def validate() -> FloatArray:
-            scores = X @ learners.weights[:, :-1].T + learners.weights[:, -1]
+            scores = linear_map(X, learners.weights, learners.intercepts)[0]
             if lessons.sides is not None:
                 return np.asarray(shares @ ((scores > 0) == (targets == lessons.sides[:, 0])))
             spread = shares @ (targets - shares @ targets) ** 2
