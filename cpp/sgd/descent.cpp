@@ -5,7 +5,7 @@
 
 #include "base/errors.hpp"
 #include "base/parallel.hpp"
-#include "linear/entries.hpp"
+#include "sgd/lazy_weights.hpp"
 
 namespace fastml::sgd {
 namespace {
@@ -59,11 +59,17 @@ void Descent::run_pass(Rows x, const Lesson& lesson) {
 // Not finite if any weight is not, whatever the settings.
 double Descent::penalty(const Learner& learner) const {
   const auto& routines = simd::routines<simd::RowMathTable, double>();
-  const double* weights = learner.weights.data();
   const Index size = std::ssize(learner.weights);
-  if (settings_.l2 == 0) return settings_.l1 * routines.sum_of_sizes(weights, size);
-  return settings_.l2 / 2 * routines.dot(weights, weights, size) +
-         (settings_.l1 > 0 ? settings_.l1 * routines.sum_of_sizes(weights, size) : 0);
+  const auto of_part = [&](Range part, int) {
+    const double* weights = learner.weights.data() + part.begin;
+    double sum =
+        settings_.l2 > 0 ? settings_.l2 / 2 * routines.dot(weights, weights, part.size()) : 0;
+    if (settings_.l1 > 0 || settings_.l2 == 0)
+      sum += settings_.l1 * routines.sum_of_sizes(weights, part.size());
+    return sum;
+  };
+  return parallel_sum(size, kWeightsPerItem, threads_for(size), of_part,
+                      [](double& left, double right) { left += right; });
 }
 
 void Descent::judge(Learner& learner, Progress& progress, double badness) const {

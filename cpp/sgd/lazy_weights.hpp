@@ -9,9 +9,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/parallel.hpp"
 #include "linear/entries.hpp"
 
 namespace fastml::sgd {
+
+// A pass over all weights is shared out in pieces of this size.
+inline constexpr Index kWeightsPerItem = 1 << 15;
 
 class LazyWeights {
  public:
@@ -61,7 +65,9 @@ class LazyWeights {
       for (Index j = 0; j < size_; ++j) sum_[j] += counted * v_[j];
     }
     if (scale != 1) {
-      for (Index j = 0; j < size_; ++j) v_[j] *= scale;
+      parallel_blocks(size_, kWeightsPerItem, threads_for(size_), [&](Range range, int) {
+        for (double& weight : std::span(v_ + range.begin, range.size())) weight *= scale;
+      });
     }
     scale_ = 1;
     counted_scale_ = 0;

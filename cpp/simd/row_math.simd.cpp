@@ -68,8 +68,8 @@ void exp_in_place(T* values, Index count) {
 }
 
 template <class T>
-constexpr RowMath<T> kRoutines{all_finite<T>, dot<T, T>, dot<T, double>, sum_of_sizes<T>, squared_distance<T>, add_scaled<T>,
-                               exp_in_place<T>};
+constexpr RowMath<T> kRoutines{all_finite<T>,       dot<T, T>,     dot<T, double>, sum_of_sizes<T>,
+                               squared_distance<T>, add_scaled<T>, exp_in_place<T>};
 
 }  // namespace
 

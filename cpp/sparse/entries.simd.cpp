@@ -91,10 +91,11 @@ void times(const Entries<T>& x, const Factors<F>& factors, double* out) {
 }
 
 template <int width, class T>
-void add_strip(const Entries<T> x, const double* factors, Index count, double* sums) {
+FASTML_INLINE void add_strip(const Entries<T> x, const double* factors, Index count, double* sums) {
   for (Index i = 0; i < x.rows; ++i, factors += count) {
     Strip<width> row;
     row.add(1, factors, 1);
+#pragma GCC unroll 2
     for (Index at = x.row_starts[i], end = x.row_starts[i + 1]; at < end; ++at) {
       double* to = sums + x.columns[at] * count;
       const double value = x.values[at];
@@ -109,6 +110,8 @@ void add_strip(const Entries<T> x, const double* factors, Index count, double* s
 
 template <class T>
 void add_transposed(const Entries<T>& x, const double* factors, Index count, double* sums) {
+  // A constant spares each entry a multiplication.
+  if (count == 1) return add_strip<1>(x, factors, 1, sums);
   for_strips(count, [&]<int width>(Index first) {
     add_strip<width>(x, factors + first, count, sums + first);
   });

@@ -13,7 +13,7 @@ namespace {
 // The entries of a block stay in cache from one strip of the factors to the next.
 constexpr Index kBlockRows = 256;
 // A part of a transposed product reads at least this many entries for each row that it merges.
-constexpr Index kEntriesPerSum = 3;
+constexpr Index kEntriesPerSum = 4;
 
 template <class T>
 Entries<T> checked_entries(CsrView<T> x, Range rows) {
@@ -25,7 +25,7 @@ Entries<T> checked_entries(CsrView<T> x, Range rows) {
 
 template <class T>
 int threads_for_product(CsrView<T> x, Index count) {
-  return threads_for((x.stored() + 8.0 * x.rows) * (1 + 0.25 * count));
+  return threads_for((x.stored() + 8.0 * x.rows) * (2 + 0.25 * count));
 }
 
 }  // namespace

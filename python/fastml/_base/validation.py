@@ -16,6 +16,7 @@ from fastml._core import runtime
 
 # Other types become the first.
 _FLOATS = (np.float64, np.float32)
+_CSR_TYPES = (scipy.sparse.csr_array, scipy.sparse.csr_matrix)
 
 
 def plain_array(values: Data, dtype: Any = None) -> Array:
@@ -79,7 +80,7 @@ def without_int128(values: Data, *, keep_whole: bool = False) -> Data:
 
 def numpy_dtypes(X: Data) -> set[np.dtype[Any]] | None:
     """The types of a pandas frame's columns, if all are NumPy's floats or integers."""
-    if not nw.dependencies.is_pandas_dataframe(X):
+    if _is_nameless(X) or not nw.dependencies.is_pandas_dataframe(X):
         return None
     dtypes = set(X.dtypes.to_numpy().tolist())
     are_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes)
@@ -112,16 +113,16 @@ def _is_ready(X: Data, dtypes: tuple[type, ...], min_rows: int) -> bool:
 
 def _is_ready_csr(X: Data, dtypes: tuple[type, ...], min_rows: int) -> bool:
     return (
-        type(X) in (scipy.sparse.csr_array, scipy.sparse.csr_matrix)
-        and X.ndim == 2
-        and X.dtype in dtypes
-        and X.shape[0] >= min_rows
-        and X.shape[1] > 0
+        type(X) in _CSR_TYPES
+        and len(shape := X.shape) == 2
+        and X.data.dtype in dtypes
+        and shape[0] >= min_rows
+        and shape[1] > 0
     )
 
 
 def _is_nameless(X: Data) -> bool:
-    return type(X) is np.ndarray or scipy.sparse.issparse(X)
+    return type(X) is np.ndarray or type(X) in _CSR_TYPES or scipy.sparse.issparse(X)
 
 
 def check_matrix(

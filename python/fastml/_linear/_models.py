@@ -41,7 +41,8 @@ class LinearModel(Estimator):
     n_features_in_: Any = WidthOfCoef()
 
     def _dense_coef(self) -> FloatArray:
-        return np.asarray(to_dense(self.coef_))
+        coef = self.coef_
+        return coef if type(coef) is np.ndarray else np.asarray(to_dense(coef))
 
     def _decision(self, X: Matrix) -> FloatArray:
         """The scores of checked rows."""

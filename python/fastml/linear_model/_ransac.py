@@ -17,6 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 from fastml._base import params
 from fastml._base.blas import blas_threads_for
 from fastml._base.estimator import Estimator, fit_method
+from fastml._base.numeric.projection import check_rows_to_map
 from fastml._base.random import make_generator
 from fastml._base.refits import seeded_clone
 from fastml._base.targets import check_values
@@ -269,7 +270,10 @@ class RANSACRegressor(MetaEstimatorMixin, RegressorMixin, MultiOutputMixin, Esti
         -------
         ndarray of shape (n_samples,) or (n_samples, n_targets)
         """
-        X = check_features(self, X, sparse=True, check_finite=False)
+        if isinstance(getattr(self, "estimator_", None), LinearRegression):
+            X = check_rows_to_map(self, X)
+        else:
+            X = check_features(self, X, sparse=True, check_finite=False)
         predicted: FloatArray = self.estimator_.predict(
             X, **self._route("predict", params)["predict"]
         )

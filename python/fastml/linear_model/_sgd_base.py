@@ -180,7 +180,7 @@ class DescentModel(SparseCoefMixin):
         if last is not None:
             start = last[:, :-1].copy(), last[:, -1].copy()
         pulled = np.zeros((count, width + 1 if settings.l1 else 0))
-        return Learners(*start, sums, pulled, self._first_rate(), step)
+        return Learners(start[0], start[1], sums, pulled, self._first_rate(), step)
 
     def _publish(
         self, weights: FloatArray, intercepts: FloatArray, dtype: Any, *, is_classifier: bool

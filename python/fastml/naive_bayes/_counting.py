@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fastml._base.numeric.projection import check_rows_to_map, linear_map
 from fastml._base.params import NON_NEGATIVE, NONE, Rules
 from fastml._base.protocols import Pullback
 from fastml._base.sparse import kernel_rows
@@ -77,6 +78,9 @@ class MultinomialNB(_ColumnCounter):
         The sum of each column, and the logarithm of its smoothed share of the class.
     """
 
+    def _check_rows(self, X: Data, *, fitting: bool) -> Matrix:
+        return super()._check_rows(X, fitting=True) if fitting else check_rows_to_map(self, X)
+
     def _summarise(self, X: Matrix, y: Any, sample_weight: FloatArray | None) -> Counts:
         require_non_negative(X if isinstance(X, np.ndarray) else X.data, self)
         return self._count(X, y, sample_weight, None)
@@ -88,8 +92,9 @@ class MultinomialNB(_ColumnCounter):
 
     def _log_likelihood(self, X: Matrix) -> FloatArray:
         logs = self.feature_log_prob_
-        if logs.min() > -np.inf:
-            return np.asarray(X @ logs.T)
+        sums, is_finite = linear_map(X, logs)
+        if is_finite:
+            return sums
         # An impossible word rules a class out only where it occurs; 0 * -inf would be NaN.
         return np.where((X != 0) @ _marks(logs) > 0, -np.inf, X @ _finite_part(logs).T)
 
@@ -164,14 +169,14 @@ class BernoulliNB(_ColumnCounter):
 
     def _log_likelihood(self, X: Matrix) -> FloatArray:
         if self.binarize is not None and isinstance(X, np.ndarray):
-            X = (float(self.binarize) < X).astype(np.float64)
+            X = (float(self.binarize) < X).astype(np.float32)
         elif self.binarize is not None:
             flags = (X.data > float(self.binarize)).astype(np.float64)
             X = type(X)((flags, X.indices, X.indptr), shape=X.shape)
         present = self.feature_log_prob_
         absent = log_of(-np.expm1(present))
         if np.isfinite(odds := present - absent).all():
-            return np.asarray(X @ odds.T + absent.sum(axis=1))
+            return linear_map(X, odds, absent.sum(axis=1))[0]
         # Count the impossible outcomes apart; 0 * -inf would be NaN.
         impossible = X @ (_marks(present) - _marks(absent)) + _marks(absent).sum(axis=0)
         present, absent = _finite_part(present), _finite_part(absent)

@@ -37,6 +37,11 @@ class ClassMoments:
             require_finite(X, allow_nan=allow_nan)
         return moments
 
+    @classmethod
+    def of_all(cls, X: FloatArray, weights: FloatArray | None = None) -> "ClassMoments":
+        """Summarise finite dense rows as one class. A constant column's mean is exact."""
+        return cls.of(plain_array(X), np.zeros(len(X), np.int32), weights, 1, allow_nan=False)
+
     @property
     def variances(self) -> FloatArray:
         """0 where there is no weight."""

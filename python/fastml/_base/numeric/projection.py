@@ -22,20 +22,21 @@ def linear_map(
     X is read once, where it stands. A NaN or an infinity in it raises ``ValueError``.
     """
     dtype = np.promote_types(X.dtype, weights.dtype)
-    offsets = np.zeros(len(weights)) + offsets
+    added = np.empty(len(weights))
+    added[:] = offsets
     if isinstance(X, np.ndarray):
         X = X if X.flags.forc and X.flags.aligned else plain_array(X)
         centre = None if centre is None else plain_array(centre, dtype)
-        result, is_finite = projection.project(X, centre, plain_array(weights, dtype), offsets)
+        result, is_finite = projection.project(X, centre, plain_array(weights, dtype), added)
     else:
         if centre is not None:
             # Centring would fill the matrix, so float64 takes the cancellation.
-            offsets -= np.einsum("ij,j->i", weights, centre, dtype=np.float64)
+            added -= np.einsum("ij,j->i", weights, centre, dtype=np.float64)
         factors = weights.T.astype(dtype, copy=False)
         # Many entries repay a copy in which the weights of one column lie together.
         if len(X.data) > X.shape[1] or not (factors.flags.forc and factors.flags.aligned):
             factors = plain_array(factors)
-        result, is_finite = projection.sparse_times(kernel_rows(X), factors, offsets)
+        result, is_finite = projection.sparse_times(kernel_rows(X), factors, added)
     if not (is_finite and len(weights)):
         require_finite(X)
     return result, is_finite
