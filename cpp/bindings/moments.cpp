@@ -4,16 +4,37 @@
 namespace fastml::bindings {
 namespace {
 
+template <class Rows>
+moments::WeightedRows<Rows> weighted_rows(Rows view, py::handle y, py::handle weights,
+                                          py::handle subset) {
+  moments::WeightedRows<Rows> rows{
+      view, matrix_view<const double>(y, "y", view.rows),
+      optional_vector_view<const double>(weights, "weights", view.rows), std::nullopt};
+  if (!subset.is_none()) {
+    rows.subset = vector_view<const Index>(subset, "rows");
+    require_indices(*rows.subset, view.rows, "A row index is out of range.");
+  }
+  return rows;
+}
+
+py::tuple sum_cross_products(py::handle x, py::handle y, py::handle weights, py::handle subset,
+                             py::handle given_shift) {
+  return with_rows(x, "X", [&](auto view) -> py::tuple {
+    const auto rows = weighted_rows(view, y, weights, subset);
+    require(rows.y.cols > 0, "y has no columns.");
+    const auto shift = vector_view<const double>(given_shift, "shift", rows.width());
+    Array<double> sums({view.cols + 1, rows.y.cols + 1}), squares(rows.y.cols);
+    const auto out = matrix_view<double>(sums, "sums");
+    const auto diagonal = vector_view<double>(squares, "squares");
+    run_kernel([&] { moments::sum_cross_products(rows, shift, out, diagonal); });
+    return py::make_tuple(sums, squares);
+  });
+}
+
 py::tuple sum_products(py::handle x, py::handle y, py::handle weights, py::handle subset,
                        py::handle given_shift, bool float32) {
-  return with_rows(x, "X", [&]<class Rows>(Rows view) -> py::tuple {
-    moments::WeightedRows<Rows> rows{
-        view, matrix_view<const double>(y, "y", view.rows),
-        optional_vector_view<const double>(weights, "weights", view.rows), std::nullopt};
-    if (!subset.is_none()) {
-      rows.subset = vector_view<const Index>(subset, "rows");
-      require_indices(*rows.subset, view.rows, "A row index is out of range.");
-    }
+  return with_rows(x, "X", [&](auto view) -> py::tuple {
+    const auto rows = weighted_rows(view, y, weights, subset);
     const auto given = optional_vector_view<const double>(given_shift, "shift", rows.width());
     Array<double> shift(rows.width()), sums({rows.width() + 1, rows.width() + 1});
     const auto shift_view = vector_view<double>(shift, "shift");
@@ -40,6 +61,7 @@ Array<double> estimate_mean(py::handle x, py::handle weights) {
 void bind_moments(py::module_& module) {
   module.def("sum_products", sum_products, py::arg("X"), py::arg("y"), py::arg("weights"),
              py::arg("rows"), py::arg("shift"), py::arg("float32"));
+  module.def("sum_cross_products", sum_cross_products);
   module.def("estimate_mean", estimate_mean);
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/parallel.hpp"
+#include "base/prefetch.hpp"
 #include "moments/pack.hpp"
 #include "simd/row_math.hpp"
 #include "simd/tile.hpp"
@@ -25,6 +26,11 @@ constexpr Index kDepth = 128;
 // Rows that threads pack together between two waits; they stay in the last-level cache.
 constexpr Index kSharedRows = 4 * kDepth;
 constexpr Index kRowsPerPackItem = 32;
+constexpr Index kPrefetchRows = 4;
+constexpr Index kPrefetchBytes = 1024;
+constexpr Index kRunValues = 1 << 15;
+// Enough rows that setting up and merging a part costs a few percent of summing it.
+constexpr Index kPartRows = 16 * kDepth;
 
 template <class T>
 const T* dense_row(MatrixView<const T> x, Index i, std::vector<T>&) {
@@ -37,6 +43,15 @@ const T* dense_row(CsrView<T> x, Index i, std::vector<T>& scratch) {
   const SparseRow<T> row = x.row(i);
   for (Index k = 0; k < row.size; ++k) scratch[row.columns[k]] = row.values[k];
   return scratch.data();
+}
+
+// The processor foresees only rows that lie one after the other.
+template <class Rows>
+void prefetch_row(const WeightedRows<Rows>& rows, Index i) {
+  if constexpr (requires { rows.x.stride; }) {
+    if (!rows.subset && rows.x.stride == rows.x.cols) return;
+    prefetch(rows.x.row(i), std::min<Index>(rows.x.cols * sizeof(*rows.x.data), kPrefetchBytes));
+  }
 }
 
 // A run of rows of sqrt(weight) * z, slab by slab.
@@ -62,6 +77,7 @@ class PackedRun {
       std::vector<T> scratch;
       for (Index k = range.begin; k < range.end; ++k) {
         const Index i = chosen[k];
+        if (k + kPrefetchRows < depth_) prefetch_row(rows, chosen[k + kPrefetchRows]);
         const double scale = std::sqrt(rows.weight(i));
         const T* row = dense_row(rows.x, i, scratch);
         pack_row(row, shift, scale, features, &at(k, 0), slab_stride_);
@@ -95,6 +111,22 @@ class PackedRun {
         }
       }
     });
+  }
+
+  // sums += this run's columns against those of `narrow`, which is one slab wide and as deep. The
+  // last row of `sums` gets the squares of `narrow`.
+  void add_cross_products(PackedRun& narrow, MatrixView<P> sums) {
+    const auto& tile = simd::routines<simd::TileTable, P>();
+    for (Index slab = 0; slab < slabs_; ++slab) {
+      tile.dot({slab_width(slab), round_up(narrow.width_, tile.lanes), depth_,
+                &at(0, slab * kSlabWidth), 1, stride_, &narrow.at(0, 0), tile.panel_width,
+                narrow.stride_, sums.row(slab * kSlabWidth), sums.stride, true});
+    }
+    P* squares = sums.row(width_);
+    for (Index k = 0; k < depth_; ++k) {
+      const P* row = &narrow.at(k, 0);
+      for (Index j = 0; j < narrow.width_; ++j) squares[j] += row[j] * row[j];
+    }
   }
 
  private:
@@ -166,6 +198,22 @@ std::span<const std::byte> bytes_of_run(const WeightedRows<Rows>& rows, Index po
   return {};
 }
 
+// Fills `chosen` with the next rows that have weight, and returns the position after them.
+template <class Rows>
+Index choose_run(const WeightedRows<Rows>& rows, Range left, Index length,
+                 std::vector<Index>& chosen) {
+  chosen.clear();
+  Index position = left.begin;
+  for (; position < left.end && std::ssize(chosen) < length; ++position) {
+    if (rows.weight(rows.index(position)) != 0) chosen.push_back(rows.index(position));
+  }
+  return position;
+}
+
+void add_into(Buffer<double>& left, const Buffer<double>& right) {
+  for (Index i = 0; i < left.size(); ++i) left[i] += right[i];
+}
+
 template <class P, class Rows>
 Buffer<double> sum_range(const WeightedRows<Rows>& rows, const double* shift, Range range,
                          Index run_length, int threads) {
@@ -176,10 +224,7 @@ Buffer<double> sum_range(const WeightedRows<Rows>& rows, const double* shift, Ra
   PackedRun<P> run(width, std::min(run_length, range.size()));
   std::vector<Index> chosen;
   for (Index position = range.begin; position < range.end;) {
-    chosen.clear();
-    for (; position < range.end && std::ssize(chosen) < run_length; ++position) {
-      if (rows.weight(rows.index(position)) != 0) chosen.push_back(rows.index(position));
-    }
+    position = choose_run(rows, {position, range.end}, run_length, chosen);
     run.pack(rows, chosen, shift, threads);
     run.add_products(
         {sums.data(), width, width, padded_stride(width)}, threads,
@@ -194,14 +239,31 @@ Buffer<double> sum_all(const WeightedRows<Rows>& rows, const double* shift) {
   const int threads = threads_for(0.1 * rows.size() * width * (width + 20));
   if (width > kNarrowWidth)
     return sum_range<P>(rows, shift, {0, rows.size()}, kSharedRows, threads);
-  // Enough rows that setting up and merging a part costs a few percent of summing it.
-  constexpr Index kPartRows = 16 * kDepth;
   return parallel_sum(
       rows.size(), kPartRows, threads,
-      [&](Range range, int) { return sum_range<P>(rows, shift, range, kDepth, 1); },
-      [](Buffer<double>& left, const Buffer<double>& right) {
-        for (Index i = 0; i < left.size(); ++i) left[i] += right[i];
-      });
+      [&](Range range, int) { return sum_range<P>(rows, shift, range, kDepth, 1); }, add_into);
+}
+
+// What add_cross_products() gives for a slab's worth of targets, with padded rows.
+template <class Rows>
+Buffer<double> sum_target_group(const WeightedRows<Rows>& rows, const double* shift, Range targets,
+                                Range range) {
+  const WeightedRows<Rows> of_x{rows.x, {}, rows.weights, rows.subset};
+  const WeightedRows<MatrixView<const double>> of_y{
+      rows.y.col_range(targets), {}, rows.weights, rows.subset};
+  const Index stride = padded_stride(targets.size() + 1);
+  Buffer<double> sums((rows.x.cols + 2) * stride, 0.0);
+  // A run of wide rows still fits the second-level cache.
+  const Index depth = std::clamp<Index>(kRunValues / (rows.x.cols + 1), kDepth / 8, kDepth);
+  PackedRun<double> x_run(rows.x.cols + 1, depth), y_run(targets.size() + 1, depth);
+  std::vector<Index> chosen;
+  for (Index position = range.begin; position < range.end;) {
+    position = choose_run(rows, {position, range.end}, depth, chosen);
+    x_run.pack(of_x, chosen, shift, 1);
+    y_run.pack(of_y, chosen, shift + rows.x.cols + targets.begin, 1);
+    x_run.add_cross_products(y_run, {sums.data(), rows.x.cols + 2, stride});
+  }
+  return sums;
 }
 
 }  // namespace
@@ -242,7 +304,30 @@ void sum_products(const WeightedRows<Rows>& rows, std::span<const double> shift,
   });
 }
 
+template <class Rows>
+void sum_cross_products(const WeightedRows<Rows>& rows, std::span<const double> shift,
+                        MatrixView<double> out, std::span<double> squares) {
+  constexpr Index kGroup = kSlabWidth - 1, kCrossPartRows = 4 * kDepth;
+  const int threads = threads_for(0.2 * rows.size() * (rows.x.cols + 10) * rows.y.cols);
+  // The threads share out the groups or the rows, whichever are more.
+  const bool by_group = ceil_div(rows.y.cols, kGroup) > ceil_div(rows.size(), kCrossPartRows);
+  parallel_blocks(rows.y.cols, kGroup, by_group ? threads : 1, [&](Range targets, int) {
+    const Buffer<double> sums = parallel_sum(
+        rows.size(), kCrossPartRows, threads,
+        [&](Range range, int) { return sum_target_group(rows, shift.data(), targets, range); },
+        add_into);
+    const Index stride = padded_stride(targets.size() + 1);
+    const Index count = targets.size() + (targets.end == rows.y.cols);
+    for (Index i = 0; i < out.rows; ++i) {
+      std::copy_n(&sums[i * stride], count, &out(i, targets.begin));
+    }
+    std::copy_n(&sums[out.rows * stride], targets.size(), &squares[targets.begin]);
+  });
+}
+
 #define FASTML_INSTANTIATE(Rows)                                                       \
+  template void sum_cross_products(const WeightedRows<Rows>&, std::span<const double>, \
+                                   MatrixView<double>, std::span<double>);             \
   template void estimate_mean(const WeightedRows<Rows>&, std::span<double>);           \
   template void sum_products(const WeightedRows<Rows>&, std::span<const double>, bool, \
                              MatrixView<double>);

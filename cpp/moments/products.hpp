@@ -35,4 +35,10 @@ template <class Rows>
 void sum_products(const WeightedRows<Rows>& rows, std::span<const double> shift, bool float32,
                   MatrixView<double> out);
 
+// For many targets, whose products with each other nothing needs. `out` gets the sums for (x, 1)
+// against (y, 1), and `squares` each target's with itself.
+template <class Rows>
+void sum_cross_products(const WeightedRows<Rows>& rows, std::span<const double> shift,
+                        MatrixView<double> out, std::span<double> squares);
+
 }  // namespace fastml::moments

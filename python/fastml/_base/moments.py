@@ -6,7 +6,6 @@ from itertools import pairwise
 import numpy as np
 import scipy.sparse
 
-from fastml._base.batches import batches
 from fastml._base.memory import require_memory
 from fastml._base.sparse import kernel_rows
 from fastml._base.types import Array, FloatArray, IntArray, Matrix
@@ -20,10 +19,11 @@ _MAX_CANCELLATION = 32.0
 _SPARSE_DENSITY = 0.03
 # SciPy does not hear Ctrl-C. So many sparse products take a fraction of a second.
 _PRODUCTS_PER_BLOCK = 5_000_000
-# Many targets are summarised in groups of this many, or of as many as X has columns.
-_TARGETS_PER_PASS = 64
+# Up to so many targets, or as many as X has columns, their products with each other cost little.
+_FEW_TARGETS = 32
 # Products of numbers this small lose bits to underflow in float32.
 _SMALLEST_FLOAT32 = 1e-12
+_OVERFLOW = "The squares of X or y overflow float64. Scale the data down."
 
 
 @dataclass(frozen=True)
@@ -109,15 +109,14 @@ def summarise(
     """
     targets = np.empty((X.shape[0], 0)) if y is None else plain_array(y, np.float64)
     targets = targets[:, None] if targets.ndim == 1 else targets
-    n_features, group = X.shape[1], max(X.shape[1], _TARGETS_PER_PASS)
-    if targets.shape[1] > 2 * group:
-        # The kernel also multiplies the targets with each other, which nothing needs.
-        groups = (targets[:, some] for some in batches(targets.shape[1], group))
-        return _side_by_side([summarise(X, y, weights, rows=rows, float32=float32) for y in groups])
-    width = n_features + targets.shape[1]
-    require_memory(24.0 * width**2, f"A matrix of {width} by {width} sums", "Use fewer columns.")
+    n_features = X.shape[1]
     rows = None if rows is None else plain_array(rows, np.int64)
     weights = None if weights is None else plain_array(weights, np.float64)
+    if targets.shape[1] > max(n_features, _FEW_TARGETS):
+        of_x = summarise(X, None, weights, rows=rows, float32=float32)
+        return _with_targets(of_x, X, targets, weights, rows)
+    width = n_features + targets.shape[1]
+    require_memory(24.0 * width**2, f"A matrix of {width} by {width} sums", "Use fewer columns.")
     if weights is None:
         n_rows = X.shape[0] if rows is None else len(rows)
     else:
@@ -149,7 +148,7 @@ def summarise(
     if not np.isfinite(sums.diagonal()).all():
         require_finite(X)
         require_finite(targets, "y")
-        raise ValueError("The squares of X or y overflow float64. Scale the data down.")
+        raise ValueError(_OVERFLOW)
 
     weight = float(sums[-1, -1])
     if weights is not None:
@@ -159,19 +158,43 @@ def summarise(
     return Moments(n_rows, weight, shift + offset, scatter, sums.diagonal()[n_features:-1] - yy)
 
 
+def centred_products(X: FloatArray, centre: FloatArray, columns: FloatArray) -> FloatArray:
+    """``(X - centre).T @ columns`` in float64, without a copy of the dense rows X."""
+    shift = np.concatenate([centre, np.zeros(columns.shape[1])])
+    return moments.sum_cross_products(X, plain_array(columns), None, None, shift)[0][:-1, :-1]
+
+
 def _products(row: FloatArray, weight: float, n_features: int) -> tuple[FloatArray, FloatArray]:
     """What one row adds to ``scatter`` and to ``yy``."""
     scaled = np.sqrt(weight) * row
     return scaled[:n_features, None] * scaled, scaled[n_features:] ** 2
 
 
-def _side_by_side(parts: list[Moments]) -> Moments:
-    """One summary from those of the same rows with different targets."""
-    first = parts[0]
-    mean = np.concatenate([first.x_mean, *(part.y_mean for part in parts)])
-    scatter = np.hstack([first.xx, *(part.xy for part in parts)])
-    yy = np.concatenate([part.yy for part in parts])
-    return Moments(first.n_rows, first.weight, mean, scatter, yy)
+def _with_targets(
+    of_x: Moments,
+    X: Matrix,
+    targets: FloatArray,
+    weights: FloatArray | None,
+    rows: IntArray | None,
+) -> Moments:
+    """The summary of X and the targets, from that of X and a second pass."""
+    # One of a target's own values leaves exact zeros if it is constant.
+    y_mean = targets[_first_row(rows, weights)[0]] if of_x.n_rows else np.zeros(targets.shape[1])
+    with np.errstate(all="ignore"):
+        for _ in range(2):
+            shift = np.concatenate([of_x.mean, y_mean])
+            sums, squares = moments.sum_cross_products(
+                kernel_rows(X), targets, weights, rows, shift
+            )
+            offset = sums[-1, :-1] / (of_x.weight or 1)
+            y_mean, yy = y_mean + offset, squares - of_x.weight * offset**2
+            if (_MAX_CANCELLATION * yy >= squares).all():
+                break
+    if not np.isfinite(squares).all():
+        require_finite(targets, "y")
+        raise ValueError(_OVERFLOW)
+    scatter = np.hstack([of_x.xx, sums[:-1, :-1] - sums[:-1, -1:] * offset])
+    return Moments(of_x.n_rows, of_x.weight, np.concatenate([of_x.mean, y_mean]), scatter, yy)
 
 
 def _first_row(rows: IntArray | None, weights: FloatArray | None) -> IntArray:

@@ -9,4 +9,12 @@ def sum_products(
     shift: FloatArray | None,
     float32: bool,
 ) -> tuple[FloatArray, FloatArray]: ...
+def sum_cross_products(
+    X: FloatArray | Csr,
+    y: FloatArray,
+    weights: FloatArray | None,
+    rows: IntArray | None,
+    shift: FloatArray,
+    /,
+) -> tuple[FloatArray, FloatArray]: ...
 def estimate_mean(X: FloatArray | Csr, weights: FloatArray | None, /) -> FloatArray: ...

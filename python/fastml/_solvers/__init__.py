@@ -27,7 +27,7 @@ from fastml._solvers._sgd_learners import (
     Patience,
     Settings,
 )
-from fastml._solvers._sparse_columns import recentred
+from fastml._solvers._sparse_columns import SparseRows, column_squares, recentred
 from fastml._solvers._spectrum import decompose
 from fastml._solvers._svd import graded_svd, is_graded
 from fastml._solvers._triangle import Triangle, factorise, norms
@@ -53,8 +53,10 @@ __all__ = [
     "RowFit",
     "Settings",
     "Solution",
+    "SparseRows",
     "SquaredLoss",
     "Triangle",
+    "column_squares",
     "conjugate_gradient",
     "decompose",
     "factorise",

@@ -10,9 +10,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastml._base.batches import batches
 from fastml._base.moments import Moments
+from fastml._base.numeric.projection import linear_map
 from fastml._base.protocols import InaccurateSummaryError
 from fastml._base.sparse import Csr, kernel_rows
 from fastml._base.types import FloatArray, IntArray, Matrix
+from fastml._base.validation import plain_array
 from fastml._core import linear
 from fastml._solvers._active_set import finish_by_active_set
 from fastml._solvers._conjugate_gradient import inner
@@ -57,7 +59,7 @@ def transposed(X: Matrix, centre: FloatArray, *, ones: bool = False) -> Matrix:
     columns = np.empty((width + ones, n_rows))
     columns[width:] = 1
     for rows in batches(n_rows, _TRANSPOSE_ROWS):
-        np.subtract(X[rows].T, centre[:, None], out=columns[:width, rows])
+        np.subtract(plain_array(X[rows].T), centre[:, None], out=columns[:width, rows])
     return columns
 
 
@@ -117,7 +119,7 @@ class SquaredLoss:
         if problem.is_sparse:
             xy = columns @ weighted - np.outer(left, weighted.sum(axis=0))
         else:
-            xy = np.einsum("ji,it->jt", columns, weighted)
+            xy = linear_map(columns, weighted.T)[0]
         hessian = ColumnHessian(kernel_rows(columns), weights, left)
         yy = (y * weighted).sum(axis=0)
         return cls(hessian, xy, yy, weights.sum(), (x_mean, y_mean), triangle)
@@ -127,7 +129,9 @@ class SquaredLoss:
         """From float32 products, where that is faster and should be good enough for ``tol``."""
         if (
             tol >= _FLOAT32_FROM_TOL
-            and problem.suits_float32_summary()
+            and problem.y.shape[1] == 1
+            and 4 * problem.X.shape[1] <= len(problem.y)
+            and problem.suits_float32_products()
             and problem.suits_summary(2 * _PRODUCTS_PER_ENTRY)
         ):
             return cls.of_moments(problem.moments(float32=True))

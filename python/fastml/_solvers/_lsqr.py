@@ -9,11 +9,13 @@ from sklearn.exceptions import ConvergenceWarning
 from fastml._base.types import FloatArray
 from fastml._solvers._conjugate_gradient import usual_and_largest
 from fastml._solvers._regression import Regression
-from fastml._solvers._sparse_columns import column_squares, recentred
+from fastml._solvers._sparse_columns import SparseRows, column_squares, recentred
 
 # Columns are scaled down to this many times the usual norm. Their coefficients then still count
 # for next to nothing in the norm of the solution.
 _MAX_NORM_RATIO = 1e4
+# A column of up to so many times the usual norm does not mislead the stopping rule.
+_HARMLESS_NORM_RATIO = 10
 _STEPS_PER_COLUMN = 4
 # Residuals below this share of the target leave nothing for tiny columns to explain.
 _CLOSE_FIT = 1e-4
@@ -25,8 +27,8 @@ def solve_sparse(
     problem: Regression, means: tuple[FloatArray, FloatArray], tol: float
 ) -> FloatArray:
     """A row of coefficients per target: those of least norm, unless the columns' scales forbid."""
-    X, x_mean = recentred(problem.X, means[0])
-    transpose, roots = X.T, np.sqrt(problem.row_weights())
+    X = recentred(problem.X, means[0])[0]
+    rows, roots = SparseRows(X, problem.shares()), np.sqrt(problem.row_weights())
     squares = column_squares(X, roots**2)
     if not np.isfinite(squares).all():
         raise ValueError("The squares of X overflow float64. Scale the data down.")
@@ -37,10 +39,10 @@ def solve_sparse(
     limit = _STEPS_PER_COLUMN * X.shape[1]
 
     def times(coef: FloatArray) -> FloatArray:
-        return np.asarray(roots * (X @ coef - coef @ x_mean))
+        return roots * rows.times(coef)
 
     def transposed_times(residuals: FloatArray) -> FloatArray:
-        return np.asarray(transpose @ (roots * residuals) - x_mean * (roots @ residuals))
+        return rows.transposed_times(roots * residuals)
 
     def lsqr(target: FloatArray, units: FloatArray, tol: float) -> tuple[FloatArray, bool]:
         is_scaled = units.min() < units.max()
@@ -59,7 +61,7 @@ def solve_sparse(
 
     # LSQR measures its error against the norm of X, which one huge column can make up alone.
     capped = np.maximum(sizes / _MAX_NORM_RATIO, usual)
-    finer, coefs = tol * max(usual / largest, 1 / _MAX_NORM_RATIO), []
+    finer, coefs = tol * np.clip(_HARMLESS_NORM_RATIO * usual / largest, 1 / _MAX_NORM_RATIO, 1), []
     for target in (problem.y - means[1]).T * roots:
         coef, converged = lsqr(target, capped, finer)
         if has_tiny_columns or not converged:

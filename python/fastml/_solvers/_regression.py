@@ -6,26 +6,30 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse
 
-from fastml._base.batches import batches
 from fastml._base.blas import blas_threads_for
 from fastml._base.moments import Moments, summarise
+from fastml._base.numeric.class_moments import ClassMoments
+from fastml._base.numeric.projection import linear_map
 from fastml._base.types import FloatArray, IntArray, Matrix
 from fastml._base.validation import require_finite
-from fastml._core import linear, moments
-from fastml._solvers._sparse_columns import recentred
+from fastml._core import linear
+from fastml._solvers._sparse_columns import SparseRows, recentred
 from fastml._solvers._triangle import Triangle, factorise
 
 # A summary this narrow costs nothing, whatever the rows are like.
 _ALWAYS_SUMMARISED = 64
 # From this width, products in float32 save more than a few passes over the rows cost.
 _FLOAT32_FROM_WIDTH = 384
+# So many more targets double the cost of such a pass.
+_TARGETS_PER_PASS = 5
 # A QR factorisation of this many multiplications takes about a second.
 _MAX_QR_WORK = 4e9
 # Sparse rows are badly scaled if the largest entry is this many times the lowest decile.
 _MAX_ENTRY_RATIO = 1e5
 _SAMPLED_ENTRIES = 1000
-# Rows are centred this many at a time, so that the copy stays in cache.
-_CENTRED_ROWS = 256
+
+# Those of X and of y.
+Means = tuple[FloatArray, FloatArray]
 
 
 @dataclass(frozen=True)
@@ -70,13 +74,13 @@ class Regression:
             return False
         return bool(max(values.max(), -values.min()) / _MAX_ENTRY_RATIO > sample[len(sample) // 10])
 
-    def suits_float32_summary(self) -> bool:
-        """Whether to solve from float32 products, and then correct by exact ``residuals``."""
-        n_rows, width = self.X.shape
-        return (
-            not self.is_sparse
-            and self.y.shape[1] == 1
-            and _FLOAT32_FROM_WIDTH <= width <= n_rows / 4
+    def suits_float32_products(self) -> bool:
+        """Whether to solve from float32 products, and then correct by exact residuals."""
+        # Float32 rows are read twice as fast, and need fewer digits.
+        least = _FLOAT32_FROM_WIDTH / (3 if self.X.dtype == np.float32 else 1)
+        n_targets = self.y.shape[1]
+        return not self.is_sparse and min(self.X.shape) >= least * (
+            1 + (n_targets - 1) / _TARGETS_PER_PASS
         )
 
     def residuals(
@@ -101,15 +105,13 @@ class Regression:
 
     def errors(self, coef: FloatArray, means: tuple[FloatArray, FloatArray]) -> FloatArray:
         """Y less the predictions of lines through the means; a column for each row of ``coef``."""
-        if self.is_sparse:
-            X, left = recentred(self.X, means[0])
-            errors: FloatArray = X @ coef.T
-            errors -= coef @ left
-        else:
-            errors = np.empty((len(self.y), len(coef)))
-            for rows in batches(len(errors), _CENTRED_ROWS):
-                np.matmul(self.X[rows] - means[0], coef.T, out=errors[rows])
+        X, centre = recentred(self.X, means[0]) if self.is_sparse else (self.X, means[0])
+        errors = linear_map(X, coef, centre=centre)[0]
         return np.subtract(self.y - means[1], errors, out=errors)
+
+    def shares(self) -> FloatArray | None:
+        """Each row's share of the mean, or ``None`` if there is no intercept."""
+        return self.row_weights() / self.row_weights().sum() if self.fit_intercept else None
 
     def moments(self, *, float32: bool = False) -> Moments:
         """The sums of products, taken about the origin if there is no intercept."""
@@ -123,20 +125,17 @@ class Regression:
 
     def means(self) -> tuple[FloatArray, FloatArray]:
         """Those of X and of y, or zeros if there is no intercept. Checks that X is finite."""
-        require_finite(self.X)
-        if not self.fit_intercept:
+        if (shares := self.shares()) is None or self.is_sparse:
+            require_finite(self.X)
+        if shares is None:
             return np.zeros(self.X.shape[1]), np.zeros(self.y.shape[1])
-        shares = self.row_weights() / self.row_weights().sum()
         return _mean(self.X, shares), _mean(self.y, shares)
 
 
 def _mean(X: Matrix, shares: FloatArray) -> FloatArray:
     if scipy.sparse.issparse(X):
-        first = np.asarray(X.T @ shares)
+        first = SparseRows(X, None).transposed_times(shares)
         # The second pass removes the rounding of long sums from columns far from the origin.
         centred, left = recentred(X, first)
         return first if centred is X else np.asarray(first - left + centred.T @ shares)
-    mean: FloatArray = np.einsum("i,ij->j", shares, X)
-    # A constant column must centre to exact zeros. Only the guess is exact for one.
-    guess, row = moments.estimate_mean(X, shares), X[shares.argmax()]
-    return np.where((guess == row) & (np.abs(mean - guess) <= 1e-13 * np.abs(guess)), guess, mean)
+    return np.asarray(ClassMoments.of_all(X, shares).means[0])

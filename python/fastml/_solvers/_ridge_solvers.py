@@ -1,26 +1,20 @@
 """Ways to minimise ``|y - Xw|^2 + alpha |w|^2``. Each takes an alpha per target."""
 
-import warnings
+from collections.abc import Callable
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from fastml._base.memory import require_memory
-from fastml._base.moments import Moments
-from fastml._base.sparse import kernel_rows
+from fastml._base.moments import Moments, centred_products
+from fastml._base.numeric.precision import fits_single
 from fastml._base.types import FloatArray
-from fastml._core import linear
 from fastml._solvers._cholesky import Cholesky
-from fastml._solvers._conjugate_gradient import (
-    conjugate_gradient,
-    inner,
-    usual_and_largest,
-)
 from fastml._solvers._descent import SquaredLoss
 from fastml._solvers._least_norm import ridge_from_triangle
 from fastml._solvers._penalty import Penalty
-from fastml._solvers._regression import Regression
+from fastml._solvers._regression import Means, Regression
 from fastml._solvers._sparse_columns import recentred
+from fastml._solvers._sparse_ridge import ridge_by_gradients
 
 # Beyond this condition number of the scaled system, a solution keeps fewer than about six digits.
 MAX_SOLVE_CONDITION = 1e10
@@ -30,12 +24,6 @@ _LEAST_FLOAT32_EIGENVALUE = 1e-4
 _MAX_REFINEMENTS = 5
 # Conjugate gradients read sparse rows some tens of times, at the cost of many products in X'X.
 _PRODUCTS_PER_ENTRY = 1000
-# The residual goes this far below the tolerance, as its norm is not the one that users measure.
-_EXTRA_ACCURACY = 0.2
-# A few huge rows or columns can make up all but this share of the first residual.
-_BADLY_SCALED_TOL = 1e-13
-# Under an alpha below this share of the usual variance, rounding hides what scaling would spoil.
-_LEAST_ALPHA_FOR_SCALING = 1e-8
 
 
 def _solve_shifted(
@@ -51,29 +39,80 @@ def _solve_shifted(
     return solutions
 
 
-def _ridge_by_refinement(
-    problem: Regression, alpha: float
-) -> tuple[FloatArray, tuple[FloatArray, FloatArray]] | None:
-    """Iterative refinement of a solution from float32 products; ``None`` if that fails.
+def _refined(
+    products: FloatArray,
+    alpha: float,
+    right: FloatArray,
+    residuals: Callable[[FloatArray], FloatArray],
+    problem: Regression,
+) -> FloatArray | None:
+    """Solve with float32 products, and refine by exact residuals; ``None`` if that fails.
 
-    It stops when the error left is below what rounding could do to one from float64 products.
+    It stops when the error left is below what rounding could do to a solution from float64
+    products, or to the coefficients in the type of X.
     """
-    summary = problem.moments(float32=True)
-    cholesky = Cholesky(summary.xx, alpha)
+    is_in_range = fits_single(products.diagonal().astype(np.float64) + alpha)
+    cholesky = Cholesky(products, alpha, dtype=np.float32 if is_in_range else np.float64)
     if not cholesky.norm / cholesky.condition > _LEAST_FLOAT32_EIGENVALUE:
         return None
-    coef, y_mean = cholesky.solve(summary.xy[:, 0]), summary.y_mean
-    rounding = cholesky.condition * np.sqrt(summary.n_rows) * np.finfo(float).eps
-    size = previous = np.abs(cholesky.roots * coef).max()
+
+    def sizes(columns: FloatArray, scales: FloatArray) -> FloatArray:
+        return np.asarray(np.abs(columns * scales[:, None]).max(axis=0))
+
+    def solve(columns: FloatArray) -> FloatArray:
+        # Float32 has a short range.
+        units = np.maximum(sizes(columns, cholesky.scales), np.finfo(float).tiny)
+        return np.asarray(cholesky.solve(columns / units) * units)
+
+    rounding = cholesky.condition * np.sqrt(max(problem.X.shape)) * np.finfo(float).eps
+    rounding = max(rounding, float(np.finfo(problem.X.dtype).eps) / 4)
+    solution = solve(right)
+    size = previous = sizes(solution, cholesky.roots)
     for _ in range(_MAX_REFINEMENTS):
-        _, gradient, rise = problem.residuals(coef, (summary.x_mean, y_mean))
-        step = cholesky.solve(gradient + alpha * coef)
-        coef, y_mean, moved = coef - step, y_mean + rise, np.abs(cholesky.roots * step).max()
+        step = solve(residuals(solution))
+        solution, moved = solution + step, sizes(step, cholesky.roots)
         # Each step shrinks the error by about the same factor.
-        if moved**2 <= rounding * size * previous:
-            return coef[None], (summary.x_mean, y_mean)
+        if (moved <= np.sqrt(rounding * size) * np.sqrt(previous)).all():
+            return solution
         previous = moved
     return None
+
+
+def _refine_on_columns(problem: Regression, alpha: float) -> tuple[FloatArray, Means] | None:
+    summary = problem.moments(float32=True)
+    x_mean, y_mean, weights = summary.x_mean, summary.y_mean.copy(), problem.row_weights()
+
+    def residuals(coef: FloatArray) -> FloatArray:
+        # The means too are from float32 sums, so the line is raised to balance its errors.
+        if len(y_mean) == 1:
+            _, gradient, rise = problem.residuals(coef[:, 0], (x_mean, y_mean))
+            y_mean[:] += rise
+            return np.asarray(-gradient[:, None] - alpha * coef)
+        weighted = problem.errors(coef.T, (x_mean, y_mean)) * weights[:, None]
+        y_mean[:] += problem.fit_intercept * weighted.sum(axis=0) / summary.weight
+        return centred_products(problem.X, x_mean, weighted) - alpha * coef
+
+    coef = _refined(summary.xx, alpha, summary.xy, residuals, problem)
+    return None if coef is None else (coef.T, (x_mean, y_mean))
+
+
+def _refine_on_rows(problem: Regression, alpha: float) -> tuple[FloatArray, Means] | None:
+    means, roots = problem.means(), np.sqrt(problem.row_weights())[:, None]
+    with np.errstate(all="ignore"):
+        products = row_products(problem, means[0], np.float32)
+    usual = float(products.diagonal().mean(dtype=np.float64))
+    if not (alpha > 0 and fits_single(usual)):
+        return None
+    if problem.fit_intercept:
+        # Centring leaves one direction with no more than alpha. The solution has no part in it.
+        along = (roots * np.sqrt(usual / np.square(roots).sum())).astype(np.float32)
+        products += along * along.T
+
+    def residuals(dual: FloatArray) -> FloatArray:
+        return roots * problem.errors(coef_from_dual(problem, means[0], dual), means) - alpha * dual
+
+    dual = _refined(products, alpha, roots * (problem.y - means[1]), residuals, problem)
+    return None if dual is None else (coef_from_dual(problem, means[0], dual), means)
 
 
 def ridge_from_moments(summary: Moments, alphas: FloatArray) -> FloatArray | None:
@@ -82,7 +121,7 @@ def ridge_from_moments(summary: Moments, alphas: FloatArray) -> FloatArray | Non
     return None if coef is None else coef.T
 
 
-def row_products(problem: Regression, x_mean: FloatArray) -> FloatArray:
+def row_products(problem: Regression, x_mean: FloatArray, dtype: type = np.float64) -> FloatArray:
     """The products of all pairs of centred rows, each scaled by the root of its weight."""
     n_rows = len(problem.y)
     require_memory(
@@ -93,7 +132,7 @@ def row_products(problem: Regression, x_mean: FloatArray) -> FloatArray:
         along_mean = X @ x_mean - x_mean @ x_mean / 2
         products: FloatArray = (X @ X.T).toarray() - along_mean - along_mean[:, None]
     else:
-        centred = problem.X - x_mean
+        centred = np.subtract(problem.X, x_mean, out=np.empty(problem.X.shape, dtype))
         products = centred @ centred.T
     if problem.weights is not None:
         products *= np.sqrt(np.outer(problem.weights, problem.weights))
@@ -106,55 +145,7 @@ def coef_from_dual(problem: Regression, x_mean: FloatArray, dual: FloatArray) ->
     if problem.is_sparse:
         X, x_mean = recentred(problem.X, x_mean)
         return np.asarray(dual.T @ X - np.outer(dual.sum(axis=0), x_mean))
-    return np.asarray(dual.T @ (problem.X - x_mean))
-
-
-def _ridge_by_gradients(
-    problem: Regression,
-    means: tuple[FloatArray, FloatArray],
-    alphas: FloatArray,
-    tol: float,
-    max_iter: int | None,
-) -> tuple[FloatArray, int]:
-    X, x_mean = recentred(problem.X, means[0])
-    rows, weights = kernel_rows(X), problem.row_weights()
-    zeros = np.zeros_like(x_mean)
-
-    def scatter_times(vector: FloatArray) -> FloatArray:
-        line = np.append(vector, -inner(vector, x_mean))[None]
-        sums = linear.hessian_times(rows, zeros, line, weights, None)[0]
-        return np.asarray(sums[:-1] - sums[-1] * x_mean)
-
-    squares = linear.hessian_diagonal(rows, zeros, zeros[None], weights, None)[0]
-    variances = np.maximum(squares - weights.sum() * x_mean**2, 1e-12 * squares)
-    # Scaling mends columns of unlike size. On smaller ones it would only spread the cluster of
-    # eigenvalues at alpha. It also leads off the span of the rows, where an error leaves a
-    # residual of only alpha times its size, so a small alpha needs a smaller residual.
-    floor, largest = usual_and_largest(variances)
-    weighted = (problem.y - means[1]) * weights[:, None]
-    targets = (X.T @ weighted).T - np.outer(weighted.sum(axis=0), x_mean)
-    coef, most_steps = np.empty(targets.shape), 1
-    for at, alpha in enumerate(alphas):
-        is_scaled = alpha > _LEAST_ALPHA_FOR_SCALING * floor
-        diagonal = np.maximum(variances, floor) + alpha if is_scaled else 1.0
-        # Unscaled, the residual of the largest column would drown those of the others.
-        tightening = min(alpha / floor, 1.0) if is_scaled else np.sqrt(floor / largest)
-        coef[at], steps, converged = conjugate_gradient(
-            lambda vector, alpha=alpha: scatter_times(vector) + alpha * vector,  # type: ignore[misc]
-            lambda residual, diagonal=diagonal: residual / diagonal,  # type: ignore[misc]
-            targets[at],
-            max(_EXTRA_ACCURACY * tightening * tol, 1e-14),
-            max_iter or 10 * len(x_mean),
-            squares=inner(weighted[:, at], problem.y[:, at] - means[1][at]) or np.inf,
-        )
-        most_steps = max(most_steps, steps)
-        if not converged:
-            warnings.warn(
-                f"Conjugate gradients did not converge in {steps} steps. Raise max_iter or alpha.",
-                ConvergenceWarning,
-                stacklevel=2,
-            )
-    return coef, most_steps
+    return centred_products(problem.X, x_mean, dual).T
 
 
 def positive_ridge(
@@ -172,19 +163,21 @@ def positive_ridge(
 
 def solve_ridge(
     problem: Regression, alphas: FloatArray, tol: float, max_iter: int | None
-) -> tuple[FloatArray, tuple[FloatArray, FloatArray], int]:
+) -> tuple[FloatArray, Means, int]:
     """By the fastest accurate way: a row of coefficients per target, the means, and the steps."""
-    if problem.suits_float32_summary() and (found := _ridge_by_refinement(problem, alphas[0])):
-        return *found, 1
-    if problem.suits_summary(_PRODUCTS_PER_ENTRY if problem.is_sparse else np.inf):
+    by_columns = problem.suits_summary(_PRODUCTS_PER_ENTRY if problem.is_sparse else np.inf)
+    if problem.suits_float32_products() and (alphas == alphas[0]).all():
+        refine = _refine_on_columns if by_columns else _refine_on_rows
+        if found := refine(problem, float(alphas[0])):
+            return *found, 1
+    if by_columns:
         summary = problem.moments()
         if (coef := ridge_from_moments(summary, alphas)) is not None:
             return coef, (summary.x_mean, summary.y_mean), 1
     elif problem.is_sparse:
-        means, is_badly_scaled = problem.means(), problem.is_badly_scaled()
-        if not (is_badly_scaled and problem.suits_triangle()):
-            tol = min(tol, _BADLY_SCALED_TOL) if is_badly_scaled else tol
-            coef, steps = _ridge_by_gradients(problem, means, alphas, tol, max_iter)
+        means = problem.means()
+        if not (problem.suits_triangle() and problem.is_badly_scaled()):
+            coef, steps = ridge_by_gradients(problem, means, alphas, tol, max_iter)
             return coef, means, steps
     else:
         means = problem.means()
