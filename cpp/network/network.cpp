@@ -11,6 +11,8 @@ namespace {
 // A thread takes at most this many examples through the layers at once: enough to repay packing
 // the weights, and few enough that they stay in its cache.
 constexpr Index kMaxBlock = 144;
+// In a longer block, a last tile that is partly empty costs little.
+constexpr Index kShortBlock = 4 * simd::kTileRows;
 // Bounds a thread's activations in prediction, where the block is ours to choose.
 constexpr Index kBlockValues = 1 << 20;
 
@@ -28,6 +30,8 @@ Network<T>::Network(const std::vector<Blueprint<T>>& blueprints) : scratch_(max_
     if (first_trained_ == std::ssize(layers_) && !layer->has_weights()) ++first_trained_;
     layers_.push_back(std::move(layer));
   }
+  const auto& costliest = *std::ranges::max_element(layers_, {}, &Layer<T>::cost);
+  examples_per_tile_ = ceil_div(simd::kTileRows, costliest->out.positions());
 }
 
 template <class T>
@@ -143,7 +147,11 @@ template <class T>
 void Network<T>::run(const Stages& stages) {
   const int team = threads(static_cast<double>(batch_.size) * static_cast<double>(cost_));
   const Index blocks = round_up(ceil_div(batch_.size, kMaxBlock), team);
-  const Index block = round_up(ceil_div(batch_.size, blocks), block_multiple_);
+  Index block = ceil_div(batch_.size, blocks);
+  // A thread reads all the weights for its block, so many threads get whole register tiles, even if
+  // that leaves some of them idle.
+  if (block < kShortBlock) block = round_up(block, examples_per_tile_);
+  block = round_up(block, block_multiple_);
   for (auto begin = stages.begin(); begin != stages.end();) {
     if (begin->before) begin->before();
     const auto end =

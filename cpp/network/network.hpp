@@ -74,6 +74,7 @@ class Network {
   // The backward pass of training ends at the first layer with weights.
   Index first_trained_ = 0;
   Index block_multiple_ = 1;
+  Index examples_per_tile_ = 1;
   Batch<T> batch_;
   Buffer<T> gathered_;
   PerWorker<Scratch<T>> scratch_;
