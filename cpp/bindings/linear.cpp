@@ -67,7 +67,7 @@ py::tuple softmax_loss_and_gradient(py::handle x, py::handle centre, py::handle 
 linear::HessianRule hessian_rule(linear::HessianPart part, Index rows, Index n_scores,
                                  py::handle weights, py::handle probabilities) {
   return {part, vector_view<const double>(weights, "weights", rows),
-          n_scores == 1
+          n_scores == 1 || probabilities.is_none()
               ? MatrixView<const double>{}
               : matrix_view<const double>(probabilities, "probabilities", rows, n_scores)};
 }

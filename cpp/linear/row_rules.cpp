@@ -38,6 +38,10 @@ double HessianRule::apply(Range rows, MatrixView<double> scores) const {
     const Index row = rows.begin + i;
     if (scores.cols == 1) {
       scores(i, 0) = weights_[row] * (is_diagonal ? 1 : scores(i, 0));
+    } else if (!probabilities_.data) {
+      for (Index k = 0; k < scores.cols; ++k) {
+        scores(i, k) = weights_[row] * (is_diagonal ? 1 : scores(i, k));
+      }
     } else if (is_diagonal) {
       loss::softmax_hessian_diagonal(probabilities_.row(row), scores.cols, weights_[row],
                                      scores.row(i));

@@ -42,8 +42,8 @@ class SoftmaxRule : public RowRule {
 
 enum class HessianPart { product, diagonal };
 
-// Each row's Hessian times its scores, or that Hessian's diagonal. With one score the Hessian is
-// the row's weight. With several it is the weight times that of the softmax at `probabilities`.
+// Each row's Hessian times its scores, or that Hessian's diagonal. It is the row's weight times the
+// Hessian of the softmax at `probabilities` or, without those, times the identity.
 class HessianRule : public RowRule {
  public:
   HessianRule(HessianPart part, std::span<const double> weights,

@@ -25,6 +25,7 @@ from fastml.decomposition._spectrum import (
     Centred,
     Spectrum,
     from_moments,
+    from_passes,
     from_triangle,
 )
 
@@ -35,6 +36,8 @@ _LEAST_SHARE_FLOAT32 = 1e-4
 # this many times the number of components.
 _LANCZOS_DENSE = (2000, 50)
 _LANCZOS_SPARSE = (100, 4)
+# ARPACK is given the square of this.
+_LANCZOS_FLOAT32_TOL = 3e-4
 # With fewer rows per column, a centred copy in float32 is smaller than sums in float64.
 _NEAR_SQUARE = 3
 
@@ -42,7 +45,7 @@ _NEAR_SQUARE = 3
 def _float32_spectrum(X: FloatArray, count: int) -> Spectrum | None:
     """From products in float32, unless those would leave its range."""
     if len(X) >= _NEAR_SQUARE * X.shape[1]:
-        return from_moments(summarise(X, float32=True), count)
+        return from_moments(summarise(X, float32=True), count, np.float32)
     centred = Centred.of(X, np.float32)
     with blas_threads_for(*X.shape):
         return centred.by_products(count) if fits_single(centred.total) else None
@@ -205,11 +208,15 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         if self.svd_solver == "arpack":
             return Centred.of(X).by_lanczos(count, self.tol, make_generator(self.random_state))
         if self.svd_solver in ("auto", "randomized"):
+            found = from_passes(X, count) if is_dense else None
+            if found and self._is_resolved(found, count, LEAST_SHARE):
+                return found
             least_side, least_ratio = _LANCZOS_DENSE if is_dense else _LANCZOS_SPARSE
             is_wide_and_sparse = not is_dense and count < shorter < X.shape[1]
             if is_wide_and_sparse or shorter >= max(least_side, least_ratio * count):
                 # The result does not depend on the start, so neither should its last bits.
-                return Centred.of(X).by_lanczos(count, 0.0, make_generator(0))
+                tol = _LANCZOS_FLOAT32_TOL if X.dtype == np.float32 else 0.0
+                return Centred.of(X).by_lanczos(count, tol, make_generator(0))
         if is_dense and self._may_use_float32(X):
             found = _float32_spectrum(X, count)
             if found and self._is_resolved(found, count, _LEAST_SHARE_FLOAT32):

@@ -1,7 +1,9 @@
 """Ways to find the leading principal directions of a matrix."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -12,10 +14,13 @@ from fastml._base.batches import batches
 from fastml._base.blas import blas_threads_for
 from fastml._base.memory import require_memory
 from fastml._base.moments import Moments
+from fastml._base.numeric.class_moments import ClassMoments
 from fastml._base.sparse import to_dense
 from fastml._base.types import FloatArray, Matrix
-from fastml._base.validation import require_finite
-from fastml._solvers import Triangle, graded_svd, recentred
+from fastml._base.validation import plain_array, require_finite
+from fastml._core import linear
+from fastml._solvers import SparseRows, Triangle, graded_svd, recentred
+from fastml.decomposition._lanczos import leading_eigenpairs
 
 _EPS = float(np.finfo(np.float64).eps)
 # Up to this share of the eigenvectors, finding those alone beats finding all.
@@ -27,6 +32,12 @@ LEAST_SHARE = 1e-8
 _SPANNED = 1e-12
 _SAMPLE_ROWS = 128
 _BLOCK_VALUES = 1 << 20
+# In the time that sums of products take for so many columns, iteration multiplies one vector. It is
+# doubled, since the iteration may fail.
+_VECTOR_COST = 16
+# The eigenvectors of a square matrix take as long as so many times its own sums of products.
+_EIGENVECTOR_COST = 5
+_OVERFLOW = "The squares of X overflow float64. Scale the data down."
 
 
 @dataclass(frozen=True)
@@ -81,7 +92,7 @@ class Spectrum:
         )
 
 
-def _leading_eigenpairs(
+def _by_lapack(
     make_matrix: Callable[[], FloatArray], size: int, count: int
 ) -> tuple[FloatArray, FloatArray]:
     """Of a symmetric matrix, made in Fortran order so that LAPACK can work in its lower triangle.
@@ -127,12 +138,42 @@ def _projector(basis: FloatArray) -> scipy.sparse.linalg.LinearOperator:
     return scipy.sparse.linalg.LinearOperator(shape, times, times, times, basis.dtype, times)
 
 
-def from_moments(moments: Moments, count: int) -> Spectrum:
-    """By the eigenvectors of the scatter matrix."""
-    scatter = moments.xx
-    with blas_threads_for(*scatter.shape):
-        squares, directions = _leading_eigenpairs(lambda: scatter.copy().T, len(scatter), count)
-    return Spectrum.out_of(scatter.trace(), moments.n_rows, moments.mean, directions, squares)
+def from_moments(moments: Moments, count: int, dtype: Any = np.float64) -> Spectrum:
+    """By the eigenvectors of the scatter matrix, to the digits that ``dtype`` can hold."""
+    scatter, size = moments.xx, moments.n_features
+
+    def multiply(vectors: FloatArray) -> FloatArray:
+        return vectors @ scatter
+
+    found = leading_eigenpairs(multiply, size, count, _tolerance(dtype), size)
+    if found is None or not found[0][-1] > LEAST_SHARE * found[0][0]:
+        with blas_threads_for(size, size):
+            found = _by_lapack(lambda: scatter.copy().T, size, count)
+    return Spectrum.out_of(scatter.trace(), moments.n_rows, moments.mean, found[1], found[0])
+
+
+def from_passes(X: FloatArray, count: int) -> Spectrum | None:
+    """A few directions of dense rows, if iterating finds them sooner than sums of products."""
+    shorter = min(X.shape)
+    budget = (shorter + _EIGENVECTOR_COST * shorter**3 / X.size) / _VECTOR_COST
+    columns = functools.cache(lambda: ClassMoments.of_all(X))
+
+    def multiply(vectors: FloatArray) -> FloatArray:
+        if not np.isfinite(columns().squares.sum()):
+            raise ValueError(_OVERFLOW)
+        mean, weights = columns().means[0], np.ones(len(X))
+        return linear.hessian_times(X, mean, plain_array(vectors), weights, None)
+
+    with np.errstate(over="ignore"):
+        found = leading_eigenpairs(multiply, X.shape[1], count, _tolerance(X.dtype), budget)
+    if found is None:
+        return None
+    return Spectrum.out_of(columns().squares.sum(), len(X), columns().means[0], found[1], found[0])
+
+
+def _tolerance(dtype: Any) -> float:
+    """The residual of an iterated direction, as a share of its variance."""
+    return 1e-7 if dtype == np.float32 else 1e-11
 
 
 def from_triangle(triangle: Triangle) -> Spectrum:
@@ -141,6 +182,13 @@ def from_triangle(triangle: Triangle) -> Spectrum:
     R = np.pad(triangle.R, ((0, max(min(n_rows, width) - len(triangle.R), 0)), (0, 0)))
     with blas_threads_for(*R.shape):
         return _by_svd(R, n_rows, triangle.mean)
+
+
+def _column_moments(X: Matrix) -> tuple[FloatArray, FloatArray]:
+    """The means and variances of CSR rows, in float64."""
+    parts = X.data.astype(np.float64, copy=False), X.indices, X.indptr
+    mean, variances = mean_variance_axis(scipy.sparse.csr_array(parts, X.shape), axis=0)
+    return mean, variances
 
 
 def _by_svd(rows: FloatArray, n_rows: int, mean: FloatArray) -> Spectrum:
@@ -166,7 +214,7 @@ class Centred:
             centred = cls._of_dense(X, dtype) if isinstance(X, np.ndarray) else cls._of_sparse(X)
         if not np.isfinite(centred.total):
             require_finite(X)
-            raise ValueError("The squares of X overflow float64. Scale the data down.")
+            raise ValueError(_OVERFLOW)
         return centred
 
     @classmethod
@@ -181,20 +229,13 @@ class Centred:
 
     @classmethod
     def _of_sparse(cls, X: Matrix) -> "Centred":
-        X = X.astype(np.float64, copy=False)
-        mean, variances = mean_variance_axis(X, axis=0)
+        mean, variances = _column_moments(X)
         shifted, left = recentred(X, mean)
         shift = mean - left
         if shifted is not X:
-            X, (mean, variances) = shifted, mean_variance_axis(shifted, axis=0)
-        transposed = X.T
-
-        def times(vectors: FloatArray) -> FloatArray:
-            return np.asarray(X @ vectors - mean @ vectors)
-
-        def transposed_times(vectors: FloatArray) -> FloatArray:
-            return np.asarray(transposed @ vectors - np.multiply.outer(mean, vectors.sum(axis=0)))
-
+            X, (mean, variances) = shifted, _column_moments(shifted)
+        products = SparseRows(X, np.full(X.shape[0], 1 / X.shape[0]))
+        times, transposed_times = products.times, products.transposed_times
         rows = scipy.sparse.linalg.LinearOperator(
             X.shape, times, transposed_times, times, X.dtype, transposed_times
         )
@@ -215,7 +256,7 @@ class Centred:
         """For dense rows: by the eigenvectors of the smaller of X'X and XX'."""
         syrk = scipy.linalg.get_blas_funcs("syrk", (self.rows,))
         is_wide = len(self.rows) < self.rows.shape[1]
-        squares, directions = _leading_eigenpairs(
+        squares, directions = _by_lapack(
             lambda: syrk(1, self.rows.T, trans=is_wide, lower=True), min(self.rows.shape), count
         )
         if is_wide:
@@ -271,7 +312,7 @@ class Centred:
             X, mean = self.rows, np.zeros(len(self.mean))
             sizes = np.einsum("ij,ij->j", X, X)
         else:
-            X, mean = self.parts[0].tocsc(), self.parts[1]
+            X, mean = self.parts[0].tocsc().astype(np.float64, copy=False), self.parts[1]
             sizes = mean_variance_axis(X, axis=0)[1] * len(basis)
         squares = sizes - np.square(self.rows.T @ basis).sum(axis=1)
         cancelled, project = np.flatnonzero(squares < LEAST_SHARE * sizes), _projector(basis)

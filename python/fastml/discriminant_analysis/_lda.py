@@ -18,7 +18,7 @@ from fastml._base.numeric.projection import check_rows_to_map, linear_map, with_
 from fastml._base.protocols import Pullback
 from fastml._base.targets import check_labels, encode_labels
 from fastml._base.types import Array, Data, FloatArray, Matrix
-from fastml._base.validation import check_features, check_fit_features
+from fastml._base.validation import check_fit_features
 from fastml._linear import WidthOfCoef, class_scores
 from fastml.discriminant_analysis import _scatter, _whitening
 from fastml.discriminant_analysis._scatter import ClassScatter
