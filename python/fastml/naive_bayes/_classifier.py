@@ -83,6 +83,10 @@ class NaiveBayes(ClassifierMixin, Estimator, ABC):
         self._solve(self._summarise(X, codes, check_sample_weight(sample_weight, X.shape[0])))
         return self
 
+    def _check_queries(self, X: Data) -> Matrix:
+        """Check rows to predict, as far as ``_log_likelihood`` does not."""
+        return self._check_rows(X, fitting=False)
+
     def _joint_log_likelihood(self, X: Matrix) -> FloatArray:
         joint = self._log_likelihood(X)
         joint += self._log_prior()
@@ -90,7 +94,7 @@ class NaiveBayes(ClassifierMixin, Estimator, ABC):
 
     def predict_joint_log_proba(self, X: Data) -> FloatArray:
         """The logarithm of P(row, class), with a column per class."""
-        return self._joint_log_likelihood(self._check_rows(X, fitting=False))
+        return self._joint_log_likelihood(self._check_queries(X))
 
     def _evidence(self, X: Data) -> FloatArray:
         """The joint log-probabilities. A row that every class rules out keeps the priors."""

@@ -78,8 +78,8 @@ class MultinomialNB(_ColumnCounter):
         The sum of each column, and the logarithm of its smoothed share of the class.
     """
 
-    def _check_rows(self, X: Data, *, fitting: bool) -> Matrix:
-        return super()._check_rows(X, fitting=True) if fitting else check_rows_to_map(self, X)
+    def _check_queries(self, X: Data) -> Matrix:
+        return check_rows_to_map(self, X)
 
     def _summarise(self, X: Matrix, y: Any, sample_weight: FloatArray | None) -> Counts:
         require_non_negative(X if isinstance(X, np.ndarray) else X.data, self)
