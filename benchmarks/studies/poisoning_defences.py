@@ -3,6 +3,9 @@
 Columns and target are scaled to [0, 1]; 300 training, 250 validation and 500 test rows; ridge
 alpha 0.1; five seeds; the poison is shuffled in. Each cell is the median / 90th percentile over
 data sets, seeds and the rates 4, 12 and 20%. Rate 0 is the row "none".
+
+TRIM's constants were chosen on the pooled tables, Lending Club and flights.
+``--data adult letter spambase`` runs tables that had no part in that.
 """
 
 import argparse
@@ -11,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.datasets import DATA_DIR
@@ -26,6 +30,12 @@ ALPHA = 0.1
 RATES = (0.04, 0.12, 0.2)
 SEEDS = range(5)
 POOLED = ("poison_house", "poison_pharm", "california_housing")
+# Files with text columns, each with its separator and target.
+CSV_TABLES = {
+    "diamonds": ("diamonds.csv.gz", ",", "price"),
+    "wine": ("csv/winequality-red.csv", ";", "quality"),
+    "adult": ("adult.csv.gz", ",", "age"),
+}
 ATTACKS = ("none", "random_flip", "mirror", "statistical", "gradient", "valid", "defence_aware")
 DEFENCES = {
     "none": Ridge(ALPHA),
@@ -39,10 +49,26 @@ DEFENCES = {
 Part = tuple[np.ndarray, np.ndarray]
 
 
+def load_table(name: str) -> np.ndarray:
+    """The columns, with text one-hot, and then the target."""
+    if name in CSV_TABLES:
+        path, separator, target = CSV_TABLES[name]
+        frame = pd.read_csv(DATA_DIR / path, sep=separator)
+        columns = [pd.get_dummies(frame.drop(columns=target)), frame[target]]
+        return pd.concat(columns, axis=1).to_numpy(float)
+    with np.load(DATA_DIR / f"{name}.npz") as file:
+        X, y = file["X"].astype(float), file["y"]
+    # These two have classes, so a column is the target: a letter's position, a mail's capitals.
+    if name == "letter":
+        return np.roll(X, -1, axis=1)
+    if name == "spambase":
+        return np.column_stack([X[:, :-1], np.log(X[:, -1])])
+    return np.column_stack([X, y])
+
+
 def splits(name: str) -> Iterator[tuple[int, Part, Part, Part]]:
     """For each seed: the seed, and the training, validation and test rows."""
-    with np.load(DATA_DIR / f"{name}.npz") as file:
-        table = np.column_stack([file["X"], file["y"]]).astype(float)
+    table = load_table(name)
     ranges = np.ptp(table, axis=0)
     table = (table - table.min(axis=0)) / np.where(ranges > 0, ranges, 1)
     for seed in SEEDS:

@@ -212,3 +212,11 @@ def test_copies_flipped_to_the_end_of_the_range_lose_a_tie(n_pairs, sign):
     model = trim().fit(np.column_stack([X, rare]), sign * y)
     assert model.inlier_mask_[honest].all()
     assert not model.inlier_mask_[copies].any()
+
+
+def test_a_crowd_at_the_end_of_the_range_cannot_take_a_rare_level():
+    X, y, _ = planted(share=0)
+    y[:3] += 4
+    y[3:13], X[3:13] = y.max() + 1, X[3]
+    model = trim().fit(np.column_stack([X, np.arange(300) < 13]), y)
+    assert model.inlier_mask_[:13].tolist() == [True] * 3 + [False] * 10

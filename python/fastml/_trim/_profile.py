@@ -25,7 +25,6 @@ class Profile:
     """
 
     centre: float  # the median target
-    ranges: FloatArray
     usual: tuple[FloatArray, FloatArray]
     max_unusual: float
     # The open interval between the values of each two-valued column; all else for the others.
@@ -47,9 +46,7 @@ class Profile:
             np.where(two_valued, np.nextafter(high, -np.inf), np.inf),
         )
         max_unusual = _UNUSUAL_FACTOR * quartile + _UNUSUAL_SLACK
-        return cls(
-            float(np.median(y)), high - low, usual, max_unusual, interiors, int(two_valued.sum())
-        )
+        return cls(float(np.median(y)), usual, max_unusual, interiors, int(two_valued.sum()))
 
     def oddness(self, X: FloatArray, _: FloatArray) -> FloatArray:
         """At most 1 for a typical row."""

@@ -8,9 +8,8 @@ most informative: the tails, and the rare categories. They come back by three ru
    as the prediction is from that centre. Lines fitted to the middle of curved, skewed or
    heteroscedastic data understate the tails, and each row admitted draws the line towards the next.
 3. Where half of a rare level or more is distrusted, the line knows nothing of that level, or has it
-   from poison. Its typical rows then vote on its effect. The majority is trusted if the effect is
-   like those of other columns, or if several rows agree and no trusted row contradicts them.
-   Poison does most harm at the ends of the targets' range, so rows there lose a tie.
+   from poison. Its typical rows then vote on its effect. Poison does most harm at the ends of the
+   targets' range, so rows there vote only if the level has no others.
 """
 
 from dataclasses import dataclass
@@ -20,7 +19,6 @@ from typing import Any
 import numpy as np
 
 from fastml._base.types import FloatArray
-from fastml._core import trim
 from fastml._trim._line import LeastSquares, Line
 from fastml._trim._profile import Profile
 from fastml._trim._rows import PerRow, Rows
@@ -38,13 +36,8 @@ _WIDE_CUT = 6.0
 _MAX_GROWTH_ROUNDS = 10
 # A round that admits a smaller share of the rows no longer moves the line.
 _NEGLIGIBLE_SHARE = 1e-3
-# A row with more disputed levels than this is not just from a rare category. A two-level
-# category in two columns counts twice.
-_MAX_RARE_LEVELS = 4
 # Rows of one level agree if the effects that they imply differ by this share, noise aside.
 _AGREEMENT = 0.15
-# The effect of a new level may be this many times the span of the known columns' effects.
-_PLAUSIBLE_EFFECT = 2.0
 
 _MEDIAN_TO_DEVIATION = 1.4826
 # Residuals below this share of the targets' spread are rounding error.
@@ -144,36 +137,28 @@ class Readmission:
         outvoted = self._profile.outvoted_levels(fit.summary, suspects)
         if not outvoted.any():
             return fit
-        usual = self._profile.usual[0]
-        low, high = np.where(outvoted, usual, -np.inf), np.where(outvoted, usual, np.inf)
-        n_levels = self._rows.per_row(lambda X, _: trim.count_outside(X, low, high))
-        voters = (n_levels <= _MAX_RARE_LEVELS) & self._typical
-        plausible = _PLAUSIBLE_EFFECT * np.ptp(fit.line.coef * self._profile.ranges) + cut
-        ends = float(self._offsets.min()), float(self._offsets.max())
-        is_inside = (self._offsets > ends[0] + cut) & (self._offsets < ends[1] - cut)
+        usual, targets = self._profile.usual[0], self._offsets
+        is_inside = (targets > float(targets.min()) + cut) & (targets < float(targets.max()) - cut)
         elected = overruled = fit.mask & False
         for column in np.flatnonzero(outvoted).tolist():
-            members = (self._rows.per_row(partial(_less, column, usual[column])) != 0) & voters
-            if not (n_members := int(members.sum())):
+            members = self._rows.per_row(partial(_less, column, usual[column])) != 0
+            members = members & self._typical
+            voters = members & is_inside if (members & is_inside).any() else members
+            if not (n_voters := int(voters.sum())):
                 continue
-            effect, agreeing = self._vote(fit, members, cut)
-            n_agreeing, n_trusted = int(agreeing.sum()), int((members & fit.mask).sum())
-            if 2 * n_agreeing <= n_members and (n_inside := int((members & is_inside).sum())):
-                effect, agreeing = self._vote(fit, members & is_inside, cut)
-                n_agreeing, n_members = int(agreeing.sum()), n_inside
-            is_credible = abs(effect) <= plausible or (n_agreeing > 1 and not n_trusted)
-            if 2 * n_agreeing > n_members and is_credible:
+            agreeing = self._vote(fit, voters, cut)
+            if 2 * int(agreeing.sum()) > n_voters:
                 elected, overruled = elected | agreeing, overruled | (members & ~agreeing)
         mask = fit.mask & ~overruled | elected
         if not (mask != fit.mask).any():
             return fit
         return self._fit(mask, self._rows.summarise(mask), fit.line)
 
-    def _vote(self, fit: _Fit, voters: PerRow, cut: float) -> tuple[float, PerRow]:
-        """The voters' median residual, and those of them that agree with it."""
+    def _vote(self, fit: _Fit, voters: PerRow, cut: float) -> PerRow:
+        """The voters that agree with their median residual."""
         lowest = float(np.where(voters, fit.residuals, np.inf).min())
         effect = lowest + _median_size(self._rows, fit.residuals - lowest, voters)
-        return effect, voters & (abs(fit.residuals - effect) <= 2 * cut + _AGREEMENT * abs(effect))
+        return voters & (abs(fit.residuals - effect) <= 2 * cut + _AGREEMENT * abs(effect))
 
     def _left_out(self, fit: _Fit) -> PerRow:
         """Each row's residual under the line fitted without it."""
