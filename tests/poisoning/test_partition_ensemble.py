@@ -8,13 +8,16 @@ import polars as pl
 import pytest
 import scipy.sparse
 from sklearn.base import clone
+from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
+from fastml._base.random import draw_seed
 from fastml.ensemble import RandomForestClassifier
 from fastml.linear_model import LogisticRegression, Ridge
 from fastml.naive_bayes import GaussianNB, MultinomialNB
+from fastml.neighbors import KNeighborsClassifier
 from fastml.poisoning import PartitionEnsemble
 from fastml.poisoning._partition._hashing import hash_rows
 from fastml.poisoning._partition._votes import last_round, tolerated_ballots
@@ -147,6 +150,20 @@ def test_xgboost_with_a_class_that_most_parts_lack():
     X, y = np.arange(200.0)[:, None], np.repeat([0, 1, 2], [99, 1, 100])
     model = PartitionEnsemble(xgboost.XGBClassifier(n_estimators=3, n_jobs=1), n_partitions=3)
     assert model.fit(X, y).predict(X[[0, -1]]).tolist() == [0, 2]
+
+
+def test_a_part_that_cannot_be_fitted_votes_for_its_most_common_class():
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    y, model = X[:, 0] > -0.3, PartitionEnsemble(KNeighborsClassifier(18), n_partitions=5)
+    with pytest.warns(FitFailedWarning, match="parts could not be fitted"):
+        model.fit(X, y)
+    parts, votes = hash_rows(X, draw_seed(0)) % np.uint64(5), np.zeros(100)
+    for part, own in enumerate(model.estimators_):
+        assert (own is None) == ((parts == part).sum() < 18)
+        votes += y[parts == part].mean() > 0.5 if own is None else own.predict(X)
+    np.testing.assert_allclose(model.predict_proba(X)[:, 1], votes / 5)
+    with pytest.raises(ValueError, match="n_neighbors"):
+        model.set_params(estimator__n_neighbors=90).fit(X, y)
 
 
 def test_refusals():

@@ -1,5 +1,6 @@
 """A classifier whose predictions are proven against a number of planted or removed rows."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
@@ -7,6 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse
 from sklearn.base import ClassifierMixin, clone, is_regressor
+from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import Tags, get_tags
 
 from fastml._base import params
@@ -54,7 +56,8 @@ class PartitionEnsemble(ClassifierMixin, Estimator):
     Attributes
     ----------
     estimators_ : list of length n_partitions
-        None for a part with under two classes. It votes for its class or, if empty, not at all.
+        None for a part with under two classes, or whose rows the estimator refuses. It votes for
+        its most common class or, if empty, not at all.
     classes_ : ndarray of shape (n_classes,)
     n_features_in_ : int
         Not for documents.
@@ -138,7 +141,24 @@ class PartitionEnsemble(ClassifierMixin, Estimator):
                 "classes, so nothing can be learnt. Lower n_partitions."
             )
         models = iter(map_refits(_fit_part, tasks, n_jobs=self.n_jobs))
-        self.estimators_ = [next(models) if has.sum() > 1 else None for has in self._has_class]
+        self.estimators_: list[Any] = [
+            next(models) if has.sum() > 1 else None for has in self._has_class
+        ]
+        failed = [at for at, each in enumerate(self.estimators_) if isinstance(each, ValueError)]
+        # So many failures are a fault of the estimator or the data, not of a small part.
+        if failed and 2 * len(failed) >= len(tasks):
+            raise self.estimators_[failed[0]]
+        if failed:
+            warnings.warn(
+                f"{len(failed)} of {self.n_partitions} parts could not be fitted, and vote for "
+                f"their most common class. The first error: {self.estimators_[failed[0]]}",
+                FitFailedWarning,
+                stacklevel=3,
+            )
+        for part in failed:
+            most_common = np.bincount(codes[members[part]]).argmax()
+            self._has_class[part] = np.arange(len(self.classes_)) == most_common
+            self.estimators_[part] = None
         return self
 
     def predict(self, X: Data) -> Array:
@@ -215,10 +235,18 @@ def _needs_codes(model: Any) -> bool:
 
 
 def _fit_part(recipe: Recipe, X: Data, y: Array, seed: int) -> Any:
+    """The part's model, or the error with which the estimator refused its rows."""
     if nw.dependencies.is_pandas_dataframe(X):
         # A categorical type lists the levels of all parts, in an order that any row may decide.
         for name in [name for name, dtype in X.dtypes.items() if dtype.name == "category"]:
             own = X[name].cat.remove_unused_categories().cat
             levels = own.categories if own.ordered else sorted(own.categories, key=str)
             X[name] = own.reorder_categories(levels)
-    return recipe.fit(X, encode_labels(y)[1] if _needs_codes(recipe.estimator) else y, seed=seed)
+    labels = encode_labels(y)[1] if _needs_codes(recipe.estimator) else y
+    try:
+        model = recipe.fit(X, labels, seed=seed)
+        # Neighbours notice only now that they have too few rows.
+        model.predict(take_rows(X, np.arange(1)))
+    except ValueError as error:
+        return error
+    return model
