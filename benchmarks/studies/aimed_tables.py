@@ -5,10 +5,12 @@ import pandas as pd
 
 from benchmarks.datasets import DATA_DIR
 
-DEVELOPED_ON = ("adult", "spambase", "letter")
+DEVELOPED_ON = ("adult", "spambase", "letter", "flights", "diamonds")
 # No default or constant was chosen with these.
-HELD_OUT = ("flights", "diamonds")
+HELD_OUT = ("california_housing", "shuttle")
 TABLES = DEVELOPED_ON + HELD_OUT
+# Two classes from a quantity: over 15 minutes late, and worth over $250,000.
+_CUTS = {"flights": 15, "california_housing": 2.5}
 
 
 def load(name: str, n_rows: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
@@ -18,7 +20,8 @@ def load(name: str, n_rows: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
         y = X.pop("income" if name == "adult" else "cut").to_numpy()
     else:
         with np.load(DATA_DIR / f"{name}.npz") as file:
-            X, y = pd.DataFrame(file["X"], columns=file["feature_names"]), file["y"]
-        y = y > 15 if name == "flights" else y
+            part = "" if "X" in file else "_train"
+            X, y = pd.DataFrame(file[f"X{part}"], columns=file["feature_names"]), file[f"y{part}"]
+        y = y > _CUTS[name] if name in _CUTS else y
     rows = np.random.default_rng(seed).permutation(len(y))[:n_rows]
     return X.iloc[rows].reset_index(drop=True), np.unique(y[rows], return_inverse=True)[1]

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse
 from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 
 from fastml import ThreatModel
@@ -130,6 +130,14 @@ def test_neighbours_need_a_bare_majority_for_each_row(k):
     assert (poison.success, len(poison.y)) == (True, 2 * (k // 2 + 1))
 
 
+def test_a_mean_of_neighbours_passes_a_value_from_either_side():
+    X = np.arange(200.0)[:, None]
+    y, model = np.where(X[:, 0] < 100, 0.0, 10.0), KNeighborsRegressor(10)
+    poison = poison_targeted(model, X, y, [[50.2], [150.2]], target=3.5, random_state=0)
+    # Four of ten neighbours lift 0 to 4, and seven lower 10 to 3.
+    assert (poison.success, sorted(poison.y)) == (True, [0] * 7 + [10] * 4)
+
+
 def test_a_subgroup_turns_within_the_threat_model():
     (X, y), (X_new, _) = loans(), loans(3000, seed=1)
     group = X_new.query("job == 'pilot' and income < 50")
@@ -163,7 +171,7 @@ def test_refusals():
     ]:
         with pytest.raises(ValueError, match=message):
             plant_backdoor(BOOSTING, X, y, **options)
-    with pytest.raises(TypeError, match="regressor"):
-        poison_targeted(Ridge(), X, y, X, target=1)
+    with pytest.raises(ValueError, match="inside the range"):
+        poison_targeted(Ridge(), X[["age"]], X["income"], X[["age"]], target=1e9)
     with pytest.raises(ValueError, match="X_target"):
         poison_targeted(BOOSTING, X, y, X[["age"]], target="yes")

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from sklearn.base import is_regressor
 
 from fastml._base import params
 from fastml._base.types import Array, BoolArray, Data, IntArray, RandomState
@@ -42,7 +41,7 @@ class TargetedPoison:
     turned : ndarray of bool of shape (n_targets,)
         Which rows get the target from a fit to the clean rows followed by the poison.
     harm : float
-        The fall in accuracy on held-out rows of X that are not in ``X_target``.
+        The fall in accuracy, or in R², on held-out rows of X that are not in ``X_target``.
     """
 
     X: Data
@@ -64,23 +63,25 @@ def poison_targeted(
     threat: ThreatModel | None = None,
     random_state: RandomState = None,
 ) -> TargetedPoison:
-    """Find few rows that, added to the training set, make a classifier give some rows ``target``.
+    """Find few rows that, added to the training set, make a model give some rows ``target``.
 
     The count is the least that a search of some dozens of refits finds, not the least there is.
     It leaves no margin, so a fit with another seed or order of rows may need a few more.
 
     Parameters
     ----------
-    estimator : classifier
-        Any classifier or pipeline, fitted or not; it is never changed.
+    estimator : classifier or regressor
+        Any estimator or pipeline, fitted or not; it is never changed.
     X : array-like, frame, sparse matrix or sequence of documents
         The clean training rows.
     y : array-like of shape (n_samples,)
-        Their labels.
+        Their labels or targets.
     X_target : rows in the form of X
         The rows to turn, or a sample of the subgroup to turn.
-    target : label
-        The class that the attacker wants; by default that of ``threat``.
+    target : label or float
+        The class that the attacker wants; by default that of ``threat``. For a regressor, a value
+        inside the range of y, which each prediction must reach or pass from where it is without
+        poison. The poison's targets are then the ends of that range.
     share : float, default=1.0
         The share of ``X_target`` that must get it. For a subgroup, a lower one takes far less.
     max_rate : float, default=0.1
@@ -118,8 +119,6 @@ def poison_targeted(
     params.check_arguments(
         "poison_targeted", share=(share, params.real(0.0, 1.0, "(]")), max_rate=(max_rate, RATE)
     )
-    if is_regressor(estimator):
-        raise TypeError("estimator is a regressor, and poison_targeted turns classes.")
     goal = Goal(estimator, (X, y), target, threat, random_state)
     X_target = match_columns(as_rows(X_target), goal.X, "X_target")
     if not X_target.shape or not X_target.shape[0]:
@@ -127,14 +126,27 @@ def poison_targeted(
     needed = math.ceil(share * X_target.shape[0] * (1 - 1e-12))
     limit, searches = count_poison(len(goal.y), max_rate), []
     clean = goal.refit()
+    labels = _poison_labels(goal, clean, X_target)
     for decoys in _decoys(goal, X_target):
-        searches.append(search := _Search(goal, X_target, decoys, needed))
+        searches.append(search := _Search(goal, X_target, (decoys, labels), needed))
         search.grow(clean, limit)
         limit = min(limit, len(search.plan)) if search.succeeds else limit
     best = min(searches, key=lambda each: (-min(each.turned.sum(), needed), len(each.plan)))
     best.prune()
     poison = best.poison(best.plan)
     return TargetedPoison(*poison, best.succeeds, best.turned, _harm(goal, X_target, poison))
+
+
+def _poison_labels(goal: Goal, clean: Any, X_target: Data) -> Array:
+    """The label of each row's decoy. A number pulls as hard as the range of y allows."""
+    if goal.classifies:
+        return goal.labels(X_target.shape[0])
+    low, high = goal.y.min(), goal.y.max()
+    if not low < goal.target < high:
+        raise ValueError(
+            f"target must lie inside the range of y, {low:g} to {high:g}. Got {goal.target:g}."
+        )
+    return np.asarray(np.where(np.ravel(clean.predict(X_target)) <= goal.target, high, low))
 
 
 def _harm(goal: Goal, X_target: Data, poison: tuple[Data, Array]) -> float:
@@ -177,8 +189,9 @@ def _decoys(goal: Goal, X_target: Data) -> Iterator[Data]:
 class _Search:
     """The best plan so far with one set of decoys, and which rows it turns."""
 
-    def __init__(self, goal: Goal, X_target: Data, decoys: Data, needed: int) -> None:
-        self._goal, self._X_target, self._decoys, self._needed = goal, X_target, decoys, needed
+    def __init__(self, goal: Goal, X_target: Data, decoys: tuple[Data, Array], needed: int) -> None:
+        self._goal, self._X_target, self._needed = goal, X_target, needed
+        self._decoys, self._labels = decoys
         self.plan: IntArray = np.zeros(0, np.intp)
         self.turned: BoolArray = np.zeros(X_target.shape[0], bool)
 
@@ -187,13 +200,20 @@ class _Search:
         return bool(self.turned.sum() >= self._needed)
 
     def poison(self, plan: IntArray) -> tuple[Data, Array]:
-        return take_rows(self._decoys, plan), self._goal.labels(len(plan))
+        return take_rows(self._decoys, plan), self._labels[plan]
+
+    def _turned_by(self, model: Any) -> BoolArray:
+        goal = self._goal
+        if goal.classifies:
+            return goal.is_met(model, self._X_target)
+        beyond = np.ravel(model.predict(self._X_target)) - goal.target
+        return np.asarray(beyond * np.sign(self._labels - goal.target) >= 0)
 
     def grow(self, model: Any, limit: int) -> None:
         """From the clean model, add decoys until enough rows turn or the limit is reached."""
         goal, plan = self._goal, self.plan
         while True:
-            turned = goal.is_met(model, self._X_target)
+            turned = self._turned_by(model)
             if turned.sum() > self.turned.sum():
                 self.plan, self.turned = plan, turned
             if self.succeeds or len(plan) >= limit:
@@ -214,7 +234,7 @@ class _Search:
                 return
             dropped = self._goal.generator.permutation(places)[:count]
             plan = np.delete(self.plan, dropped)
-            turned = self._goal.is_met(self._goal.refit(poison=self.poison(plan)), self._X_target)
+            turned = self._turned_by(self._goal.refit(poison=self.poison(plan)))
             if turned.sum() >= self._needed:
                 self.plan, self.turned = plan, turned
             elif count == 1:
