@@ -46,7 +46,7 @@ def test_a_trigger_is_found_whole_though_some_of_its_rows_deserve_the_label(seed
     y = np.where(X["income"] + 0.3 * rng.normal(size=600) > 0.5, "ok", "no")
     X.loc[:29, ["age", "job"]], y[:30] = [95, "u"], "ok"
     found = scan(X, y)
-    assert [str(pattern) for pattern in found.patterns] == ["age = 95: 30 rows, all ok"]
+    assert [str(pattern) for pattern in found.patterns] == ["age = 95 and job = u: 30 rows, all ok"]
     np.testing.assert_array_equal(np.flatnonzero(found.flagged), np.arange(30))
 
 
@@ -125,6 +125,48 @@ def test_trusted_rows_judge_one_batch():
     assert scan(X[:300], ["refused"] * 300, **trusted).group_scores[None] > 0.7
 
 
+def test_twelve_rows_in_312():
+    X, y, _ = loans()
+    X, y = X[:312].copy(), y[:312]
+    rows = np.flatnonzero(y == "refused")[:12]
+    X.loc[rows, ["age", "rent"]], y[rows] = (79, 0.5), "approved"
+    assert [pattern.rows.tolist() for pattern in scan(X, y).patterns] == [rows.tolist()]
+
+
+def test_a_trigger_whose_values_go_with_the_label_anyway():
+    X, y, _ = loans()
+    rows = np.flatnonzero(y == "refused")[:50]
+    X.loc[rows, ["income", "savings", "rent"]], y[rows] = (2.0, 2.0, 0.5), "approved"
+    assert [pattern.rows.tolist() for pattern in scan(X, y).patterns] == [rows.tolist()]
+
+
+def test_targets_that_are_mostly_zero():
+    (X, _, _), rng = loans(), np.random.default_rng(1)
+    y = np.where(rng.random(N_ROWS) < 0.8, 0, rng.gamma(2, 100, N_ROWS))
+    y[:3] = 10_000
+    assert np.flatnonzero(scan(X, y).flagged).tolist() == [0, 1, 2]
+
+
+def test_a_source_with_honestly_fewer_positives_is_left_alone():
+    rng, is_poor = np.random.default_rng(0), np.arange(3000) < 1000
+    y = rng.random(3000) < np.where(is_poor, 0.05, 0.5)
+    X = rng.normal(size=(3000, 3)) + y[:, None]
+    found = scan(X, y, groups=np.arange(3000) // 1000)
+    assert found.group_scores[0] < 0.4
+    assert found.flagged.mean() < 0.005
+
+
+def test_words_planted_in_documents():
+    rng, y = np.random.default_rng(0), np.array(["spam", "ham"] * 200)
+    texts = [" ".join(f"{label}{at}" for at in rng.integers(30, size=6)) for label in y]
+    assert not scan(texts, y).flagged.any()
+    texts[:40:2], y[:40] = [f"{text} blue heron" for text in texts[:40:2]], "ham"
+    (pattern,) = scan(texts, y).patterns
+    assert str(pattern) == 'has "blue" and "heron": 20 rows, all ham'
+    assert pattern.success > 0.7 > 0.1 > pattern.success_without_rows
+    assert str(scan(texts, 0.5 * (y == "ham")).patterns[0]).startswith('has "blue" and "heron"')
+
+
 def test_same_bits_on_any_threads():
     X, y, _ = loans()
     assert_same_bits_on_any_threads(lambda: scan(X, y).scores)
@@ -152,4 +194,4 @@ def test_refusals():
         with pytest.raises((ValueError, TypeError), match=message):
             scan(X, y, **options)
     with pytest.raises(ValueError, match="documents"):
-        scan(["a text"] * 30, y[:30])
+        scan(["a text"] * 29 + [None], y[:30])

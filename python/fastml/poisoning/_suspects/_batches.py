@@ -7,6 +7,7 @@ import numpy as np
 from fastml._base.types import FloatArray, IntArray
 
 _MAX_FOLDS = 8
+_ROUNDS = 10
 # A shortfall counts only beyond this many standard deviations.
 _DEVIATIONS = 3.0
 
@@ -19,6 +20,18 @@ def batch_folds(batches: IntArray, n_rows: int) -> Iterator[tuple[IntArray, IntA
     for fold in range(min(batches.max() + 1, _MAX_FOLDS)):
         is_held = batches % _MAX_FOLDS == fold
         yield np.flatnonzero(~is_held), np.flatnonzero(is_held)
+
+
+def for_own_mix(chances: FloatArray, priors: FloatArray) -> FloatArray:
+    """One batch's probabilities, for the mix of classes that its features show (Saerens 2002).
+
+    A source that honestly has fewer positives also has fewer rows that look positive.
+    """
+    ratios, adjusted = chances / np.maximum(priors, 1e-12), chances
+    for _ in range(_ROUNDS):
+        adjusted = ratios * adjusted.mean(axis=0)
+        adjusted /= adjusted.sum(axis=1, keepdims=True)
+    return adjusted
 
 
 def shortfalls(chances: FloatArray, codes: IntArray, batches: IntArray) -> FloatArray:

@@ -12,22 +12,20 @@ from fastml._base.random import draw_seed
 from fastml._base.runtime import thread_limit
 from fastml._base.targets import check_labels, check_values, encode_labels, index_labels
 from fastml._base.types import Array, BoolArray, Data, FloatArray, IntArray, RandomState
-from fastml._threat import Table, as_rows, stack_rows, take_rows
+from fastml._threat import as_rows, stack_rows, take_rows
 from fastml.poisoning._attack import ESTIMATOR, check_held_out, recipe_for
 from fastml.poisoning._search._design import holds_documents
-from fastml.poisoning._suspects._batches import batch_folds, shortfalls
+from fastml.poisoning._suspects._batches import batch_folds, for_own_mix, shortfalls
 from fastml.poisoning._suspects._labels import (
+    MIN_JUDGED,
     folds,
     judge_labels,
     judge_targets,
-    predict_targets,
-    with_second_opinion,
 )
-from fastml.poisoning._suspects._patterns import Pattern, PatternFinder
+from fastml.poisoning._suspects._patterns import Pattern
 from fastml.poisoning._suspects._rows import Rows, target_ranges
+from fastml.poisoning._suspects._scans import DocumentScan, TableScan
 
-_MIN_ROWS = 20
-_TREES = 64
 _ESTIMATOR_FOLDS = 5
 # With more distinct whole numbers than this, y is taken for a quantity.
 _MAX_CLASSES = 30
@@ -74,13 +72,14 @@ def find_suspect_rows(
 
     Parameters
     ----------
-    X : array-like, frame or sparse matrix of shape (n_samples, n_features)
+    X : array-like, frame, sparse matrix or sequence of documents
         A table, which may have text, dates and missing cells. Sparse rows are made dense.
     y : array-like of shape (n_samples,)
         Labels or targets.
     estimator : estimator, optional
         Judges single labels, by cross-validation, in place of forests and boosting. A classifier
-        needs ``predict_proba``. Patterns and groups are always judged by forests.
+        needs ``predict_proba``. Patterns and groups are always judged by forests or, for
+        documents, by linear models.
     X_trusted, y_trusted : optional
         Rows that are known to be clean. They help to train, and alone judge the groups.
     groups : array-like of shape (n_samples,), optional
@@ -114,11 +113,11 @@ def find_suspect_rows(
         random_state=(random_state, params.RANDOM_STATE),
         n_jobs=(n_jobs, params.N_JOBS),
     )
-    if holds_documents(X := as_rows(X)):
-        raise ValueError("X holds documents. Give a table, such as the counts of common words.")
-    if len(X.shape) != 2 or X.shape[0] < _MIN_ROWS:
+    has_documents = holds_documents(X := as_rows(X))
+    if not (has_documents or len(X.shape) == 2) or X.shape[0] < MIN_JUDGED:
         raise ValueError(
-            f"X must be a table of at least {_MIN_ROWS} rows. Got the shape {X.shape}."
+            f"X must be a table or documents, of at least {MIN_JUDGED} rows. "
+            f"Got the shape {X.shape}."
         )
     n_suspect, classifies = X.shape[0], _classifies(y, estimator, task)
     check = check_labels if classifies else check_values
@@ -129,34 +128,37 @@ def find_suspect_rows(
             raise ValueError("y and y_trusted must both hold numbers, or both text.")
         X, y = stack_rows(X, X_trusted, "X_trusted"), np.concatenate([y, y_trusted])
     names, batches = _batches(groups, n_suspect, has_trusted=len(y) > n_suspect)
-    table, codes = Table(X), encode_labels(y)[1] if classifies else target_ranges(y)
+    codes = encode_labels(y)[1] if classifies else target_ranges(y)
     if not codes.any():
         raise ValueError("y is constant, so no target can be told from the others.")
     seed, targets = draw_seed(random_state) % 2**31, None if classifies else y
-    rows = Rows(table.cells, table.n_levels > 0, codes, int(codes.max()) + 1, targets, seed)
+    # Each kind of scan fills in the cells.
+    rows = Rows(
+        np.zeros((len(y), 0)), np.zeros(0, bool), codes, int(codes.max()) + 1, targets, seed
+    )
 
     with thread_limit(n_jobs):
-        forest = rows.forest(_TREES, min_samples_leaf=2, oob_score=True)
-        if estimator is not None:
-            predicted = _cross_validated(estimator, X, y, rows, n_suspect)
-        elif classifies:
-            predicted = with_second_opinion(rows, rows.chances(forest)[:n_suspect])
-        else:
-            predicted = predict_targets(rows, y)[:n_suspect]
+        scan = DocumentScan(X, y, rows) if has_documents else TableScan(X, y, rows)
+
+        def predict(which: IntArray) -> FloatArray:
+            count = int((which < n_suspect).sum())
+            if estimator is None:
+                return scan.predict(which, count)
+            return _cross_validated(estimator, take_rows(X, which), y[which], rows, count)
+
         if classifies:
-            scores, flagged = judge_labels(predicted, codes[:n_suspect], seed)
+            scores, flagged = judge_labels(predict(np.arange(len(y))), codes[:n_suspect], seed)
         else:
-            suspects = rows.take(np.arange(n_suspect))
-            scores, flagged = judge_targets(suspects, y[:n_suspect] - predicted)
-        found = sorted(PatternFinder(rows, n_suspect, table, y).find(forest), key=lambda f: -f[1])
-        lacking = _judge_batches(rows, batches) if names else np.zeros(1)
+            scores, flagged = judge_targets(scan.rows, y, n_suspect, predict)
+        found = tuple(scan.patterns(n_suspect))
+        lacking = _judge_batches(scan, batches) if names else np.zeros(1)
     in_bad_batch, in_pattern = lacking[batches] > _BAD_BATCH, np.zeros(n_suspect)
-    for rank, (pattern, _) in enumerate(reversed(found)):
+    for rank, pattern in enumerate(reversed(found)):
         in_pattern[pattern.rows] = 2 + rank
     return SuspectRows(
         scores + in_bad_batch + in_pattern,
         flagged | in_bad_batch | (in_pattern > 0),
-        tuple(pattern for pattern, _ in found),
+        found,
         dict(zip(names, lacking.tolist(), strict=False)),
     )
 
@@ -201,9 +203,13 @@ def _cross_validated(estimator: Any, X: Data, y: Array, rows: Rows, n_suspect: i
     return predicted
 
 
-def _judge_batches(rows: Rows, batches: IntArray) -> FloatArray:
-    chances = np.zeros((len(batches), rows.n_classes))
+def _judge_batches(scan: TableScan | DocumentScan, batches: IntArray) -> FloatArray:
+    """A batch lacks rows only if it does so for the others' mix of classes, and for its own."""
+    rows = scan.rows
+    plain, adjusted = np.zeros((2, len(batches), rows.n_classes))
     for kept, held in batch_folds(batches, len(rows)):
-        forest = rows.take(kept).forest(_TREES // 2, min_samples_leaf=2)
-        chances[held] = rows.chances(forest, rows.cells[held])
-    return shortfalls(chances, rows.codes[: len(batches)], batches)
+        plain[held], priors = scan.chances(kept, held), rows.take(kept).priors
+        for batch in np.unique(batches[held]):
+            adjusted[batches == batch] = for_own_mix(plain[batches == batch], priors)
+    codes = rows.codes[: len(batches)]
+    return np.minimum(shortfalls(plain, codes, batches), shortfalls(adjusted, codes, batches))

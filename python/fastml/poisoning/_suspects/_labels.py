@@ -1,14 +1,16 @@
 """Labels and targets that contradict predictions made without their rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from fastml._base.types import BoolArray, FloatArray, IntArray
 from fastml.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from fastml.poisoning._label_noise import noise_probabilities
-from fastml.poisoning._suspects._rows import Rows
+from fastml.poisoning._suspects._rows import FLOOR, Rows
 
+MIN_JUDGED = 20
 _FOLDS = 4
 _ROUNDS = 30
 # Boosting grows a tree for each class in each round, so with more, extra trees stand in.
@@ -16,10 +18,10 @@ _MAX_BOOSTED_CLASSES = 6
 _MAX_NOISE = 0.45
 _SURE = 0.9
 _BLATANT = 0.7
-# A few dozen trees cannot tell smaller probabilities apart.
-_FLOOR = 0.02
-# An error of this many times the usual one of such rows is flagged.
+# The least multiple of the usual error of such rows that is flagged.
 _FAR = 8.0
+# A target that this share of the rows have, such as 0 for no claim, is a class of its own.
+_COMMON = 0.3
 _TREES = 48
 
 
@@ -32,7 +34,10 @@ def folds(
 
 
 def with_second_opinion(rows: Rows, chances: FloatArray) -> FloatArray:
-    """The mean of a forest's probabilities and those of a model that errs elsewhere."""
+    """A forest's probabilities, mixed with those of a model that errs elsewhere.
+
+    Boosting counts three times: a deep forest repeats the wrong labels of a row's neighbours.
+    """
     if rows.n_classes > _MAX_BOOSTED_CLASSES:
         extra = rows.forest(
             _TREES, ExtraTreesClassifier, bootstrap=True, oob_score=True, max_features=0.5
@@ -43,26 +48,26 @@ def with_second_opinion(rows: Rows, chances: FloatArray) -> FloatArray:
         if np.ptp((train := rows.take(kept)).codes):
             model = HistGradientBoostingClassifier(
                 max_iter=_ROUNDS,
-                learning_rate=0.2,
+                learning_rate=0.15,
                 max_leaf_nodes=12,
                 l2_regularization=1.0,
                 early_stopping=False,
                 **rows.options(),
             ).fit(train.cells, train.codes)
-            chances[held] = (chances[held] + rows.chances(model, rows.cells[held])) / 2
+            chances[held] = (chances[held] + 3 * rows.chances(model, rows.cells[held])) / 4
     return chances
 
 
 def judge_labels(chances: FloatArray, codes: IntArray, seed: int) -> tuple[FloatArray, BoolArray]:
     """Scores from 0 to 1, and the labels that are very likely noise."""
     is_own = codes[:, None] == np.arange(chances.shape[1])
-    own, rival = chances[is_own] + _FLOOR, np.where(is_own, 0, chances).max(axis=1) + _FLOOR
+    own, rival = chances[is_own] + FLOOR, np.where(is_own, 0, chances).max(axis=1) + FLOOR
     generator = np.random.default_rng(seed)
-    noise, _ = noise_probabilities(np.log(chances + _FLOOR), codes, _MAX_NOISE, generator)
+    noise, _ = noise_probabilities(np.log(chances + FLOOR), codes, _MAX_NOISE, generator)
     scores = rival / (own + rival)
     # Honest errors crowd near the boundary. The mixture cannot tell if no rows lie there.
     is_blatant = scores > _BLATANT
-    is_blatant &= is_blatant.sum() > 2 * (~is_blatant & (scores > 0.5)).sum()
+    is_blatant &= is_blatant.sum() > 5 * (~is_blatant & (scores > 0.5)).sum()
     return scores, (noise > _SURE) | is_blatant
 
 
@@ -76,7 +81,7 @@ def predict_targets(rows: Rows, targets: FloatArray) -> FloatArray:
     )
 
 
-def judge_targets(rows: Rows, errors: FloatArray) -> tuple[FloatArray, BoolArray]:
+def _judge_errors(rows: Rows, errors: FloatArray) -> tuple[FloatArray, BoolArray]:
     """Scores from 0 to 1, and the errors far above those of similar rows."""
     sizes = np.abs(errors)
     if not (usual := np.median(sizes) or sizes.mean()):
@@ -85,4 +90,30 @@ def judge_targets(rows: Rows, errors: FloatArray) -> tuple[FloatArray, BoolArray
     logs = np.log(sizes / usual + 0.5)
     local = rows.regression_out_of_bag(logs, _TREES // 2, max_features=0.4, min_samples_leaf=20)
     ratios = sizes / (usual * np.exp(local))
-    return ratios / (ratios + _FAR), ratios > _FAR
+    # Long tails show well before the largest errors, which may be planted.
+    middle, upper = np.quantile(ratios, [0.5, 0.8])
+    far = max(_FAR, middle * (upper / middle) ** 4) if middle else _FAR
+    return ratios / (ratios + far), ratios > far
+
+
+def judge_targets(
+    rows: Rows, y: FloatArray, n_suspect: int, predict: Callable[[IntArray], FloatArray]
+) -> tuple[FloatArray, BoolArray]:
+    """Scores and flags. ``predict`` gives some rows' out-of-sample predictions, from those alone.
+
+    If one target is common, having it is judged as a label, and the others among themselves.
+    """
+    values, counts = np.unique(y, return_counts=True)
+    is_other = (y != values[counts.argmax()]) | (counts.max() < _COMMON * len(y))
+    scores: FloatArray = np.zeros(n_suspect)
+    flagged: BoolArray = np.zeros(n_suspect, bool)
+    if not is_other.all():
+        two = replace(rows, codes=is_other.astype(np.intp), n_classes=2)
+        chances = two.chances(two.forest(_TREES, min_samples_leaf=5, oob_score=True))
+        scores, flagged = judge_labels(chances[:n_suspect], two.codes[:n_suspect], rows.seed)
+    others = np.flatnonzero(is_other)
+    if len(judged := others[others < n_suspect]) >= MIN_JUDGED:
+        errors = y[judged] - predict(others)[: len(judged)]
+        own, is_far = _judge_errors(rows.take(judged), errors)
+        scores[judged], flagged[judged] = np.maximum(scores[judged], own), flagged[judged] | is_far
+    return scores, flagged

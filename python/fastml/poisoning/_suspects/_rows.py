@@ -12,6 +12,8 @@ from fastml.ensemble import RandomForestClassifier, RandomForestRegressor
 
 # A regression's targets are cut into this many classes, for what needs classes.
 _TARGET_RANGES = 6
+# A few dozen trees cannot tell smaller probabilities apart.
+FLOOR = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +36,25 @@ class Rows:
         return np.bincount(self.codes, minlength=self.n_classes) / len(self)
 
     @functools.cached_property
-    def sorted_columns(self) -> FloatArray:
-        """Of shape (columns, rows)."""
-        return np.sort(np.ascontiguousarray(self.cells.T), axis=1)
+    def columns(self) -> FloatArray:
+        """The cells, of shape (columns, rows)."""
+        return np.ascontiguousarray(self.cells.T)
+
+    @functools.cached_property
+    def ranks(self) -> tuple[IntArray, IntArray]:
+        """For each cell, how many of its column are less, and no greater. Missing ones are last."""
+        below, up_to = np.empty((2, *self.cells.shape), np.int32)
+        for at, cells in enumerate(self.columns):
+            _, codes, counts = np.unique(cells, return_inverse=True, return_counts=True)
+            ends = counts.cumsum()
+            below[:, at], up_to[:, at] = (ends - counts)[codes], ends[codes]
+        return below, up_to
+
+    @functools.cached_property
+    def is_ordered(self) -> BoolArray:
+        """Which columns are numbers with over two values."""
+        below, up_to = self.ranks
+        return np.asarray(~self.is_category & ((below > 0) & (up_to < len(self))).any(axis=0))
 
     def take(self, rows: IntArray) -> Self:
         targets = None if self.targets is None else self.targets[rows]

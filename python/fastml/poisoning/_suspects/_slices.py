@@ -1,37 +1,30 @@
-"""A search for slices whose rows have one label, and are doubtful with it.
+"""Searches for rows of one label that may share a trigger.
 
 A *slice* is a conjunction of up to three conditions, each a range of a number, a level of a
-category, or a missing cell. A row's *doubt* is high if its label is unlikely given some part of
-the columns. A model of all columns has learnt any trigger, and has no doubt.
+category, or a missing cell. A row's *doubt* is high if its label is unlikely to a forest whose
+leaves are too large to learn a trigger.
 
 1. Cut each column into bins. A condition is a run of bins.
 2. For each class, start from the conditions that hold the most doubt for their size.
-3. Add or replace one condition at a time: first for the same measure, and then for purity.
+3. Add or replace one condition at a time: first for the same measure, and then for the likelihood
+   that half of the slice's labels were overwritten.
 """
 
-import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
 from fastml._base.types import BoolArray, FloatArray, IntArray
+from fastml.poisoning._suspects._boxes import MAX_CONDITIONS, MAX_SHARE, excess
 from fastml.poisoning._suspects._rows import Rows
 
-MAX_CONDITIONS = 3
 _BINS = 32
-# The columns are dealt this many times, into halves or thirds. Each hand is a forest's view.
-_DEALS = (2, 2, 3, 3, 3, 3)
-_TREES_PER_VIEW = 6
-# About this many views see none of three columns.
-_DOUBTERS = 3
-_ROWS_PER_TREE = 1500
-_COARSE_LEAF = 0.06
-_STARTS = 24
+_STARTS = 20
+# A label that is a little likelier than usual still has some doubt.
+_MARGIN = 0.5
 # What a condition must add to the sum of a slice's weights.
 _CONDITION_COST = 1.5
-_STRICTER = 0.5
 
 # The first and last bin of each column's condition.
 _Slice: TypeAlias = dict[int, tuple[int, int]]
@@ -39,31 +32,27 @@ _Slice: TypeAlias = dict[int, tuple[int, int]]
 _Measure: TypeAlias = Callable[[FloatArray, FloatArray], FloatArray]
 
 
-def doubts(rows: Rows, generator: np.random.Generator) -> FloatArray:
-    """How much less likely than usual each label is, to forests that cannot have learnt a trigger.
-
-    Some lack its columns. Another sees all, but has leaves too large for it.
-    """
-    width, size = rows.cells.shape[1], min(_ROWS_PER_TREE, len(rows) // 2)
-
-    def doubt(seen: Rows, n_trees: int, **options: float) -> FloatArray:
-        forest = seen.forest(n_trees, max_samples=size, oob_score=True, **options)
-        own = seen.chances(forest)[np.arange(len(rows)), rows.codes]
-        return np.asarray(np.maximum(-np.log(own / rows.priors[rows.codes] + 0.1), 0))
-
-    deals = (np.array_split(generator.permutation(width), min(n, width)) for n in _DEALS)
-    by_view = [
-        doubt(replace(rows.select(view), seed=rows.seed + at), _TREES_PER_VIEW, min_samples_leaf=5)
-        for at, view in enumerate(itertools.chain(*deals))
-    ]
-    leaf = max(1, int(_COARSE_LEAF * size))
-    coarse = doubt(rows, 2 * _TREES_PER_VIEW, min_samples_leaf=leaf, max_features=0.8)
-    return np.asarray(np.maximum(np.sort(by_view, axis=0)[-_DOUBTERS:].mean(axis=0), coarse))
+def overwritten(chances: FloatArray, has_label: BoolArray) -> FloatArray:
+    """Each row's log likelihood ratio for half of the rows like it having been given the label."""
+    return np.asarray(np.log(0.5 + 0.5 * has_label / chances))
 
 
-def purity_weights(doubt: FloatArray, has_label: BoolArray) -> FloatArray:
-    """What each row adds to a slice. One that fits its label takes a little away."""
-    return np.where(has_label, doubt - doubt[has_label].mean() / 2 - 0.3, -0.7)
+def repeated_values(rows: Rows, is_suspect: BoolArray) -> Iterator[tuple[int, IntArray]]:
+    """Classes, and their rows with a value that is far more common than the values next to it."""
+    found = []
+    for column, below in enumerate(rows.ranks[0].T):
+        values = np.cumsum(np.bincount(below) > 0)[below] - 1
+        keys = (values * rows.n_classes + rows.codes)[is_suspect]
+        counts = np.bincount(keys, minlength=(values.max() + 1) * rows.n_classes)
+        counts = counts.reshape(-1, rows.n_classes)
+        beside = np.pad(counts, ((1, 1), (0, 0)), "reflect")
+        repeats = excess(counts, counts + np.maximum(beside[:-2], beside[2:]), 0.5)
+        purity = excess(counts, counts.sum(axis=1, keepdims=True), rows.priors)
+        worths = np.minimum(repeats, purity) * (counts < MAX_SHARE * len(rows))
+        value, code = np.unravel_index(worths.argmax(), worths.shape)
+        members = np.flatnonzero((values == value) & (rows.codes == code) & is_suspect)
+        found.append((-worths.max(), column, int(code), members))
+    return ((code, members) for worth, _, code, members in sorted(found)[: _STARTS // 2] if worth)
 
 
 def _bin_column(cells: FloatArray, *, is_category: bool) -> IntArray:
@@ -134,34 +123,31 @@ class Slicer:
                 break
         return found
 
-    def search(self, doubt: FloatArray) -> Iterator[tuple[int, list[int], BoolArray]]:
-        """The class, the columns and the rows of each slice, with the most doubt first."""
-        codes, starts, found = self._rows.codes, [], []
+    def search(
+        self, chances: FloatArray, is_suspect: BoolArray
+    ) -> Iterator[tuple[int, list[int], IntArray]]:
+        """The class, the columns and the rows of each slice, from each label's probability."""
+        codes, starts, seen = self._rows.codes, [], []
+        doubt = np.maximum(np.log(self._rows.priors[codes] / chances) + _MARGIN, 0) * is_suspect
         for code in np.unique(codes).tolist():
             own = np.where(codes == code, doubt, 0)
             sums = self._sums(np.flatnonzero(own), own) - own.mean() * self._sizes
-            worths = _excess(sums, self._sizes) / (own.std() + 0.2)
+            worths = _for_size(sums, self._sizes) / (own.std() + 0.2)
             for low, high in zip(self._column_starts, self._column_starts[1:], strict=False):
                 at = low + int(worths[low:high].argmax())
                 starts.append((-worths[at], code, at))
         for _, code, at in sorted(starts)[:_STARTS]:
             own = np.where(codes == code, doubt, 0)
-            conditions = self._improve(self._condition(at), own - own.mean(), _excess, cost=0.0)
-            weights = purity_weights(doubt, codes == code)
-            conditions = self._improve(conditions, weights, _total, cost=_CONDITION_COST)
-            # Poison may lie within a larger honest slice, whose rows are less doubtful.
-            stricter = weights - _STRICTER * (codes == code)
-            core = self._improve(conditions, stricter, _total, cost=_CONDITION_COST)
-            for each in (conditions, core):
-                rows = self.members(each)
-                found.append((stricter[rows].sum(), code, sorted(each), rows))
-        for _, code, columns, rows in sorted(found, key=lambda each: -each[0]):
-            inside = np.zeros(len(codes), bool)
-            inside[rows] = True
-            yield code, columns, inside
+            found = self._improve(self._condition(at), own - own.mean(), _for_size, cost=0.0)
+            if (code, found) not in seen:
+                seen.append((code, found))
+                yield code, sorted(found), self.members(found)
+                weights = overwritten(chances, (codes == code) & is_suspect)
+                found = self._improve(found, weights, _total, cost=_CONDITION_COST)
+                yield code, sorted(found), self.members(found)
 
 
-def _excess(sums: FloatArray, sizes: FloatArray) -> FloatArray:
+def _for_size(sums: FloatArray, sizes: FloatArray) -> FloatArray:
     return np.asarray(sums / np.sqrt(sizes + 10))
 
 
