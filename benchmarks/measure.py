@@ -23,7 +23,7 @@ WARM_UP_ROWS = 1000
 ONE_ROW_CALLS = 200
 
 
-def _timed_step(workload: Workload, model: Any, data: Split) -> Callable[[], object]:
+def timed_step(workload: Workload, model: Any, data: Split) -> Callable[[], object]:
     def fit() -> None:
         model.fit(data.X_train, data.y_train)
 
@@ -42,10 +42,10 @@ def measure(workload: Workload, contender: str, budget: float) -> dict[str, Any]
     """The seconds of each run, repeated until ``budget`` seconds are spent, and the score."""
     data, build = workload.load(), workload.contenders[contender]
     small = Split(*(array[:WARM_UP_ROWS] for array in data))
-    _timed_step(workload, build(small.X_train), small)()
+    timed_step(workload, build(small.X_train), small)()
 
     model = build(data.X_train)
-    step = _timed_step(workload, model, data)
+    step = timed_step(workload, model, data)
     runs: list[float] = []
     while not runs or (len(runs) < MAX_RUNS and sum(runs) < budget):
         start = time.perf_counter()

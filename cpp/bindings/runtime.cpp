@@ -1,4 +1,5 @@
 #include "base/finite.hpp"
+#include "base/rehearsal.hpp"
 #include "base/transpose.hpp"
 #include "bindings/arrays.hpp"
 #include "simd/dispatch.hpp"
@@ -38,6 +39,14 @@ py::array transposed(py::handle matrix) {
   });
 }
 
+py::dict rehearsal_times() {
+  const RehearsalTimes times = end_rehearsal();
+  return py::dict("total"_a = times.total, "serial"_a = times.serial,
+                  "outside_kernels"_a = times.outside_kernels,
+                  "longest_task"_a = times.longest_task, "span"_a = times.span,
+                  "loops"_a = times.loops);
+}
+
 void bind_runtime(py::module_& module) {
   module.attr("compiler") = kCompiler;
   module.def("simd_levels", simd_levels);
@@ -46,6 +55,8 @@ void bind_runtime(py::module_& module) {
   module.def("max_threads", max_threads);
   module.def("set_core_count", set_core_count);
   module.def("set_thread_limit", set_thread_limit);
+  module.def("begin_rehearsal", begin_rehearsal);
+  module.def("end_rehearsal", rehearsal_times);
   module.def("non_finite", non_finite);
   module.def("transposed", transposed);
 }

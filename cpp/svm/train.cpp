@@ -1,5 +1,7 @@
 #include "svm/train.hpp"
 
+#include "base/nested.hpp"
+
 namespace fastml::svm {
 namespace {
 
@@ -56,7 +58,8 @@ std::vector<Report> train_classifier(const pairwise::KernelMatrix& kernel,
     reports[pair] = report(solution);
   };
 
-  // A pair that would outlast a thread's fair share of the work gets all threads to itself.
+  // A pair that would outlast a thread's fair share of the work gets all threads to itself. The
+  // others run side by side, and share any threads that are left.
   const auto size = [&](Index pair) {
     return members(pairs[pair].first).size() + members(pairs[pair].second).size();
   };
@@ -66,16 +69,17 @@ std::vector<Report> train_classifier(const pairwise::KernelMatrix& kernel,
   std::vector<Index> side_by_side;
   for (Index pair = 0; pair < std::ssize(pairs); ++pair) {
     const bool dominates = 2.0 * max_threads() * size(pair) * size(pair) > total_work;
-    if (dominates && size(pair) / kRowsPerThread >= std::min<Index>(max_threads(), pairs.size())) {
+    if (dominates && size(pair) / kRowsPerThread >= max_threads()) {
       train_pair(pair, 1);
     } else {
       side_by_side.push_back(pair);
     }
   }
   const Index count = std::ssize(side_by_side);
-  const int threads = static_cast<int>(
-      std::clamp<Index>(count, 1, threads_for(total_work * kernel.entry_cost() / 16)));
-  parallel_for(count, threads, [&](Index item, int) { train_pair(side_by_side[item], threads); });
+  const int threads = threads_for(total_work * kernel.entry_cost() / 16);
+  const int at_once = static_cast<int>(std::min<Index>(count, threads));
+  parallel_nested(count, threads,
+                  [&](Index item, int) { train_pair(side_by_side[item], at_once); });
   return reports;
 }
 
