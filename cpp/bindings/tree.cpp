@@ -102,7 +102,8 @@ Rules rules_view(py::handle object, const Targets& targets, Index columns) {
   return rules;
 }
 
-CodedColumns code_columns(py::handle X, py::handle cardinalities, py::handle is_id) {
+CodedColumns code_columns(py::handle X, py::handle cardinalities, py::handle is_id,
+                          bool on_demand) {
   return with_rows(X, "X", [&](auto rows) {
     require(0 < rows.rows && rows.rows <= kMaxRows && 0 < rows.cols && rows.cols <= INT32_MAX,
             "Trees take from 1 to 2^31 - 1 rows and columns.");
@@ -111,7 +112,7 @@ CodedColumns code_columns(py::handle X, py::handle cardinalities, py::handle is_
     const auto ids = optional_vector_view<const bool>(is_id, "is_id", rows.cols);
     return run_kernel([&] {
       if constexpr (requires { rows.stride; }) {
-        return CodedColumns(rows, counts, ids);
+        return CodedColumns(rows, counts, ids, on_demand ? Coding::on_demand : Coding::at_once);
       } else {
         return CodedColumns(rows);
       }
@@ -122,6 +123,12 @@ CodedColumns code_columns(py::handle X, py::handle cardinalities, py::handle is_
 Bootstrap make_bootstrap(Index rows, Index draws, py::handle weights) {
   require(0 < rows && rows <= kMaxRows && draws > 0, "A bootstrap needs rows and draws.");
   return {rows, draws, optional_vector_view<const double>(weights, "weights", rows)};
+}
+
+py::tuple among_drawn(const Bootstrap& bootstrap, py::handle seeds_object) {
+  const auto seeds = vector_view<const std::uint64_t>(seeds_object, "seeds");
+  auto [narrowed, rows] = run_kernel([&] { return bootstrap.among_drawn(seeds); });
+  return py::make_tuple(std::move(narrowed), to_array(std::move(rows)));
 }
 
 py::list grow_fields(const CodedColumns& coded, const Targets& targets, const Rules& rules,
@@ -286,11 +293,14 @@ py::tuple split_statistics(py::handle object, py::handle leaf_impurities, Index 
 
 void bind_tree(py::module_& module) {
   py::class_<CodedColumns>(module, "CodedColumns")
-      .def(py::init(&code_columns), py::keep_alive<1, 2>())
+      .def(py::init(&code_columns), py::arg("X"), py::arg("cardinalities"), py::arg("is_id"),
+           py::arg("on_demand"), py::keep_alive<1, 2>())
       .def("grow", grow)
       .def("grow_each", grow_each);
   py::class_<Bootstrap>(module, "Bootstrap")
       .def(py::init(&make_bootstrap))
+      .def_property_readonly("draws", &Bootstrap::draws)
+      .def("among_drawn", among_drawn)
       .def("draw", [](const Bootstrap& bootstrap, std::uint64_t seed) {
         return to_array(run_kernel([&] { return bootstrap.draw(seed); }));
       });

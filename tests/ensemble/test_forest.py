@@ -321,8 +321,12 @@ def test_published_fashion_mnist_accuracy(load_split):
     assert model.fit(data.X_train, data.y_train).score(data.X_test, data.y_test) >= 0.873 - 0.01
 
 
-@pytest.mark.parametrize(("trees_that_fit", "threads"), [(0.5, 1), (3, 3), (100, 8)])
-def test_threads_are_cut_to_those_whose_trees_fit_in_memory(monkeypatch, trees_that_fit, threads):
+@pytest.mark.parametrize(
+    ("trees_that_fit", "threads", "sharing"), [(0.5, 1, 1), (1.25, 1, 3), (3, 3, 8), (100, 8, 8)]
+)
+def test_threads_are_cut_to_those_whose_trees_fit_in_memory(
+    monkeypatch, trees_that_fit, threads, sharing
+):
     X, y = np.arange(1000.0)[:, None], np.arange(1000.0)
     data = TrainingSet(X, Targets.of_values(y, len(y)))
     # A full tree: 64 bytes a row, and twice the room for 2,002 nodes of 64 bytes.
@@ -331,7 +335,8 @@ def test_threads_are_cut_to_those_whose_trees_fit_in_memory(monkeypatch, trees_t
     monkeypatch.setattr(_growth.runtime, "max_threads", lambda: 8)
     rules = data.rules(DecisionTreeRegressor())
     assert data.threads_with_room(rules, 50) == threads
-    assert data.threads_with_room(rules, 1) == 8
+    # A thread that helps with another's tree takes 32 bytes a row.
+    assert data.threads_with_room(rules, 1) == sharing
 
 
 def test_extra_trees_see_all_rows_and_draw_uniform_thresholds():

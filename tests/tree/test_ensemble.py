@@ -2,9 +2,11 @@ import pickle
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 
+from fastml.ensemble import RandomForestRegressor
 from tests.tree.reference import scores_by_walking
 from tests.tree.sums import random_sum
 
@@ -65,3 +67,20 @@ def test_links(link, expected):
 def test_parts_that_do_not_fit_together_are_refused(damage):
     with pytest.raises(ValueError, match=r"outputs|score|sum of trees"):
         replace(random_sum(0, 3), **damage).raw_scores(np.zeros((1, 3)))
+
+
+@pytest.mark.parametrize("levels", [5, 63, 64, 90])
+@pytest.mark.parametrize("n_trees", [1, 4])
+def test_deep_trees_with_sets_equal_a_plain_walk(levels, n_trees):
+    rng = np.random.default_rng(levels)
+    X = pd.DataFrame({"kind": pd.Categorical(np.arange(900) % levels), "x": rng.normal(size=900)})
+    for constant in range(15):
+        X[f"constant_{constant}"] = 0.0
+    model = RandomForestRegressor(n_trees, id_threshold=None, random_state=0)
+    ensemble = model.fit(X, rng.normal(size=900))._tree_ensemble()
+    rows = np.zeros((300, X.shape[1]))
+    rows[:, 0] = rng.choice([*range(levels), -1, 0.5, 62, 63, 64, 1e30, np.nan], 300)
+    rows[:, 1] = rng.normal(size=300)
+    for gaps in (0, 40):
+        rows[:gaps, 1] = np.nan
+        np.testing.assert_array_equal(ensemble.raw_scores(rows), scores_by_walking(ensemble, rows))

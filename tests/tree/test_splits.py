@@ -206,3 +206,50 @@ def test_tied_columns_follow_the_seed():
     X, y = np.repeat(np.arange(6.0)[:, None], 4, axis=1), [0, 0, 0, 1, 1, 1]
     roots = {DecisionTreeClassifier(random_state=s).fit(X, y).tree_.feature[0] for s in range(40)}
     assert roots == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {"max_features": 2},
+        {"max_features": 3, "min_samples_leaf": 4},
+        {"min_weight_fraction_leaf": 0.002},
+        {"max_features": 3, "splitter": "random"},
+    ],
+)
+@pytest.mark.parametrize("signal", [0, 2])
+def test_tallies_grow_the_tree_that_sorting_grows(force, simd, limits, signal):
+    rng, n = np.random.default_rng(signal), 9000
+    X = pd.DataFrame(mixed_columns(rng, n)).add_prefix("x")
+    X["mostly_zero"] = rng.normal(size=n) * (rng.random(n) < 0.2)
+    X["gaps"] = np.where(rng.random(n) < 0.1, np.nan, rng.normal(size=n))
+    for levels in (5, 60, 400):
+        X[f"of_{levels}"] = pd.Categorical(rng.integers(levels, size=n))
+    effects = X["x0"] + X["gaps"].isna() + X["of_60"].cat.codes % 2
+    y, w = signal * effects + rng.normal(size=n) > signal, rng.poisson(1, n)
+    trees = []
+    for strategy in ("automatic", "radix_sort"):
+        force(strategy)
+        nodes = make_tree("gini", **limits).fit(X, y, w).tree_
+        trees.append([nodes.feature, nodes.threshold, nodes.missing_go_to_left, nodes.value])
+    np.testing.assert_equal(*trees)
+
+
+@pytest.mark.parametrize("weight", [255, 256])
+def test_nodes_too_heavy_for_tallies_split_alike(weight):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(20_000, 2)), rng.integers(2, size=20_000)
+    heavy = make_tree("gini", max_depth=5).fit(X, y, np.full(len(y), weight)).tree_
+    light = make_tree("gini", max_depth=5).fit(X, y).tree_
+    np.testing.assert_array_equal(heavy.threshold, light.threshold)
+    np.testing.assert_array_equal(heavy.weighted_n_node_samples, weight * light.n_node_samples)
+
+
+def test_values_that_differ_only_in_their_last_bits_keep_their_order():
+    rng = np.random.default_rng(0)
+    x = rng.permutation(np.r_[-1e300, -0.0, 1 + np.arange(300) * 2.0**-52, 1e300])
+    x = np.r_[x, x[:50], 0.0]
+    ranks = np.unique(x, return_inverse=True)[1]
+    model = make_tree("squared_error").fit(x[:, None], ranks)
+    np.testing.assert_array_equal(model.predict(x[:, None]), ranks)
+    assert model.get_n_leaves() == ranks.max() + 1

@@ -15,17 +15,14 @@ namespace {
 // A column of a sparse matrix with at least one value in this many rows gets a code for each row.
 constexpr Index kDenseEvery = 8;
 constexpr double kOperationsPerCell = 20;
+// A list of a column's values then takes at most a byte a row.
+constexpr Index kRowsPerListedValue = 8;
 constexpr Index kFlagRowBlock = 4096;
 constexpr Index kRecordRowBlock = 128;
 // The part of an L2 cache that codes can count on.
 constexpr Index kCacheBytes = 1 << 19;
 // From this many codes on, a second pass in vectors finds their range faster.
 constexpr Index kMinVectorRows = 64;
-
-struct CodingScratch {
-  Ranker ranker;
-  Buffer<Code> codes, all_codes;
-};
 
 template <class Read>
 CodeRange gather(std::span<const Row> rows, Code* codes, const Read& read) {
@@ -84,6 +81,11 @@ Code category_code(double value, Code categories) {
 
 }  // namespace
 
+struct CodedColumns::Scratch {
+  Ranker ranker;
+  Buffer<Code> codes, all_codes;
+};
+
 CodeRange gather_codes(const Column& column, std::span<const Row> rows, bool from_records,
                        Code* codes) {
   if (column.storage != Storage::flag) {
@@ -99,29 +101,33 @@ CodeRange gather_codes(const Column& column, std::span<const Row> rows, bool fro
 
 template <class T>
 CodedColumns::CodedColumns(MatrixView<const T> matrix, std::span<const std::int32_t> cardinalities,
-                           std::span<const bool> is_id)
+                           std::span<const bool> is_id, Coding coding)
     : rows_(matrix.rows),
       value_(cell_reader(matrix)),
+      read_([matrix](std::span<const Cell> cells, double* values) {
+        for (const Cell cell : cells) *values++ = matrix(cell.row, cell.column);
+      }),
+      read_column_([matrix](Index j, double* values) {
+        for (Index i = 0; i < matrix.rows; ++i) values[i] = matrix(i, j);
+      }),
       columns_(matrix.cols),
-      dense_codes_(matrix.cols) {
-  const int threads = threads_for(kOperationsPerCell * rows_ * matrix.cols);
-  PerWorker<CodingScratch> scratch(threads);
-  parallel_for(matrix.cols, threads, [&](Index j, int worker) {
+      dense_codes_(matrix.cols),
+      values_(matrix.cols),
+      is_coded_(coding == Coding::on_demand ? matrix.cols : 0) {
+  for (Index j = 0; j < matrix.cols; ++j) {
     Column& column = columns_[j];
-    Buffer<Code>& codes = scratch[worker].codes;
-    codes.ensure(rows_);
     column.source = static_cast<std::int32_t>(j);
-    column.categorical = !cardinalities.empty() && cardinalities[j] > 0;
-    if (column.categorical) {
-      column.missing = cardinalities[j];
-      column.is_id = !is_id.empty() && is_id[j];
-      for (Index i = 0; i < rows_; ++i) codes[i] = category_code(matrix(i, j), column.missing);
-    } else {
-      const auto value = [matrix, j](Index i) { return matrix(i, j); };
-      column.missing = scratch[worker].ranker.rank(rows_, value, codes.data());
-    }
-    store_dense(j, codes.data(), dense_codes_[j]);
-  });
+    column.missing = cardinalities.empty() ? 0 : std::max(cardinalities[j], 0);
+    column.categorical = column.missing > 0;
+    column.is_id = column.categorical && !is_id.empty() && is_id[j];
+  }
+  if (coding == Coding::on_demand) return;
+  {
+    const int threads = threads_for(kOperationsPerCell * rows_ * matrix.cols);
+    PerWorker<Scratch> scratch(threads);
+    parallel_for(matrix.cols, threads,
+                 [&](Index j, int worker) { code_dense(j, scratch[worker]); });
+  }
   std::vector<Index> all(matrix.cols);
   std::iota(all.begin(), all.end(), 0);
   pack_flags(all);
@@ -131,7 +137,12 @@ CodedColumns::CodedColumns(MatrixView<const T> matrix, std::span<const std::int3
 
 template <class T>
 CodedColumns::CodedColumns(CsrView<T> matrix)
-    : rows_(matrix.rows), value_(cell_reader(matrix)), columns_(matrix.cols) {
+    : rows_(matrix.rows),
+      value_(cell_reader(matrix)),
+      read_([matrix](std::span<const Cell> cells, double* values) {
+        for (const Cell cell : cells) *values++ = cell_of(matrix.row(cell.row), cell.column);
+      }),
+      columns_(matrix.cols) {
   const auto for_each_non_zero = [&](const auto& visit) {
     for (Index i = 0; i < rows_; ++i) {
       if (i % 1024 == 0) check_cancelled();
@@ -160,12 +171,13 @@ CodedColumns::CodedColumns(CsrView<T> matrix)
   dense_codes_.resize(dense_columns.size());
 
   const int threads = threads_for(kOperationsPerCell * (starts.back() + matrix.cols));
-  PerWorker<CodingScratch> scratch(threads);
-  const auto code_column = [&](Index j, CodingScratch& own) {
+  PerWorker<Scratch> scratch(threads);
+  const auto code_column = [&](Index j, Scratch& own) {
     const Index start = starts[j], stored = starts[j + 1] - start;
     own.codes.ensure(rows_ + 1);
-    const auto value = [&](Index k) { return k < stored ? values[start + k] : T{0}; };
-    const Code distinct = own.ranker.rank(stored + 1, value, own.codes.data());
+    double* own_values = own.ranker.room(stored + 1);
+    *std::copy_n(values.data() + start, stored, own_values) = 0;
+    const Code distinct = own.ranker.rank(stored + 1, own.codes.data());
     std::copy_n(own.codes.data(), stored, sparse_codes_.data() + start);
     columns_[j] = {.storage = Storage::sparse,
                    .missing = distinct,
@@ -189,7 +201,30 @@ CodedColumns::CodedColumns(CsrView<T> matrix)
   copy_into_records(1);
 }
 
-void CodedColumns::store_dense(Index j, const Code* codes, Buffer<std::uint8_t>& storage) {
+void CodedColumns::require_codes(const Column& column) const {
+  if (!codes_on_demand()) return;
+  std::call_once(is_coded_[column.source], [&] {
+    Scratch scratch;
+    code_dense(column.source, scratch);
+  });
+}
+
+void CodedColumns::code_dense(Index j, Scratch& scratch) const {
+  Column& column = columns_[j];
+  scratch.codes.ensure(rows_);
+  Code* codes = scratch.codes.data();
+  double* values = scratch.ranker.room(rows_);
+  read_column_(j, values);
+  if (column.categorical) {
+    for (Index i = 0; i < rows_; ++i) codes[i] = category_code(values[i], column.missing);
+  } else {
+    column.missing = scratch.ranker.rank(rows_, codes);
+    list_values(j, codes);
+  }
+  store_dense(j, codes, dense_codes_[j]);
+}
+
+void CodedColumns::store_dense(Index j, const Code* codes, Buffer<std::uint8_t>& storage) const {
   Column& column = columns_[j];
   const Code highest =
       std::reduce(codes, codes + rows_, Code{0}, [](Code a, Code b) { return std::max(a, b); });
@@ -200,12 +235,27 @@ void CodedColumns::store_dense(Index j, const Code* codes, Buffer<std::uint8_t>&
     column.storage = Storage::shorts;
     storage = narrowed<std::uint16_t>(codes, rows_);
   } else {
-    const bool two_values = highest == 1 && column.missing == 2 && !column.categorical;
+    const bool two_values =
+        highest == 1 && column.missing == 2 && !column.categorical && !codes_on_demand();
     column.storage = two_values ? Storage::flag : Storage::bytes;
     if (two_values) column.common = 2 * std::count(codes, codes + rows_, Code{1}) > rows_;
     storage = narrowed<std::uint8_t>(codes, rows_);
   }
-  column.codes = storage.data();
+  column.codes = column.record_codes = storage.data();
+  column.record_bytes = 1 << static_cast<int>(column.storage);
+}
+
+void CodedColumns::list_values(Index j, const Code* codes) const {
+  Column& column = columns_[j];
+  if (column.missing * kRowsPerListedValue > rows_) return;
+  std::vector<double>& values = values_[j];
+  values.assign(column.missing + 1, NAN);
+  for (Index i = 0, unknown = column.missing; unknown > 0; ++i) {
+    if (codes[i] == column.missing || !std::isnan(values[codes[i]])) continue;
+    values[codes[i]] = value_(i, j);
+    --unknown;
+  }
+  column.values = values.data();
 }
 
 // Moves the flags from a byte each, where store_dense left them, into shared words.
@@ -276,9 +326,9 @@ void CodedColumns::copy_into_records(Index widest_code) {
 }
 
 template CodedColumns::CodedColumns(MatrixView<const float>, std::span<const std::int32_t>,
-                                    std::span<const bool>);
+                                    std::span<const bool>, Coding);
 template CodedColumns::CodedColumns(MatrixView<const double>, std::span<const std::int32_t>,
-                                    std::span<const bool>);
+                                    std::span<const bool>, Coding);
 template CodedColumns::CodedColumns(CsrView<float>);
 template CodedColumns::CodedColumns(CsrView<double>);
 

@@ -3,6 +3,7 @@
 // read from the matrix itself, which must outlive the codes.
 #pragma once
 
+#include <mutex>
 #include <span>
 #include <vector>
 
@@ -46,6 +47,13 @@ struct Column {
   // apart, or in `codes` itself if the column has no such copy.
   const std::uint8_t* record_codes = nullptr;
   Index record_bytes = 0;
+  // The value of each code, if those are few beside the rows.
+  const double* values = nullptr;
+};
+
+struct Cell {
+  Row row;
+  std::int32_t column;
 };
 
 // codes[i] = the code of rows[i], for any storage but sparse.
@@ -62,18 +70,24 @@ inline CodeSource source_of(const Column& column, bool from_records) {
           from_records ? column.record_bytes : 1 << storage, column.flag % 32, kMasks[storage]};
 }
 
+// Coding on demand is for trees that read few of the columns. It makes no flags and no records.
+enum class Coding { at_once, on_demand };
+
 class CodedColumns {
  public:
   // `cardinalities` is empty, or holds each column's number of categories, 0 if it is numeric.
   // `is_id` is empty, or holds each column's Column::is_id.
   template <class T>
   CodedColumns(MatrixView<const T> matrix, std::span<const std::int32_t> cardinalities,
-               std::span<const bool> is_id);
+               std::span<const bool> is_id, Coding coding);
   template <class T>
   explicit CodedColumns(CsrView<T> matrix);
 
   Index rows() const { return rows_; }
   std::span<const Column> columns() const { return columns_; }
+  bool codes_on_demand() const { return !is_coded_.empty(); }
+  // If so, call this before reading more of a column than whether it is categorical.
+  void require_codes(const Column& column) const;
   // A node of at most this many rows should read the records: it touches a cache line for each
   // cell of a column, but the records of its rows stay in cache for all its descendants.
   Index max_rows_from_records() const { return max_rows_from_records_; }
@@ -82,16 +96,27 @@ class CodedColumns {
   MatrixView<const std::uint8_t> records() const { return {records_.data(), rows_, record_bytes_}; }
   MatrixView<const std::uint64_t> flag_words() const { return {flag_words_.data(), words_, rows_}; }
   double value(Row row, const Column& column) const { return value_(row, column.source); }
+  // values[i] = the value of cells[i], with the cache misses overlapping.
+  void read(std::span<const Cell> cells, double* values) const { read_(cells, values); }
 
  private:
-  void store_dense(Index column, const Code* codes, Buffer<std::uint8_t>& storage);
+  struct Scratch;
+
+  void code_dense(Index column, Scratch& scratch) const;
+  void store_dense(Index column, const Code* codes, Buffer<std::uint8_t>& storage) const;
+  void list_values(Index column, const Code* codes) const;
   void pack_flags(std::span<const Index> dense_columns);
   void copy_into_records(Index widest_code);
 
   Index rows_;
   CellReader value_;
-  std::vector<Column> columns_;
-  std::vector<Buffer<std::uint8_t>> dense_codes_;
+  std::function<void(std::span<const Cell>, double*)> read_;
+  std::function<void(Index column, double* values)> read_column_;
+  // Coding on demand fills these in.
+  mutable std::vector<Column> columns_;
+  mutable std::vector<Buffer<std::uint8_t>> dense_codes_;
+  mutable std::vector<std::vector<double>> values_;
+  mutable std::vector<std::once_flag> is_coded_;
   Buffer<std::uint64_t> flag_words_;
   Buffer<std::uint8_t> records_;
   Index words_ = 0, record_bytes_ = 0, max_rows_from_records_ = 0;

@@ -65,6 +65,7 @@ Sample Excerpt::copy(const Sample& sample, std::span<Row> rows) {
   result.origins = origins_.data();
   result.columns = columns_;
   result.weights = copy_rows(sample.weights, 1, origins_, weights_);
+  if (sample.tags) result.tags = copy_rows(sample.tags, 1, origins_, tags_);
   Targets& targets = result.targets;
   if (targets.labels) {
     targets.labels = copy_rows(targets.labels, targets.outputs, origins_, labels_);

@@ -26,6 +26,7 @@ class Excerpt {
   Buffer<std::uint64_t> flag_words_;
   Buffer<double> weights_, values_;
   Buffer<std::int32_t> labels_;
+  Buffer<RowTag> tags_;
 };
 
 }  // namespace fastml::tree

@@ -49,6 +49,8 @@ struct Sample {
   const double* weights;
   bool has_sparse_columns;
   bool has_categories;
+  // One for each row if there are two classes with whole weights, and null otherwise.
+  const RowTag* tags = nullptr;
   // For an excerpt: the number that each of its rows has in the matrix.
   const Row* origins = nullptr;
 

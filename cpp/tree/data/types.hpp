@@ -27,6 +27,10 @@ static constexpr bool has_bit(const std::uint8_t* bits, Index i) {
   return bits[i >> 3] >> (i & 7) & 1;
 }
 
+// A row's whole weight above one bit for its class.
+using RowTag = std::uint16_t;
+inline constexpr Index kMaxTagWeight = 255;
+
 // The lowest and the highest code among some rows.
 struct CodeRange {
   Code low;

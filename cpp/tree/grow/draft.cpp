@@ -10,19 +10,6 @@ namespace {
 // An alpha from the pruning path must prune its own node, though it was rounded differently.
 constexpr double kPruningSlack = 1e-12;
 
-// Half way between two values, or the lower one if nothing lies between them.
-double threshold_between(double low, double high) {
-  const double middle = low / 2 + high / 2;
-  return low <= middle && middle < high ? middle : low;
-}
-
-double value_of(const Threshold& threshold, const Sample& sample, Index column) {
-  const Neighbours* rows = std::get_if<Neighbours>(&threshold);
-  if (!rows) return std::get<double>(threshold);
-  return threshold_between(sample.value(rows->below, sample.columns[column]),
-                           sample.value(rows->above, sample.columns[column]));
-}
-
 }  // namespace
 
 void Draft::reset(Index value_width) {
@@ -72,10 +59,10 @@ void Draft::prune(double alpha) {
 Tree Draft::finish(const Rules& rules, const Sample& sample, std::span<const Row> rows,
                    std::uint64_t seed) const {
   // The splits below each node give every node's place without a walk.
-  std::vector<std::int32_t> splits_below(nodes.size());
+  std::vector<std::int32_t> splits_below(nodes.size() + 1);
   for (Index i = std::ssize(nodes) - 1; i >= 0; --i) {
     const Index left = nodes[i].left;
-    splits_below[i] = left == 0 ? 0 : 1 + splits_below[left] + splits_below[left + 1];
+    splits_below[i] = (1 + splits_below[left] + splits_below[left + 1]) & -(left != 0);
   }
   const Index splits = splits_below[0], leaves = splits + 1;
   // Medians and clipped values do not follow from the leaves.
@@ -100,14 +87,17 @@ Tree Draft::finish(const Rules& rules, const Sample& sample, std::span<const Row
   };
   std::vector<Place> places(nodes.size());
   std::vector<std::int32_t> sets(category_sets.empty() ? 0 : splits);
-  std::vector<Threshold> thresholds(splits);
+  // The splits whose thresholds need the matrix, and their two cells each.
+  Buffer<std::int32_t> unread(splits);
+  Buffer<Cell> cells(2 * splits);
+  Index unread_count = 0;
   places[0].split = 0;
   for (Index i = 0; i < std::ssize(nodes); ++i) {
     const DraftNode& node = nodes[i];
     const auto [split, leaf] = places[i];
     if (split < 0) continue;  // pruned
     if (node.left == 0) {
-      std::copy_n(value(i), width, &tree.leaf_values[leaf * width]);
+      for (Index k = 0; k < width; ++k) tree.leaf_values[leaf * width + k] = value(i)[k];
       tree.leaf_weights[leaf] = node.weight;
       tree.leaf_counts[leaf] = static_cast<std::int32_t>(node.rows);
       if (!tree.leaf_impurities.empty()) tree.leaf_impurities[leaf] = node.impurity;
@@ -122,7 +112,13 @@ Tree Draft::finish(const Rules& rules, const Sample& sample, std::span<const Row
           splits_below[node.left + side] > 0 ? child.split : ~child.leaf;
     }
     tree.features[split] = node.column;
-    thresholds[split] = node.threshold;
+    const Threshold& threshold = node.threshold;
+    const std::int32_t source = sample.columns[node.column].source;
+    tree.thresholds[split] = threshold.value;
+    unread[unread_count] = split;
+    cells[2 * unread_count] = {threshold.below, source};
+    cells[2 * unread_count + 1] = {threshold.above, source};
+    unread_count += threshold.below != threshold.above;
     tree.missing_left[split] = node.missing_left;
     if (!sets.empty()) sets[split] = node.category_set;
     if (keep_all) {
@@ -130,8 +126,10 @@ Tree Draft::finish(const Rules& rules, const Sample& sample, std::span<const Row
       tree.split_impurities[split] = node.impurity;
     }
   }
-  for (Index split = 0; split < splits; ++split) {
-    tree.thresholds[split] = value_of(thresholds[split], sample, tree.features[split]);
+  Buffer<double> around(2 * unread_count);
+  sample.coded->read({cells.data(), cells.data() + 2 * unread_count}, around.data());
+  for (Index i = 0; i < unread_count; ++i) {
+    tree.thresholds[unread[i]] = threshold_between(around[2 * i], around[2 * i + 1]);
   }
   for (Index split = 0; split < std::ssize(sets); ++split) {
     if (sets[split] >= 0) {

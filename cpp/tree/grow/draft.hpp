@@ -1,7 +1,6 @@
 // A tree while it grows, and the steps from there to its stored form.
 #pragma once
 
-#include <variant>
 #include <vector>
 
 #include "tree/data/problem.hpp"
@@ -9,14 +8,18 @@
 
 namespace fastml::tree {
 
-// Two rows whose values a threshold lies between.
-struct Neighbours {
-  Row below, above;
-};
+// Half way between two values, or the lower one if nothing lies between them.
+inline double threshold_between(double low, double high) {
+  const double middle = low / 2 + high / 2;
+  return low <= middle && middle < high ? middle : low;
+}
 
 // Values are read from the matrix only once the tree is grown, when the cache misses can overlap.
-// Until then a threshold is its neighbours, unless it was drawn at random or is not finite.
-using Threshold = std::variant<double, Neighbours>;
+// Until then a threshold that needs them is two different rows, whose values it lies between.
+struct Threshold {
+  double value = 0;
+  Row below = 0, above = 0;
+};
 
 struct DraftNode {
   // The right child follows the left. 0 for a leaf.

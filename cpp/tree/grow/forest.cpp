@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/errors.hpp"
+#include "base/nested.hpp"
 #include "tree/grow/grower.hpp"
 
 namespace fastml::tree {
@@ -34,19 +35,42 @@ void balance_classes(const Targets& targets, std::span<double> counts) {
   }
 }
 
+// Returns the rows' tags, or null if the tree cannot count in tallies.
+const RowTag* tag_rows(const Sample& sample, const Rules& rules, Buffer<RowTag>& storage) {
+  const Targets& targets = sample.targets;
+  if (rules.impurity != Impurity::gini || targets.outputs != 1 || targets.width != 2 ||
+      !rules.monotonic.empty() || rules.strategy != Strategy::automatic) {
+    return nullptr;
+  }
+  storage.ensure(sample.coded->rows());
+  RowTag* tags = storage.data();
+  const auto tag = [&](Range range, int) {
+    bool are_whole = true;
+    for (Index row = range.begin; row < range.end; ++row) {
+      const auto whole = static_cast<int>(std::min<double>(kMaxTagWeight, sample.weights[row]));
+      are_whole &= whole == sample.weights[row];
+      tags[row] = static_cast<RowTag>(whole << 1 | targets.labels[row]);
+    }
+    return are_whole;
+  };
+  const auto both = [](bool& left, bool right) { left &= right; };
+  return sum_over_node(sample.coded->rows(), tag, both) ? tags : nullptr;
+}
+
 struct Worker {
   Worker(const Rules& rules, const Targets& targets, int threads)
       : grower(rules, targets, threads) {}
 
   Grower grower;
   std::vector<double> weights;
+  Buffer<RowTag> tags;
   std::vector<Column> columns;
 };
 
 }  // namespace
 
 Bootstrap::Bootstrap(Index rows, Index draws, std::span<const double> weights)
-    : rows_(rows), draws_(draws), cumulative_weights_(weights.size()) {
+    : rows_(rows), counted_rows_(rows), draws_(draws), cumulative_weights_(weights.size()) {
   if (weights.empty()) return;
   std::partial_sum(weights.begin(), weights.end(), cumulative_weights_.begin());
   const double total = cumulative_weights_.back();
@@ -81,8 +105,25 @@ std::vector<std::int32_t> Bootstrap::draw(std::uint64_t seed) const {
 }
 
 void Bootstrap::count(std::uint64_t seed, double* counts) const {
-  std::fill_n(counts, rows_, 0.0);
-  for_each_draw(seed, [&](Index row) { ++counts[row]; });
+  std::fill_n(counts, counted_rows_, 0.0);
+  if (places_.empty()) return for_each_draw(seed, [&](Index row) { ++counts[row]; });
+  for_each_draw(seed, [&](Index row) { ++counts[places_[row]]; });
+}
+
+std::pair<Bootstrap, std::vector<Index>> Bootstrap::among_drawn(
+    std::span<const std::uint64_t> seeds) const {
+  Bootstrap narrowed = *this;
+  std::vector<Row>& places = narrowed.places_;
+  places.assign(rows_, 0);
+  for (const std::uint64_t seed : seeds) for_each_draw(seed, [&](Index row) { places[row] = 1; });
+  std::vector<Index> drawn;
+  for (Index row = 0; row < rows_; ++row) {
+    if (places[row] == 0) continue;
+    places[row] = static_cast<Row>(drawn.size());
+    drawn.push_back(row);
+  }
+  narrowed.counted_rows_ = std::ssize(drawn);
+  return {std::move(narrowed), std::move(drawn)};
 }
 
 void select_rows(std::span<const double> uniforms, Index draws, bool* is_selected) {
@@ -103,13 +144,13 @@ std::vector<Tree> grow_forest(const CodedColumns& coded, const Targets& targets,
   const int threads = threads_for(kOperationsPerCellAndLevel * count * coded.rows() *
                                   std::min(rules.max_columns, std::ssize(all)) *
                                   std::min(rules.max_depth, kTypicalDepth));
-  // Whole trees are the better unit of work, unless they would leave half the threads idle.
-  const bool share_trees = 2 * count <= threads && coded.rows() >= kMinSharedRows;
-  const int outer = share_trees ? 1 : static_cast<int>(std::clamp<Index>(count, 1, threads));
-  PerWorker<Worker> workers(outer, rules, targets, share_trees ? threads : 1);
+  // Whole trees are the better unit of work. Threads that are left over share them.
+  const int at_once = static_cast<int>(std::clamp<Index>(count, 1, threads));
+  const int used = coded.rows() >= kMinSharedRows ? threads : at_once;
+  PerWorker<Worker> workers(at_once, rules, targets, static_cast<int>(ceil_div(used, at_once)));
 
   std::vector<Tree> trees(count);
-  parallel_for(count, outer, [&](Index t, int index) {
+  parallel_nested(count, used, [&](Index t, int index) {
     Worker& worker = workers[index];
     Sample sample{&coded, all, targets, nullptr, has_sparse, has_categories};
     if (sampling.weights.rows > 0) {
@@ -123,11 +164,13 @@ std::vector<Tree> grow_forest(const CodedColumns& coded, const Targets& targets,
     if (sampling.columns.rows > 0) {
       worker.columns.clear();
       for (Index j = 0; j < sampling.columns.cols; ++j) {
+        coded.require_codes(all[sampling.columns(t, j)]);
         worker.columns.push_back(all[sampling.columns(t, j)]);
       }
       sample.columns = worker.columns;
     }
     if (sampling.values.rows > 0) sample.targets.values = sampling.values.row(t);
+    sample.tags = tag_rows(sample, rules, worker.tags);
     trees[t] = worker.grower.grow(sample, sampling.seeds[t]);
     if (sampling.leaves.rows > 0) worker.grower.write_leaves(trees[t], sampling.leaves.row(t));
   });

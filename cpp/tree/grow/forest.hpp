@@ -14,16 +14,22 @@ class Bootstrap {
  public:
   Bootstrap(Index rows, Index draws, std::span<const double> weights);
 
-  Index rows() const { return rows_; }
+  // The length of count()'s result.
+  Index rows() const { return counted_rows_; }
+  Index draws() const { return draws_; }
   std::vector<std::int32_t> draw(std::uint64_t seed) const;
   // counts[row] = how often draw(seed) holds the row.
   void count(std::uint64_t seed, double* counts) const;
+  // The rows that any of these seeds draws, and a bootstrap for those seeds that counts no others.
+  std::pair<Bootstrap, std::vector<Index>> among_drawn(std::span<const std::uint64_t> seeds) const;
 
  private:
   template <class Visit>
   void for_each_draw(std::uint64_t seed, const Visit& visit) const;
 
-  Index rows_, draws_;
+  Index rows_, counted_rows_, draws_;
+  // Empty, or each row's place among those that are counted.
+  std::vector<Row> places_;
   std::vector<double> cumulative_weights_;
 };
 

@@ -53,7 +53,8 @@ Tree Grower::grow(const Sample& sample, std::uint64_t seed) {
     grow_best_first(sample, std::move(root));
   } else {
     std::vector<Task> subtrees;
-    const Index defer_below = threads_ > 1 ? count / (kSubtreesPerThread * threads_) : 0;
+    const Index defer_below =
+        threads_ > 1 ? std::max(count / (kSubtreesPerThread * threads_), kMinChunkedRows) : 0;
     grow_depth_first(sample, std::move(root), defer_below, subtrees);
     if (!subtrees.empty()) grow_subtrees(sample, subtrees);
   }

@@ -7,9 +7,8 @@
 namespace fastml::tree {
 namespace {
 
-// A node of at least this many rows and cells is searched in chunks of columns that threads can
+// A node of kMinChunkedRows and this many cells is searched in chunks of columns that threads can
 // share. The chunks depend on the node alone, and so does the result.
-constexpr Index kMinChunkedRows = 512;
 constexpr Index kMinChunkedCells = 1 << 16;
 constexpr Index kMaxChunks = 128;
 constexpr double kOperationsPerCell = 4;
@@ -19,12 +18,21 @@ constexpr int kFlagsPerRun = 6;
 }  // namespace
 
 Splitter::Splitter(const Rules& rules, const Targets& targets, int threads)
-    : rules_(rules), criterion_(make_criterion(rules.impurity, targets)), searches_(threads) {}
+    : rules_(rules),
+      by_weights_(make_criterion(rules.impurity, targets)),
+      by_tallies_(make_tally_criterion(rules.max_columns)),
+      searches_(threads) {}
 
 NodeSummary Splitter::load(const Sample& sample, std::span<Row> rows, double* value) {
   node_.sample = &sample;
   node_.rows = rows_ = rows;
   value_ = value;
+  if (sample.tags && std::ssize(rows) <= kMaxTallyWeight) {
+    criterion_ = by_tallies_.get();
+    const NodeSummary summary = criterion_->load(sample, rows, value);
+    if (criterion_->tally_node().tallies) return summary;
+  }
+  criterion_ = by_weights_.get();
   return criterion_->load(sample, rows, value);
 }
 
@@ -38,7 +46,7 @@ const Split* Splitter::find(std::uint64_t seed, Bounds bounds, double min_weight
   if (sample.has_categories) choose_order_slots(sample.targets, value_, order_slots_);
   node_ = {.sample = &sample,
            .rules = &rules_,
-           .criterion = criterion_.get(),
+           .criterion = criterion_,
            .rows = rows_,
            .positions = positions_.data(),
            .order_slots = order_slots_,
@@ -48,8 +56,9 @@ const Split* Splitter::find(std::uint64_t seed, Bounds bounds, double min_weight
            .node_id = node_.node_id + 1};
   best_.column = -1;
 
-  const std::size_t columns = sample.columns.size();
-  if (rules_.max_columns >= std::ssize(sample.columns)) {
+  const Index columns = std::ssize(sample.columns);
+  candidate_room_.ensure(columns);
+  if (rules_.max_columns >= columns) {
     list_all_columns(open);
     sum_flag_runs();
     search_candidates(open);
@@ -57,30 +66,31 @@ const Split* Splitter::find(std::uint64_t seed, Bounds bounds, double min_weight
   }
 
   // As in scikit-learn, constant columns count as drawn, and drawing goes on while all were.
-  if (column_order_.size() != columns) {
+  if (std::ssize(column_order_) != columns) {
     column_order_.resize(columns);
+    swaps_.resize(columns);
     std::iota(column_order_.begin(), column_order_.end(), 0);
   }
   RandomStream random(seed, UINT64_MAX);
-  for (Index i = 0; i < rules_.max_columns; ++i) draw_column(random, open);
-  while (!search_candidates(open) && swaps_.size() < columns) {
-    while (candidates_.empty() && swaps_.size() < columns) draw_column(random, open);
-  }
-  for (std::uint32_t i = 0; i < swaps_.size(); ++i) {
+  drawn_ = 0;
+  draw_columns(random, open, rules_.max_columns);
+  while (!search_candidates(open) && drawn_ < columns) draw_columns(random, open, 1);
+  for (std::uint32_t i = 0, drawn = drawn_; i < drawn; ++i) {
     column_order_[i] = i;
     column_order_[swaps_[i]] = swaps_[i];
   }
-  swaps_.clear();
   return best_.column < 0 ? nullptr : &best_;
 }
 
 void Splitter::list_all_columns(const OpenColumns& open) {
+  Candidate* next = candidate_room_.data();
   for (std::size_t word = 0; word < open.size(); ++word) {
     for (std::uint64_t bits = open[word]; bits != 0; bits &= bits - 1) {
       const auto column = static_cast<std::uint32_t>(64 * word + std::countr_zero(bits));
-      candidates_.push_back({RandomStream(node_.seed + column).bits(), column, {}});
+      *next++ = {RandomStream(node_.seed + column).bits(), column, {}};
     }
   }
+  candidates_ = {candidate_room_.data(), next};
 }
 
 // Sums those runs of flags, such as one-hot columns, that hold many of the candidates.
@@ -111,20 +121,37 @@ void Splitter::sum_flag_runs() {
   node_.flag_sums = flag_sums_;
 }
 
-// One step of a Fisher-Yates shuffle.
-void Splitter::draw_column(RandomStream& random, const OpenColumns& open) {
-  const Index drawn = std::ssize(swaps_);
-  const Index pick = drawn + random.below(std::ssize(column_order_) - drawn);
-  const std::uint32_t column = std::exchange(column_order_[pick], column_order_[drawn]);
-  swaps_.push_back(static_cast<std::uint32_t>(pick));
-  if (open[column / 64] >> column % 64 & 1) {
-    candidates_.push_back({static_cast<std::uint64_t>(drawn), column, {}});
-  }
+// Takes `least` steps of a Fisher-Yates shuffle, and more until it has drawn an open column.
+void Splitter::draw_columns(RandomStream& shared, const OpenColumns& open, Index least) {
+  const Index columns = std::ssize(column_order_);
+  std::uint32_t *order = column_order_.data(), *swaps = swaps_.data();
+  const std::uint64_t* is_open = open.data();
+  Candidate *const first = candidate_room_.data(), *next = first;
+  RandomStream random = shared;
+  Index drawn = drawn_;
+  const auto draw = [&] {
+    const Index pick = drawn + random.below(columns - drawn);
+    const std::uint32_t column = std::exchange(order[pick], order[drawn]);
+    swaps[drawn] = static_cast<std::uint32_t>(pick);
+    next->rank = drawn++;
+    next->column = column;
+    next += is_open[column / 64] >> column % 64 & 1;
+  };
+  for (const Index end = drawn + least; drawn < end;) draw();
+  while (next == first && drawn < columns) draw();
+  shared = random;
+  drawn_ = drawn;
+  candidates_ = {first, next};
 }
 
-// Empties the list of candidates. Returns whether any of them had something to search.
+// Returns whether any of the candidates had something to search.
 bool Splitter::search_candidates(OpenColumns& open) {
   const Index rows = std::ssize(rows_);
+  if (const Sample& sample = *node_.sample; sample.coded->codes_on_demand()) {
+    parallel_for(
+        std::ssize(candidates_), threads_for_node(rows * candidates_.size()),
+        [&](Index i, int) { sample.coded->require_codes(sample.columns[candidates_[i].column]); });
+  }
   if (rows >= kMinChunkedRows && rows * std::ssize(candidates_) >= kMinChunkedCells) {
     search_in_chunks();
   } else {
@@ -135,7 +162,6 @@ bool Splitter::search_candidates(OpenColumns& open) {
     searched |= outcome == Outcome::searched;
     open[column / 64] ^= std::uint64_t{outcome == Outcome::constant} << column % 64;
   }
-  candidates_.clear();
   return searched;
 }
 
@@ -152,8 +178,7 @@ void Splitter::search_in_chunks() {
   std::vector<Split> winners(ceil_div(count, chunk));
   parallel_blocks(count, chunk, threads, [&](Range range, int worker) {
     Split winner;
-    searches_[worker].search(node_, std::span(candidates_).subspan(range.begin, range.size()),
-                             winner);
+    searches_[worker].search(node_, candidates_.subspan(range.begin, range.size()), winner);
     winners[range.begin / chunk] = std::move(winner);
   });
   for (Split& winner : winners) {
@@ -166,72 +191,85 @@ void Splitter::search_in_chunks() {
 
 Division Splitter::divide() {
   const Column& column = node_.sample->columns[best_.column];
-  const auto [codes, range] = searches_[0].gather(node_, column);
+  const auto [codes, range] = searches_[0].gather_winner(node_, column);
   return column.categorical ? divide_categories(column, codes)
                             : divide_numbers(column, codes, range);
 }
 
-// Returns the number of rows for which goes_left(position, row) holds.
-template <class GoesLeft>
-Index Splitter::move_rows(const GoesLeft& goes_left) {
-  const Index count = std::ssize(rows_);
-  right_rows_.ensure(count);
-  Row *rows = rows_.data(), *right = right_rows_.data();
-  Index left = 0;
-  for (Index i = 0; i < count; ++i) {
-    const Row row = rows[i];
-    rows[left] = right[i - left] = row;
-    left += goes_left(i, row);
+Parting Splitter::move_rows(const Code* codes, Sides sides) {
+  const Index count = std::ssize(rows_), blocks = ceil_div(count, kNodeBlock);
+  left_rows_.ensure(count + blocks * kPadding);
+  right_rows_.ensure(count + blocks * kPadding);
+  Row *rows = rows_.data(), *left = left_rows_.data(), *right = right_rows_.data();
+  if (blocks == 1) {
+    const Parting parting = routines_.part_rows(rows, codes, count, sides, left, right);
+    std::copy_n(left, parting.left_rows, rows);
+    std::copy_n(right, count - parting.left_rows, rows + parting.left_rows);
+    return parting;
   }
-  std::copy_n(right, count - left, rows + left);
-  return left;
+
+  // Each block is parted into room of its own, and then copied to its place.
+  const int threads = threads_for_node(count);
+  const auto room = [](Range range) { return range.begin + range.begin / kNodeBlock * kPadding; };
+  std::vector<Parting> parts(blocks);
+  parallel_blocks(count, kNodeBlock, threads, [&](Range range, int) {
+    parts[range.begin / kNodeBlock] =
+        routines_.part_rows(rows + range.begin, codes + range.begin, range.size(), sides,
+                            left + room(range), right + room(range));
+  });
+  std::vector<Index> starts{0};
+  Parting all{0, 0, UINT64_MAX};
+  for (const Parting& part : parts) {
+    all = {all.left_rows + part.left_rows, std::max(all.below, part.below),
+           std::min(all.above, part.above)};
+    starts.push_back(all.left_rows);
+  }
+  parallel_blocks(count, kNodeBlock, threads, [&](Range range, int) {
+    const Index block = range.begin / kNodeBlock, own = parts[block].left_rows;
+    std::copy_n(left + room(range), own, rows + starts[block]);
+    std::copy_n(right + room(range), range.size() - own,
+                rows + all.left_rows + (range.begin - starts[block]));
+  });
+  return all;
 }
 
 Division Splitter::divide_numbers(const Column& column, const Code* codes, CodeRange range) {
-  const Index count = std::ssize(rows_);
   const Code cut = best_.cut.code;
   const bool has_missing = range.high == column.missing;
+  const auto [left, below, above] =
+      move_rows(codes, {cut, has_missing && best_.cut.missing_left ? column.missing : cut});
 
-  const Code also_left = has_missing && best_.cut.missing_left ? column.missing : cut;
-  // Counted from the first code after the cut, those before it wrap around to the top.
-  Key above = UINT64_MAX, below = 0;
-  const Index left = move_rows([&](Index i, Row row) {
-    const Code code = codes[i];
-    const Key key = make_key(code - cut - 1, row);
-    above = std::min(above, key);
-    below = std::max(below, key);
-    return (code <= cut) | (code == also_left);
-  });
-
-  Threshold threshold = best_.threshold.value_or(kInfinity);
-  if (!best_.threshold && cut + 1 + code_of(above) != column.missing) {
-    threshold = Neighbours{node_.sample->origin(static_cast<Row>(below)),
-                           node_.sample->origin(static_cast<Row>(above))};
+  const Code lower = cut + 1 + code_of(below), upper = cut + 1 + code_of(above);
+  Threshold threshold{best_.threshold.value_or(kInfinity)};
+  if (!best_.threshold && upper != column.missing) {
+    if (column.values) {
+      threshold.value = threshold_between(column.values[lower], column.values[upper]);
+    } else {
+      threshold = {0, node_.sample->origin(static_cast<Row>(below)),
+                   node_.sample->origin(static_cast<Row>(above))};
+    }
   }
   // A node that saw no missing value sends them where most rows went.
-  return {left, threshold, has_missing ? best_.cut.missing_left : 2 * left > count, {}};
+  return {left, threshold, has_missing ? best_.cut.missing_left : 2 * left > std::ssize(rows_), {}};
 }
 
 Division Splitter::divide_categories(const Column& column, Code* codes) {
-  enum Side : std::uint8_t { kRight, kLeft, kListed };
   const Index count = std::ssize(rows_);
-  if (category_sides_.size() <= column.missing) category_sides_.resize(column.missing + Index{1});
-  std::uint8_t* sides = category_sides_.data();
-  for (const Code code : best_.left_codes) sides[code] = kLeft;
+  const std::span<const Code> order = best_.categories;
+  const Code last_left = best_.cut.code;
+  category_places_.ensure(column.missing + Index{1});
+  Code* places = category_places_.data();
+  places[column.missing] = UINT32_MAX;
+  for (Code place = 0; place < order.size(); ++place) places[order[place]] = place;
+  for (Index i = 0; i < count; ++i) codes[i] = places[codes[i]];
 
-  const Index left = move_rows([=](Index i, Row) { return sides[codes[i]]; });
-  const bool has_missing = std::find(codes, codes + count, column.missing) != codes + count;
-  const bool missing_left = has_missing ? sides[column.missing] == kLeft : 2 * left > count;
-  categories_.clear();
-  for (Index i = 0; i < count; ++i) {
-    if (sides[codes[i]] != (missing_left ? kRight : kLeft)) continue;
-    sides[codes[i]] = kListed;
-    categories_.push_back(static_cast<std::int32_t>(codes[i]));
-  }
+  const Index left = move_rows(codes, {last_left, last_left}).left_rows;
+  const bool has_missing = places[column.missing] != UINT32_MAX;
+  const bool missing_left = has_missing ? places[column.missing] <= last_left : 2 * left > count;
+  const auto listed = missing_left ? order.subspan(last_left + 1) : order.first(last_left + 1);
+  categories_.assign(listed.begin(), listed.end());
   std::ranges::sort(categories_);
-  for (const Code code : best_.left_codes) sides[code] = kRight;
-  for (const Code code : categories_) sides[code] = kRight;
-  return {left, std::numeric_limits<double>::quiet_NaN(), missing_left, categories_};
+  return {left, {std::numeric_limits<double>::quiet_NaN()}, missing_left, categories_};
 }
 
 }  // namespace fastml::tree

@@ -11,6 +11,9 @@
 
 namespace fastml::tree {
 
+// Threads share the columns of a node only if it has this many rows.
+inline constexpr Index kMinChunkedRows = 512;
+
 // One bit per column: set until a node or one of its ancestors finds the column constant.
 using OpenColumns = std::vector<std::uint64_t>;
 
@@ -42,31 +45,36 @@ class Splitter {
  private:
   void list_all_columns(const OpenColumns& open);
   void sum_flag_runs();
-  void draw_column(RandomStream& random, const OpenColumns& open);
+  void draw_columns(RandomStream& random, const OpenColumns& open, Index least);
   bool search_candidates(OpenColumns& open);
   void search_in_chunks();
   Division divide_numbers(const Column& column, const Code* codes, CodeRange range);
   Division divide_categories(const Column& column, Code* codes);
-  template <class GoesLeft>
-  Index move_rows(const GoesLeft& goes_left);
+  Parting move_rows(const Code* codes, Sides sides);
 
   const Rules& rules_;
-  std::unique_ptr<Criterion> criterion_;
+  const Routines& routines_ = simd::routines<Routines>();
+  std::unique_ptr<Criterion> by_weights_, by_tallies_;
+  // Whichever of those two holds the node.
+  Criterion* criterion_ = nullptr;
   PerWorker<ColumnSearch> searches_;
   NodeView node_{};
   std::span<Row> rows_;
   const double* value_ = nullptr;
   Split best_;
 
-  std::vector<Candidate> candidates_;
+  // With room for all columns.
+  Buffer<Candidate> candidate_room_;
+  std::span<Candidate> candidates_;
   std::vector<FlagSums> flag_sums_;
   // The identity between nodes; `swaps_` tells how to restore it.
   std::vector<std::uint32_t> column_order_, swaps_;
+  Index drawn_ = 0;
   std::vector<std::uint32_t> positions_;
   std::vector<Index> order_slots_;
-  std::vector<std::uint8_t> category_sides_;
+  Buffer<Code> category_places_;
   std::vector<std::int32_t> categories_;
-  Buffer<Row> right_rows_;
+  Buffer<Row> left_rows_, right_rows_;
 };
 
 }  // namespace fastml::tree

@@ -13,11 +13,8 @@
 namespace fastml::tree {
 namespace {
 
-// Walks in flight: enough to hide the latency of memory, and few enough that their next nodes
-// stay in the L1 cache.
-constexpr Index kWalks = 384;
 // Dropping the finished walks costs about as much as a step, so it is not done after each.
-constexpr int kMaxRoundsPerCheck = 4;
+constexpr int kMaxRoundsPerCheck = 3;
 // A block of rows stays in the L2 cache while all trees pass over it. Each tree is fetched from
 // memory once per block.
 constexpr Index kBlockBytes = 1 << 19;
@@ -33,31 +30,23 @@ constexpr Index kTreesPerDrop = 3;
 // Per tree: far more than rounding can add to a sum of shares.
 constexpr double kLeadSlack = 1e-6;
 
-constexpr std::int32_t kInfinityKey = 0x7f800000;
-constexpr std::uint32_t kKeyOf64 = std::bit_cast<std::uint32_t>(64.0f);
-constexpr std::int32_t kSetKey = INT32_MIN;
-// The keys from here up number a tree's leaves, as far as they reach.
-constexpr std::int32_t kFirstLeafKey = kInfinityKey + 1;
+constexpr std::uint32_t kSetKey = 0, kLowestKey = 1;
+// It stands for every value that is not one of the categories below it.
+constexpr std::uint32_t kOtherCategory = 63;
 
-// Both zeros have key 0, and NaN has one beyond an infinity's.
+// Both zeros have the same key, and NaN has one beyond an infinity's.
 template <class T>
-std::int32_t key_of(T value) {
+std::uint32_t key_of(T value) {
   const auto bits = std::bit_cast<std::int32_t>(static_cast<float>(value));
   const std::int32_t sign = bits >> 31;
-  return ((bits & INT32_MAX) ^ sign) - sign;
+  return kZeroKey + (((bits & INT32_MAX) ^ sign) - sign);
 }
 
-// Returns false if a cell is NaN.
 template <class T>
-bool write_keys(const T* cells, Index count, Buffer<std::int32_t>& storage) {
-  storage.ensure(count);
-  std::int32_t* keys = storage.data();
-  std::int32_t beyond = 0;
-  for (Index i = 0; i < count; ++i) {
-    const std::int32_t key = keys[i] = key_of(cells[i]);
-    beyond |= kInfinityKey - std::abs(key);
-  }
-  return beyond >= 0;
+std::uint32_t category_of(T value) {
+  const T low = (value >= 0) & (value < kOtherCategory) ? value : kOtherCategory;
+  const int category = static_cast<int>(low);
+  return category == low ? category : kOtherCategory;
 }
 
 // The largest value less the second largest.
@@ -129,12 +118,6 @@ struct Predictor::Shortcut {
   std::optional<SmallTrees> trees;
 };
 
-struct Predictor::Walks {
-  // Per walk: its node, where its row starts among the block's cells, and its slot in `ends`.
-  std::uint32_t places[kWalks], row_starts[kWalks], slots[kWalks];
-  std::uint32_t ends[kWalks];
-};
-
 Predictor::Predictor(std::vector<TreeView> trees, Index features, Summation summation)
     : trees_(std::move(trees)),
       features_(features),
@@ -150,10 +133,27 @@ Predictor::Predictor(std::vector<TreeView> trees, Index features, Summation summ
   }
   require(starts_.back() < UINT32_MAX, "A forest may have at most 2^32 nodes. Use fewer trees.");
   rounds_per_check_ = std::min<int>(kMaxRoundsPerCheck, std::bit_width(most_splits));
-  if (has_categories) low_categories_.resize(starts_.back());
+  if (has_categories) list_set_columns();
   if (SmallTrees::suits(trees_, features)) shortcut_ = std::make_shared<Shortcut>();
   const bool fits = column_bits_ + 1 + std::bit_width(2 * most_splits) <= 32;
+  takes_keys_ &= fits && most_splits < UINT32_MAX - kFirstLeafKey;
   fits ? pack<std::uint32_t>() : pack<std::uint64_t>();
+}
+
+void Predictor::list_set_columns() {
+  left_categories_.resize(starts_.back());
+  enum Use : std::uint8_t { kThresholds = 1, kSets = 2 };
+  std::vector<std::uint8_t> uses(features_);
+  for (const TreeView& tree : trees_) {
+    for (Index split = 0; split < tree.splits(); ++split) {
+      uses[tree.features[split]] |= tree.listed_categories(split).empty() ? kThresholds : kSets;
+    }
+    for (const std::uint32_t category : tree.categories) takes_keys_ &= category < kOtherCategory;
+  }
+  for (std::int32_t column = 0; column < features_; ++column) {
+    if (uses[column] & kSets) set_columns_.push_back(column);
+    takes_keys_ &= uses[column] != (kThresholds | kSets);
+  }
 }
 
 template <class Word>
@@ -165,7 +165,7 @@ void Predictor::pack() {
       Node<Word>& node = nodes[starts_[t] + i];
       const Index split = i > 0 ? tree.children[i - 1] : tree.splits() > 0 ? 0 : ~0;
       if (split < 0) {
-        node = {static_cast<std::int32_t>(std::min<Index>(kFirstLeafKey + ~split, INT32_MAX)), 0};
+        node = {static_cast<std::uint32_t>(std::min<Index>(kFirstLeafKey + ~split, UINT32_MAX)), 0};
         continue;
       }
       const Word distance = static_cast<Word>(2 * split + 1 - i);
@@ -175,107 +175,169 @@ void Predictor::pack() {
           std::isnan(tree.thresholds[split]) ? INFINITY : tree.thresholds[split];
       node = {listed.empty() ? key_of(threshold) : kSetKey,
               (2 * distance + !tree.missing_left[split]) << column_bits_ | tree.features[split]};
-      for (const std::int32_t category : listed) {
-        if (category < 64) low_categories_[starts_[t] + i] |= std::uint64_t{1} << category;
+      if (listed.empty()) continue;
+      std::uint64_t bits = 0;
+      for (const std::uint32_t category : listed) {
+        if (category < kOtherCategory) bits |= std::uint64_t{1} << category;
       }
+      left_categories_[starts_[t] + i] = tree.missing_left[split] ? ~bits : bits;
     }
   });
   nodes_ = std::move(nodes);
 }
 
-// Whether a value goes right, by the stored tree: for ties, and for all but categories 0 to 63.
+Index Predictor::tree_at(Index place) const {
+  return std::ranges::upper_bound(starts_, place) - starts_.begin() - 1;
+}
+
+// Whether a value goes right, by the stored tree: for ties, and for all but categories 0 to 62.
 bool Predictor::settle(Index place, std::uint64_t word, double value) const {
   if (word == 0) return false;
-  const Index t = std::ranges::upper_bound(starts_, place) - starts_.begin() - 1;
+  const Index t = tree_at(place);
   const Index left_child = place - starts_[t] + (word >> column_bits_ >> 1);
   return trees_[t].goes_right(left_child / 2, value);
 }
 
-// With `has_keys`, the cells' keys are given, and there is no NaN and no set.
-template <bool has_keys, class Word, class T>
-void Predictor::walk(const Node<Word>* nodes, const T* cells, const std::int32_t* keys,
-                     Walks& walks, Index count) const {
+template <class T>
+void Predictor::write_keys(Block<T>& block, Index rows, Buffer<std::uint32_t>& storage) const {
+  const Index columns = features_, second = Index{1} << column_bits_;
+  storage.ensure(rows * columns);
+  std::uint32_t* keys = storage.data();
+  const T* cells = block.cells;
+  for (Index i = 0; i < rows * columns; ++i) keys[i] = key_of(cells[i]);
+  const auto write_categories = [&](const T* row, std::uint32_t* own) {
+    for (const Index j : set_columns_) own[j] = kZeroKey + category_of(row[j]);
+  };
+  for (Index i = 0; i < rows && !set_columns_.empty(); ++i) {
+    write_categories(cells + i * columns, keys + i * columns);
+  }
+  std::int32_t beyond = 0;
+  for (Index i = 0; i < rows * columns; ++i) {
+    beyond |= (kInfinityKey - kZeroKey) - std::abs(static_cast<std::int32_t>(keys[i] - kZeroKey));
+  }
+  if (beyond < 0) {
+    block.stride = second + columns;
+    storage.ensure(rows * block.stride);
+    for (Index i = 0; i < rows; ++i) {
+      const T* row = cells + i * columns;
+      keys = storage.data() + i * block.stride;
+      for (Index j = 0; j < columns; ++j) {
+        keys[j] = std::isnan(row[j]) ? kLowestKey : key_of(row[j]);
+        keys[second + j] = std::isnan(row[j]) ? kInfinityKey : key_of(row[j]);
+      }
+      write_categories(row, keys);
+      write_categories(row, keys + second);
+    }
+  }
+  block.keys = storage.data();
+}
+
+template <class T>
+void Predictor::walk_keys(const Block<T>& block, Walks& walks, std::int32_t* leaves) const {
+  const Node<std::uint32_t>* nodes = std::get<0>(nodes_).data();
+  const std::uint32_t column_mask = (1u << column_bits_) - 1;
+  const auto break_tie = [&](Index place, Index row_start) {
+    const std::uint32_t word = nodes[place].word;
+    return settle(place, word,
+                  block.cells[row_start / block.stride * features_ + (word & column_mask)]);
+  };
+  const KeyWalk job{.nodes = reinterpret_cast<const std::uint32_t*>(std::get<0>(nodes_).data()),
+                    .left_categories = left_categories_.empty() ? nullptr : left_categories_.data(),
+                    .keys = block.keys,
+                    .key_mask = block.stride > features_ ? 2 * column_mask + 1 : column_mask,
+                    .distance_shift = column_bits_ + 1,
+                    // It takes a round to see that a node is a leaf.
+                    .rounds_per_check = std::min(rounds_per_check_ + 1, kMaxRoundsPerCheck),
+                    .break_tie =
+                        [](const void* erased, Index place, Index row_start) {
+                          return (*static_cast<decltype(&break_tie)>(erased))(place, row_start);
+                        },
+                    .context = &break_tie};
+  simd::routines<KeyWalkRoutines>().walk(job, walks, leaves);
+}
+
+template <class Word, class T>
+void Predictor::walk_cells(const Node<Word>* nodes, const T* cells, Walks& walks,
+                           std::int32_t* leaves) const {
   const Word column_mask = (Word{1} << column_bits_) - 1;
   const int distance_shift = column_bits_ + 1;
-  const std::uint64_t* sets = low_categories_.empty() ? nullptr : low_categories_.data();
-  while (count > 0) {
+  const std::uint64_t* sets = left_categories_.empty() ? nullptr : left_categories_.data();
+  std::uint32_t ends[kWalks], slots[kWalks];
+  std::copy_n(walks.slots, walks.count, slots);
+  for (Index count = walks.count; count > 0;) {
     for (int round = 0; round < rounds_per_check_; ++round) {
-      for (Index i = 0; sets && i < count; ++i) __builtin_prefetch(sets + walks.places[i]);
       for (Index i = 0; i < count; ++i) {
         const std::uint32_t place = walks.places[i];
-        const Word word = nodes[place].word, cell = walks.row_starts[i] + (word & column_mask);
-        const std::int32_t key = has_keys ? keys[cell] : key_of(cells[cell]);
-        const std::int32_t threshold = nodes[place].key;
-        auto next = static_cast<std::uint32_t>(place + (word >> distance_shift));
+        const Word word = nodes[place].word;
+        const T value = cells[walks.row_starts[i] + (word & column_mask)];
+        const std::uint32_t key = key_of(value), threshold = nodes[place].key;
+        // Missing values and sets come at random, so they too are handled without a branch.
+        const unsigned is_missing = std::isnan(value), missing_right = word >> column_bits_ & 1;
         unsigned right = key > threshold, unsure = key == threshold;
-        if constexpr (!has_keys) {
-          // Missing values and sets come at random, so they too are handled without a branch.
-          const unsigned is_missing = std::isnan(cells[cell]), is_set = threshold == kSetKey;
-          const unsigned missing_right = word >> (distance_shift - 1) & 1;
-          if (sets) {
-            const unsigned is_low = static_cast<std::uint32_t>(key) < kKeyOf64;
-            const int category = static_cast<int>(std::bit_cast<float>(key & -is_low));
-            right ^= is_set & (right ^ missing_right ^ sets[place] >> category);
-            unsure |= is_set & ~is_missing & (static_cast<T>(category) != cells[cell]);
-          }
-          right ^= is_missing & (right ^ missing_right);
+        if (sets) {
+          const std::uint32_t category = category_of(value);
+          right &= ~(sets[place] >> category);
+          unsure |= (threshold == kSetKey) & ~is_missing & (category == kOtherCategory);
         }
+        right ^= is_missing & (right ^ missing_right);
         if (unsure) [[unlikely]] {
-          right = settle(place, word, cells[cell]);
+          right = settle(place, word, value);
         }
-        next += right;
+        const auto next = static_cast<std::uint32_t>(place + (word >> distance_shift)) + right;
         walks.places[i] = next;
         __builtin_prefetch(nodes + next);
+        if (sets) __builtin_prefetch(sets + next);
       }
     }
     Index kept = 0;
     for (Index i = 0; i < count; ++i) {
-      const std::uint32_t place = walks.places[i], slot = walks.slots[i];
+      const std::uint32_t place = walks.places[i], slot = slots[i];
       walks.row_starts[kept] = walks.row_starts[i];
-      walks.ends[slot] = walks.places[kept] = place;
-      walks.slots[kept] = slot;
+      ends[slot] = walks.places[kept] = place;
+      slots[kept] = slot;
       kept += nodes[place].word != 0;
     }
     count = kept;
   }
-}
-
-inline Index Predictor::leaf_at(Index tree, Index place, std::int32_t key) const {
-  if (key < INT32_MAX) return key - kFirstLeafKey;
-  return ~trees_[tree].children[place - starts_[tree] - 1];
+  for (const std::uint32_t slot : std::span(walks.slots, walks.count)) {
+    const std::uint32_t key = nodes[ends[slot]].key;
+    leaves[slot] = static_cast<std::int32_t>(key - kFirstLeafKey);
+    if (key < UINT32_MAX) continue;
+    const Index t = tree_at(ends[slot]);
+    leaves[slot] = ~trees_[t].children[ends[slot] - starts_[t] - 1];
+  }
 }
 
 // Writes the leaves that some rows of a block reach in some trees, tree after tree.
-template <class Word, class T>
-void Predictor::walk_tile(const Node<Word>* nodes, const Block<T>& block, Range trees,
-                          std::span<const Index> rows, std::int32_t* leaves) const {
-  constexpr std::uint32_t kNoEnd = UINT32_MAX;
-  const MatrixView<const std::uint8_t> skipped = block.skipped;
+template <class T>
+void Predictor::walk_tile(const Block<T>& block, Range trees, std::span<const Index> rows,
+                          std::int32_t* leaves) const {
+  const std::uint32_t size = rows.size(), first_row = block.first_row, stride = block.stride;
   Walks walks;
   Index count = 0;
-  for (Index t = trees.begin, slot = 0; t < trees.end; ++t) {
-    const auto root = static_cast<std::uint32_t>(starts_[t]);
-    for (const Index row : rows) {
-      walks.places[count] = root;
-      walks.row_starts[count] = static_cast<std::uint32_t>((row - block.first_row) * features_);
-      walks.slots[count] = static_cast<std::uint32_t>(slot);
-      walks.ends[slot++] = kNoEnd;
-      count += skipped.rows == 0 || !has_bit(skipped.row(t), row);
+  for (Index t = trees.begin; t < trees.end; ++t, count += size) {
+    for (std::uint32_t i = 0, root = starts_[t], slot = count; i < size; ++i) {
+      walks.places[count + i] = root;
+      walks.row_starts[count + i] = (static_cast<std::uint32_t>(rows[i]) - first_row) * stride;
+      walks.slots[count + i] = slot + i;
     }
   }
-  block.keys ? walk<true>(nodes, block.cells, block.keys, walks, count)
-             : walk<false>(nodes, block.cells, nullptr, walks, count);
-  const Index value_width = width();
-  for (Index t = trees.begin, slot = 0; t < trees.end; ++t) {
-    const double* values = trees_[t].leaf_values.data();
-    for (const Index end = slot + std::ssize(rows); slot < end; ++slot) {
-      leaves[slot] = kSkipped;
-      if (walks.ends[slot] == kNoEnd) continue;
-      const Index leaf = leaf_at(t, walks.ends[slot], nodes[walks.ends[slot]].key);
-      leaves[slot] = static_cast<std::int32_t>(leaf);
-      __builtin_prefetch(values + leaf * value_width);
+  walks.count = count;
+  if (block.skipped.rows > 0) {
+    std::fill_n(leaves, count, kSkipped);
+    walks.count = 0;
+    for (Index t = trees.begin, slot = 0; t < trees.end; ++t) {
+      for (const Index row : rows) {
+        walks.places[walks.count] = walks.places[slot];
+        walks.row_starts[walks.count] = walks.row_starts[slot];
+        walks.slots[walks.count] = static_cast<std::uint32_t>(slot++);
+        walks.count += !has_bit(block.skipped.row(t), row);
+      }
     }
   }
+  if (block.keys) return walk_keys(block, walks, leaves);
+  std::visit([&](const auto& nodes) { walk_cells(nodes.data(), block.cells, walks, leaves); },
+             nodes_);
 }
 
 // Calls consume(tree, rows, leaves), so that each row meets the trees in order. In the second half
@@ -291,7 +353,7 @@ void Predictor::for_each_tile(Rows rows, MatrixView<const std::uint8_t> skipped,
       return for_each_sparse_tile(trees_, rows, skipped, threads, consume);
     }
   }
-  const bool worth_keys = low_categories_.empty() && rows.cols <= kKeysPerWalk * trees;
+  const bool worth_keys = takes_keys_ && rows.cols <= kKeysPerWalk * trees;
   const Index row_bytes = rows.cols * (worth_keys ? sizeof(std::int32_t) : sizeof(T));
   // A walk touches few cells of a wide row, so a block may have many, if 32 bits can index them.
   const Index fewest = std::min<Index>(kMinBlock, INT32_MAX / rows.cols);
@@ -300,17 +362,15 @@ void Predictor::for_each_tile(Rows rows, MatrixView<const std::uint8_t> skipped,
 
   struct Scratch {
     DenseBlock<T> cells;
-    Buffer<std::int32_t> keys;
+    Buffer<std::uint32_t> keys;
     std::vector<Index> open_rows;
   };
   PerWorker<Scratch> scratch(threads);
   const Index block_size = std::max<Index>(1, ceil_div(rows.rows, block_count));
   parallel_blocks(rows.rows, block_size, threads, [&](Range range, int worker) {
     auto& [cells, keys, open_rows] = scratch[worker];
-    Block<T> block{cells.load(rows.row_range(range)), nullptr, range.begin, skipped};
-    if (worth_keys && write_keys(block.cells, range.size() * rows.cols, keys)) {
-      block.keys = keys.data();
-    }
+    Block<T> block{cells.load(rows.row_range(range)), nullptr, rows.cols, range.begin, skipped};
+    if (worth_keys) write_keys(block, range.size(), keys);
     open_rows.resize(range.size());
     std::iota(open_rows.begin(), open_rows.end(), range.begin);
 
@@ -321,8 +381,7 @@ void Predictor::for_each_tile(Rows rows, MatrixView<const std::uint8_t> skipped,
       const Range some{first, std::min(trees, first + kWalks / size)};
       for (Index at = 0; at < open; at += size) {
         const auto tile = std::span<const Index>(open_rows).subspan(at, std::min(size, open - at));
-        std::visit([&](const auto& nodes) { walk_tile(nodes.data(), block, some, tile, leaves); },
-                   nodes_);
+        walk_tile(block, some, tile, leaves);
         for (Index t = some.begin; t < some.end; ++t) {
           consume(t, tile, leaves + (t - first) * tile.size());
         }

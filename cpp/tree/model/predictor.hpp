@@ -1,6 +1,6 @@
 // Prediction from many trees. A walk down one tree is a chain of dependent loads and unpredictable
 // branches, so many walks (rows, or trees when the rows are few) take one step each in turn,
-// without a branch, and each fetches its next node a round ahead.
+// without a branch, so that their cache misses overlap.
 //
 // Nodes are packed into 8 bytes. Values and thresholds are compared by their keys, which are
 // integers in the order of their float32 roundings. Rounding keeps order, so that comparison is
@@ -15,6 +15,7 @@
 #include "base/buffer.hpp"
 #include "base/matrix.hpp"
 #include "tree/data/types.hpp"
+#include "tree/model/key_walk.hpp"
 #include "tree/model/tree.hpp"
 
 namespace fastml::tree {
@@ -59,34 +60,41 @@ class Predictor {
   template <class Word>
   struct [[gnu::packed, gnu::aligned(4)]] Node {
     // The threshold's key, or a mark for a set of categories. A leaf's is above every number's.
-    std::int32_t key;
+    std::uint32_t key;
     // From the low end: the column, a bit for missing values going right, and the distance to the
     // left child. A leaf's is 0, so a walk that reaches it stays there.
     Word word;
   };
   // The wide kind is for trees whose columns and distances do not fit in 32 bits together.
   using Nodes = std::variant<Buffer<Node<std::uint32_t>>, Buffer<Node<std::uint64_t>>>;
-  struct Walks;
   struct Shortcut;
   // Consecutive rows as a dense matrix, with their cells' keys or null.
   template <class T>
   struct Block {
     const T* cells;
-    const std::int32_t* keys;
+    const std::uint32_t* keys;
+    // The keys of a row. If that exceeds the columns, they come twice: with missing values low, and
+    // from 2^column_bits_ on with missing values high.
+    Index stride;
     Index first_row;
     MatrixView<const std::uint8_t> skipped;
   };
 
   template <class Word>
   void pack();
-  template <bool has_keys, class Word, class T>
-  void walk(const Node<Word>* nodes, const T* cells, const std::int32_t* keys, Walks& walks,
-            Index count) const;
-  Index leaf_at(Index tree, Index place, std::int32_t key) const;
-  bool settle(Index place, std::uint64_t word, double value) const;
+  void list_set_columns();
+  template <class T>
+  void write_keys(Block<T>& block, Index rows, Buffer<std::uint32_t>& storage) const;
   template <class Word, class T>
-  void walk_tile(const Node<Word>* nodes, const Block<T>& block, Range trees,
-                 std::span<const Index> rows, std::int32_t* leaves) const;
+  void walk_cells(const Node<Word>* nodes, const T* cells, Walks& walks,
+                  std::int32_t* leaves) const;
+  template <class T>
+  void walk_keys(const Block<T>& block, Walks& walks, std::int32_t* leaves) const;
+  Index tree_at(Index place) const;
+  bool settle(Index place, std::uint64_t word, double value) const;
+  template <class T>
+  void walk_tile(const Block<T>& block, Range trees, std::span<const Index> rows,
+                 std::int32_t* leaves) const;
   template <class Rows, class Consume, class IsDone>
   void for_each_tile(Rows rows, MatrixView<const std::uint8_t> skipped, const Consume& consume,
                      const IsDone& is_done) const;
@@ -101,8 +109,14 @@ class Predictor {
   Nodes nodes_;
   // The trees as SmallTrees, once a call has had enough rows. Null if they do not suit that.
   std::shared_ptr<Shortcut> shortcut_;
-  // Only with categorical splits: per node, a bit for each listed category below 64.
-  std::vector<std::uint64_t> low_categories_;
+  // Only with categorical splits: per node, a bit for each category below 63 that goes left, and
+  // the highest bit if those that it does not list do.
+  std::vector<std::uint64_t> left_categories_;
+  // The columns of those splits, whose keys are their categories.
+  std::vector<std::int32_t> set_columns_;
+  // Not if a split lists a higher category, a column has both sets and thresholds, or a tree is
+  // huge.
+  bool takes_keys_ = true;
 };
 
 }  // namespace fastml::tree

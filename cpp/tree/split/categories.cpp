@@ -63,17 +63,16 @@ void CategoryGroups::shuffle(RandomStream& random) {
   random.shuffle(groups_.data(), std::ssize(groups_));
 }
 
-// One-way analysis of variance. Noise alone gives F near 1, and 1 - 1/F is the share of the
-// variance between the groups that is real. Weights are left out, as a bootstrap's repeats of a
-// row are no evidence.
 double CategoryGroups::credibility() const {
-  const double rows = codes_.size(), groups = groups_.size();
-  double sum = 0, explained = 0;
-  for (const Group& group : groups_) {
-    sum += group.sum;
-    explained += group.sum * group.sum / group.rows;
-  }
-  const double total = squares_ - sum * sum / rows, between = explained - sum * sum / rows;
+  Spread spread{static_cast<double>(codes_.size()), squares_};
+  for (const Group& group : groups_) spread.add_group(group.rows, group.sum);
+  return spread.credibility();
+}
+
+// Noise alone gives F near 1, and 1 - 1/F is the share that is real. Weights are left out, as a
+// bootstrap's repeats of a row are no evidence.
+double Spread::credibility() const {
+  const double total = squares - sum * sum / rows, between = explained - sum * sum / rows;
   if (!(between > 0)) return 0;
   const double freedom = rows - groups + kPriorRows;
   const double within = (total - between + kPriorRows * total / (rows - 1)) / freedom;
@@ -86,9 +85,9 @@ void CategoryGroups::write_ranks(Code* ranks) {
   for (std::size_t i = 0; i < codes_.size(); ++i) ranks[i] = place_[codes_[i]];
 }
 
-void CategoryGroups::list_codes(Code last, std::vector<Code>& codes) const {
+void CategoryGroups::list_codes(std::vector<Code>& codes) const {
   codes.clear();
-  for (Code place = 0; place <= last; ++place) codes.push_back(groups_[place].code);
+  for (const Group& group : groups_) codes.push_back(group.code);
 }
 
 void choose_order_slots(const Targets& targets, const double* value, std::vector<Index>& slots) {

@@ -11,6 +11,20 @@
 
 namespace fastml::tree {
 
+// Sums of unweighted targets over groups of rows, for a one-way analysis of variance.
+struct Spread {
+  double rows, squares = 0;
+  double groups = 0, sum = 0, explained = 0;
+
+  void add_group(double group_rows, double group_sum) {
+    groups += 1;
+    sum += group_sum;
+    explained += group_sum * group_sum / group_rows;
+  }
+  // The share of the variance between the groups that is not owed to chance; 0 if all may be.
+  double credibility() const;
+};
+
 // The categories of one column in one node. Missing values are one more.
 class CategoryGroups {
  public:
@@ -26,8 +40,8 @@ class CategoryGroups {
 
   // ranks[i] = the place of row i's group in the order.
   void write_ranks(Code* ranks);
-  // The codes of the groups at places 0 to `last`.
-  void list_codes(Code last, std::vector<Code>& codes) const;
+  // The groups' codes, in order.
+  void list_codes(std::vector<Code>& codes) const;
 
  private:
   struct Group {

@@ -25,9 +25,25 @@ class ClassCriterion : public SweepingCriterion<Derived> {
     labels_.ensure(count);
     std::fill_n(shares, classes, 0.0);
     double weight = 0;
-    for (Index i = 0; i < count; ++i) {
-      const double w = weights_[i] = sample.weights[rows[i]];
-      shares[labels_[i] = sample.targets.labels[rows[i]]] += w;
+    const auto read = [&](Range range, double* sums) {
+      for (Index i = range.begin; i < range.end; ++i) {
+        const double w = weights_[i] = sample.weights[rows[i]];
+        sums[labels_[i] = sample.targets.labels[rows[i]]] += w;
+      }
+    };
+    if (count <= kNodeBlock) {
+      read({0, count}, shares);
+    } else {
+      using Sums = std::vector<double>;
+      const auto summarise = [&](Range range, int) {
+        Sums sums(classes);
+        read(range, sums.data());
+        return sums;
+      };
+      const auto add = [](Sums& a, const Sums& b) {
+        std::ranges::transform(a, b, a.begin(), std::plus{});
+      };
+      std::ranges::copy(sum_over_node(count, summarise, add), shares);
     }
     for (Index k = 0; k < classes; ++k) weight += shares[k];
     this->set_weight(weight);
@@ -44,10 +60,12 @@ class ClassCriterion : public SweepingCriterion<Derived> {
     this->bucket_width_ = present;
     this->tolerance_ = this->weight_ * Criterion::kTolerance;
     if (present == 1) return weight;
-    for (Index i = 0; i < count; ++i) {
-      labels_[i] = renumbered_[labels_[i]];
-      weights_[i] *= this->weight_scale_;
-    }
+    for_node_blocks(count, [&](Range range, int) {
+      for (Index i = range.begin; i < range.end; ++i) {
+        labels_[i] = renumbered_[labels_[i]];
+        weights_[i] *= this->weight_scale_;
+      }
+    });
     return weight;
   }
 

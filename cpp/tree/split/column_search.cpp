@@ -18,8 +18,13 @@ Outcome ColumnSearch::search_column(const NodeView& node, const Candidate& candi
   if (!best.can_lose(candidate.rank, *node.criterion)) return Outcome::searched;
   const Rules& rules = *node.rules;
   const Index index = candidate.column;
-  const double to_beat = best.merit_to_beat(candidate.rank, node.criterion->tolerance());
   const Column& column = node.sample->columns[index];
+  if (node.criterion->tally_node().tallies && !rules.random_thresholds &&
+      column.storage < Storage::flag &&
+      (!column.categorical || column.missing <= TallySweep::kMaxCategories)) {
+    return search_tallies(node, column, candidate, best);
+  }
+  const double to_beat = best.merit_to_beat(candidate.rank, node.criterion->tolerance());
   Contest contest{rules.min_leaf_rows, node.min_weight, node.bounds,
                   rules.monotonic.empty() ? 0 : rules.monotonic[index], to_beat};
   const bool automatic = rules.strategy == Strategy::automatic;
@@ -39,6 +44,7 @@ Outcome ColumnSearch::search_column(const NodeView& node, const Candidate& candi
     const auto [codes, range] = gather(node, column);
     if (range.low == range.high) return Outcome::constant;
     search_codes(node, codes, range, range.high == column.missing, contest);
+    if (contest.found) keep_codes(node, column, range);
   }
   if (contest.found) {
     best.take(candidate, contest.best);
@@ -67,6 +73,36 @@ std::pair<Code*, CodeRange> ColumnSearch::gather(const NodeView& node, const Col
     range = {std::min(range.low, code), std::max(range.high, code)};
   }
   return {codes, range};
+}
+
+void ColumnSearch::keep_codes(const NodeView& node, const Column& column, CodeRange range) {
+  kept_.node_id = node.node_id;
+  kept_.column = &column;
+  kept_.range = range;
+  std::swap(kept_.codes, codes_);
+}
+
+std::pair<Code*, CodeRange> ColumnSearch::gather_winner(const NodeView& node,
+                                                        const Column& column) {
+  if (kept_.node_id == node.node_id && kept_.column == &column) {
+    return {kept_.codes.data(), kept_.range};
+  }
+  const Index count = std::ssize(node.rows);
+  if (column.storage == Storage::flag && cache_of(column).node_id == node.node_id) {
+    codes_.ensure(count + kPadding);
+    routines_.read_flag(gather_flags(node, column).words.data(), column.flag % 64, column.common,
+                        count, codes_.data());
+    return {codes_.data(), {0, 1}};
+  }
+  if (count <= kNodeBlock || column.storage == Storage::sparse) return gather(node, column);
+  codes_.ensure(count + kPadding);
+  const auto read = [&](Range range, int) {
+    return gather_codes(column, node.rows.subspan(range.begin, range.size()),
+                        node.sample->reads_records(count), &codes_[range.begin]);
+  };
+  return {codes_.data(), sum_over_node(count, read, [](CodeRange& left, CodeRange right) {
+            left = {std::min(left.low, right.low), std::max(left.high, right.high)};
+          })};
 }
 
 void ColumnSearch::search_codes(const NodeView& node, const Code* codes, CodeRange range,
@@ -113,27 +149,30 @@ Outcome ColumnSearch::search_flag(const NodeView& node, const Column& column, Co
     node.criterion->sweep_flag_sums(sums, pass, contest, scratch_);
     return Outcome::searched;
   }
-  FlagWords& cached = flag_words_[column.flag / 64 % flag_words_.size()];
-  if (cached.node_id != node.node_id || cached.source != column.codes) {
-    const Index count = std::ssize(node.rows);
-    cached.words.ensure(count + kPadding);
-    const auto* source = static_cast<const std::uint64_t*>(column.codes);
-    std::uint64_t* words = cached.words.data();
-    std::uint64_t any = 0, all = UINT64_MAX;
-    for (Index i = 0; i < count; ++i) {
-      const std::uint64_t word = words[i] = source[node.rows[i]];
-      any |= word;
-      all &= word;
-    }
-    std::fill_n(words + count, kPadding / 2, 0);
-    cached.node_id = node.node_id;
-    cached.source = column.codes;
-    cached.varying = any & ~all;
-  }
+  const FlagWords& cached = gather_flags(node, column);
   const int bit = column.flag % 64;
   if (!(cached.varying >> bit & 1)) return Outcome::constant;
   node.criterion->sweep_flag(cached.words.data(), bit, pass, contest, scratch_);
   return Outcome::searched;
+}
+
+void ColumnSearch::read_flags(const NodeView& node, const Column& column, FlagWords& cached) {
+  const Index count = std::ssize(node.rows);
+  cached.words.ensure(count + kPadding);
+  const auto* source = static_cast<const std::uint64_t*>(column.codes);
+  const Row* rows = node.rows.data();
+  std::uint64_t* words = cached.words.data();
+  std::uint64_t any = 0, all = UINT64_MAX;
+#pragma GCC unroll 4
+  for (Index i = 0; i < count; ++i) {
+    const std::uint64_t word = words[i] = source[rows[i]];
+    any |= word;
+    all &= word;
+  }
+  std::fill_n(words + count, kPadding / 2, 0);
+  cached.node_id = node.node_id;
+  cached.source = column.codes;
+  cached.varying = any & ~all;
 }
 
 // Writes to keys_ those of the node's rows that a sparse column stores, and returns their number.
@@ -254,7 +293,7 @@ std::optional<double> ColumnSearch::search_at_random(const NodeView& node, const
   return low < high ? threshold : kInfinity;
 }
 
-// Sets best.left_codes and `merit` along with contest.best.
+// Sets best.categories and `merit` along with contest.best.
 Outcome ColumnSearch::search_categories(const NodeView& node, const Column& column,
                                         RandomStream random, Contest& contest, Split& best,
                                         double& merit) {
@@ -289,7 +328,7 @@ Outcome ColumnSearch::search_categories(const NodeView& node, const Column& colu
       merit = trial.best.gain * credibility;
       contest = trial;
       contest.to_beat = merit + node.criterion->tolerance();
-      groups_.list_codes(trial.best.code, best.left_codes);
+      groups_.list_codes(best.categories);
     }
     if (node.rules->random_thresholds || last == 1) break;
   }

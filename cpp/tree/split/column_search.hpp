@@ -9,6 +9,7 @@
 #include "tree/split/categories.hpp"
 #include "tree/split/criterion.hpp"
 #include "tree/split/routines.hpp"
+#include "tree/split/tally_sweep.hpp"
 
 namespace fastml::tree {
 
@@ -59,8 +60,8 @@ struct Split {
   Cut cut;
   // Only if it was drawn at random.
   std::optional<double> threshold;
-  // Only for a categorical column.
-  std::vector<Code> left_codes;
+  // Only for a categorical column: the node's categories. Those up to place cut.code go left.
+  std::vector<Code> categories;
 
   // The merit that a column of this rank must exceed to take over.
   double merit_to_beat(std::uint64_t other_rank, double tolerance) const {
@@ -86,6 +87,8 @@ class ColumnSearch {
 
   // The codes of the node's rows, valid until the next call.
   std::pair<Code*, CodeRange> gather(const NodeView& node, const Column& column);
+  // The same, but from memory if this column last took the lead. The caller may overwrite them.
+  std::pair<Code*, CodeRange> gather_winner(const NodeView& node, const Column& column);
 
  private:
   // The flag words of a node's rows. One gather serves up to 64 columns.
@@ -96,11 +99,35 @@ class ColumnSearch {
     Buffer<std::uint64_t> words;
   };
 
+  // The codes of the column that last took the lead.
+  struct KeptCodes {
+    std::uint64_t node_id = 0;
+    const Column* column = nullptr;
+    CodeRange range{};
+    Buffer<Code> codes;
+  };
+
+  FlagWords& cache_of(const Column& column) {
+    return flag_words_[column.flag / 64 % flag_words_.size()];
+  }
+  const FlagWords& gather_flags(const NodeView& node, const Column& column) {
+    FlagWords& cached = cache_of(column);
+    if (cached.node_id != node.node_id || cached.source != column.codes) {
+      read_flags(node, column, cached);
+    }
+    return cached;
+  }
+  void read_flags(const NodeView& node, const Column& column, FlagWords& cached);
+  void keep_codes(const NodeView& node, const Column& column, CodeRange range);
   void search_pair(const NodeView& node, std::span<Candidate> candidates, Split& best);
   void search_batch(const NodeView& node, std::span<Candidate*> batch, Split& best);
   Index search_lanes(const NodeView& node, std::span<Candidate*> batch, bool missing_left,
                      Split& best);
   Outcome search_column(const NodeView& node, const Candidate& candidate, Split& best);
+  std::span<Candidate*> search_tallied_flags(const NodeView& node, std::span<Candidate> candidates,
+                                             Split& best);
+  Outcome search_tallies(const NodeView& node, const Column& column, const Candidate& candidate,
+                         Split& best);
   Outcome search_flag(const NodeView& node, const Column& column, Contest& contest);
   Outcome search_sparse(const NodeView& node, const Column& column, Contest& contest);
   Outcome search_categories(const NodeView& node, const Column& column, RandomStream random,
@@ -114,11 +141,15 @@ class ColumnSearch {
 
   const Routines& routines_ = simd::routines<Routines>();
   const LaneRoutines& lanes_ = simd::routines<LaneRoutines>();
+  const TallyRoutines& tallies_ = simd::routines<TallyRoutines>();
   LaneColumns lane_columns_{};
   Buffer<float> lane_keys_;
   Buffer<Code> codes_, ranks_;
   Buffer<Key> keys_, spare_keys_;
   std::array<FlagWords, 4> flag_words_;
+  KeptCodes kept_;
+  Buffer<Candidate*> flags_, others_;
+  TallySweep tally_sweep_;
   SweepScratch scratch_;
   CategoryGroups groups_;
 };

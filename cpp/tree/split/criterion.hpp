@@ -10,6 +10,7 @@
 //   contest   the state of one column's search: its limits, its best cut, and the gain to beat
 //   lane      one column's place in a vector, when a small node sweeps several at once
 //   tag       the low bits of a lane's sort key, which tell the sweep the row's target
+//   tally     the sums of some rows of two classes, packed into one integer
 #pragma once
 
 #include <cmath>
@@ -17,9 +18,11 @@
 #include <memory>
 #include <span>
 
+#include "base/parallel.hpp"
 #include "tree/data/problem.hpp"
 #include "tree/split/lanes.hpp"
 #include "tree/split/routines.hpp"
+#include "tree/split/tallies.hpp"
 
 namespace fastml::tree {
 
@@ -72,6 +75,25 @@ struct SweepScratch {
   Buffer<Key> keys;
 };
 
+// Threads can share the rows of a node in blocks of this many.
+inline constexpr Index kNodeBlock = 1 << 13;
+
+inline int threads_for_node(Index rows) { return threads_for(8.0 * rows); }
+
+// parallel_sum over a node's rows, at no cost for the many small nodes.
+template <class Summarise, class Merge>
+auto sum_over_node(Index rows, const Summarise& summarise, const Merge& merge) {
+  if (rows <= kNodeBlock) return summarise(Range{0, rows}, 0);
+  return parallel_sum(rows, kNodeBlock, threads_for_node(rows), summarise, merge);
+}
+
+// parallel_blocks, likewise.
+template <class Body>
+void for_node_blocks(Index rows, const Body& body) {
+  if (rows <= kNodeBlock) return body(Range{0, rows}, 0);
+  parallel_blocks(rows, kNodeBlock, threads_for_node(rows), body);
+}
+
 class Criterion {
  public:
   virtual ~Criterion() = default;
@@ -107,6 +129,8 @@ class Criterion {
     return {rows,    rows_,         tags_.data(), tag_bits_, min_rows,
             weight_, least_weight_, min_weight,   tolerance_};
   }
+  // Its `tallies` are null unless the node's rows have them.
+  const TallyNode& tally_node() const { return tally_node_; }
   // The doubles in a bucket, or 0 if rows cannot be summed.
   Index bucket_width() const { return bucket_width_; }
   // Sweeps work in units that neither overflow nor underflow. These convert to and from them.
@@ -138,6 +162,7 @@ class Criterion {
 
   const LaneRoutines& lanes_ = simd::routines<LaneRoutines>();
   Buffer<std::uint32_t> tags_;
+  TallyNode tally_node_{};
   int tag_bits_ = 0;
   Index rows_ = 0;
   Index bucket_width_ = 0;
@@ -147,6 +172,8 @@ class Criterion {
 
 // Squared error on one output, and Gini impurity on two classes, which is twice that of 0 and 1.
 std::unique_ptr<Criterion> make_mean_criterion();
+// Gini impurity for a sample with tags. A node that is too heavy gets no tallies, and no summary.
+std::unique_ptr<Criterion> make_tally_criterion(Index max_columns);
 // Gini impurity or entropy on one output.
 std::unique_ptr<Criterion> make_class_criterion(Impurity impurity);
 // Anything but absolute error, on any number of outputs.

@@ -19,6 +19,7 @@ constexpr Index kRowsPerAddedCost = 128;
 bool lanes_pay(const NodeView& node, std::span<Candidate* const> candidates) {
   const Index rows = std::ssize(node.rows), vector_cost = kVectorCost + rows / kRowsPerAddedCost;
   if (std::ssize(candidates) >= vector_cost) return true;
+  if (node.criterion->tally_node().tallies) return 2 * std::ssize(candidates) > vector_cost;
   Index cost = 0;
   for (const Candidate* candidate : candidates) {
     const Index cells =
@@ -52,8 +53,9 @@ void ColumnSearch::search(const NodeView& node, std::span<Candidate> candidates,
   const Rules& rules = *node.rules;
   const Sample& sample = *node.sample;
   const int tag_bits = node.criterion->tag_bits();
-  if (tag_bits == 0 || rules.random_thresholds || rules.strategy != Strategy::automatic ||
-      !rules.monotonic.empty()) {
+  const bool has_tallies = node.criterion->tally_node().tallies;
+  if ((tag_bits == 0 && !has_tallies) || rules.random_thresholds ||
+      rules.strategy != Strategy::automatic || !rules.monotonic.empty()) {
     for (Candidate& candidate : candidates)
       candidate.outcome = search_column(node, candidate, best);
     return;
@@ -64,22 +66,29 @@ void ColumnSearch::search(const NodeView& node, std::span<Candidate> candidates,
   }
 
   const Storage last_in_lanes = rows <= kMaxFlagLaneRows ? Storage::flag : Storage::ints;
-  const Code lane_codes = Code{1} << (kLaneKeyBits - tag_bits);
+  Code lane_codes = tag_bits == 0 ? 0 : Code{1} << (kLaneKeyBits - tag_bits);
   Candidate* waiting[kMaxLanes];
   int count = 0;
-  for (Candidate& candidate : candidates) {
+  const auto take = [&](Candidate& candidate) {
     const Column& column = sample.columns[candidate.column];
-    if (column.storage > last_in_lanes || column.categorical || column.missing >= lane_codes) {
+    if (column.missing >= lane_codes || column.storage > last_in_lanes || column.categorical) {
       candidate.outcome = search_column(node, candidate, best);
-      continue;
+      return;
     }
     candidate.outcome = Outcome::searched;
     waiting[count] = &candidate;
     count += best.can_lose(candidate.rank, *node.criterion);
     if (count == lanes_.lanes)
       search_batch(node, std::span(waiting, std::exchange(count, 0)), best);
+  };
+  if (has_tallies && sample.coded->flag_words().rows > 0) {
+    const std::span<Candidate*> others = search_tallied_flags(node, candidates, best);
+    if (2 * std::ssize(others) <= kVectorCost) lane_codes = 0;
+    for (Candidate* candidate : others) take(*candidate);
+  } else {
+    for (Candidate& candidate : candidates) take(candidate);
   }
-  search_batch(node, std::span(waiting, count), best);
+  if (count > 0) search_batch(node, std::span(waiting, count), best);
 }
 
 // A third of a full tree's splits part two rows, and any column in which they differ is perfect.

@@ -85,29 +85,40 @@ class MeanCriterion final : public SweepingCriterion<MeanCriterion> {
     double* weights = weights_.data();
     double* amounts = amounts_.data();
     const double origin = sample.targets.values[rows[0]];
-    double weight = 0, sum = 0, spread = 0;
-    for (Index i = 0; i < rows_; ++i) {
-      const double w = sample.weights[rows[i]], offset = sample.targets.values[rows[i]] - origin;
-      weights[i] = w;
-      amounts[i] = offset;
-      weight += w;
-      sum += w * offset;
-      spread = std::max(spread, std::abs(offset));
-    }
+    struct Sums {
+      double weight = 0, sum = 0, spread = 0;
+    };
+    const auto read = [=, &sample](Range range, int) {
+      Sums own;
+      for (Index i = range.begin; i < range.end; ++i) {
+        const double w = sample.weights[rows[i]], offset = sample.targets.values[rows[i]] - origin;
+        weights[i] = w;
+        amounts[i] = offset;
+        own = {own.weight + w, own.sum + w * offset, std::max(own.spread, std::abs(offset))};
+      }
+      return own;
+    };
+    const auto [weight, sum, spread] = sum_over_node(rows_, read, [](Sums& a, const Sums& b) {
+      a = {a.weight + b.weight, a.sum + b.sum, std::max(a.spread, b.spread)};
+    });
     const double mean_offset = sum / weight;
     *value = mean_ = origin + mean_offset;
     if (spread == 0) return {weight, 0, true};
 
     set_weight(weight);
     const double weight_scale = weight_scale_, value_scale = value_scale_ = scale_for(spread);
-    double squares = 0;
-    for (Index i = 0; i < rows_; ++i) {
-      const double w = weights[i] * weight_scale,
-                   centred = (amounts[i] - mean_offset) * value_scale;
-      weights[i] = w;
-      amounts[i] = w * centred;
-      squares += w * centred * centred;
-    }
+    const auto centre = [=](Range range, int) {
+      double squares = 0;
+      for (Index i = range.begin; i < range.end; ++i) {
+        const double w = weights[i] * weight_scale,
+                     centred = (amounts[i] - mean_offset) * value_scale;
+        weights[i] = w;
+        amounts[i] = w * centred;
+        squares += w * centred * centred;
+      }
+      return squares;
+    };
+    const double squares = sum_over_node(rows_, centre, [](double& a, double b) { a += b; });
     perfect_gain_ = squares;
     gain_unit_ = 1 / weight_scale / value_scale / value_scale;
     return {weight, squares / weight_ / value_scale / value_scale, false};
@@ -116,14 +127,20 @@ class MeanCriterion final : public SweepingCriterion<MeanCriterion> {
   NodeSummary load_labels(const Sample& sample, const Row* rows, double* value) {
     double* weights = weights_.data();
     double* amounts = amounts_.data();
-    double zeros = 0, ones = 0;
-    for (Index i = 0; i < rows_; ++i) {
-      const double w = sample.weights[rows[i]], of_one = w * sample.targets.labels[rows[i]];
-      weights[i] = w;
-      amounts[i] = of_one;
-      zeros += w - of_one;
-      ones += of_one;
-    }
+    using Sums = std::pair<double, double>;
+    const auto read = [=, &sample](Range range, int) {
+      double zeros = 0, ones = 0;
+      for (Index i = range.begin; i < range.end; ++i) {
+        const double w = sample.weights[rows[i]], of_one = w * sample.targets.labels[rows[i]];
+        weights[i] = w;
+        amounts[i] = of_one;
+        zeros += w - of_one;
+        ones += of_one;
+      }
+      return Sums{zeros, ones};
+    };
+    const auto [zeros, ones] = sum_over_node(
+        rows_, read, [](Sums& a, const Sums& b) { a = {a.first + b.first, a.second + b.second}; });
     const double weight = zeros + ones, q = zeros / weight, p = ones / weight;
     value[0] = q;
     value[1] = mean_ = p;
@@ -131,11 +148,13 @@ class MeanCriterion final : public SweepingCriterion<MeanCriterion> {
 
     set_weight(weight);
     const double weight_scale = weight_scale_;
-    for (Index i = 0; i < rows_; ++i) {
-      const double w = weights[i] * weight_scale, of_one = amounts[i] * weight_scale;
-      weights[i] = w;
-      amounts[i] = of_one * q - (w - of_one) * p;
-    }
+    for_node_blocks(rows_, [=](Range range, int) {
+      for (Index i = range.begin; i < range.end; ++i) {
+        const double w = weights[i] * weight_scale, of_one = amounts[i] * weight_scale;
+        weights[i] = w;
+        amounts[i] = of_one * q - (w - of_one) * p;
+      }
+    });
     perfect_gain_ = weight_ * p * q;
     gain_unit_ = 2 / weight_scale;
     return {weight, 2 * p * q, false};

@@ -21,12 +21,33 @@ struct FlagSums {
 // Adjacent flags whose sums fit in the registers together.
 inline constexpr int kFlagRun = 16;
 
+// Rows go left if their code is at most `cut`, or equals `also_left`.
+struct Sides {
+  Code cut, also_left;
+};
+
+struct Parting {
+  Index left_rows;
+  // A row of the highest code up to the cut, and one of the lowest code after it. Each is a Key of
+  // the row and code - cut - 1, in which the codes up to the cut wrap around to the top.
+  Key below, above;
+};
+
 struct Routines {
   // The most codes for which sort_small beats a radix sort.
   Index small_sort_limit;
   // Writes make_key(codes[i], i) in ascending order. Codes lie in [low, low + kSmallSortCodes).
   void (*sort_small)(const Code* codes, Index count, Code low, Key* sorted);
   CodeRange (*range_of)(const Code* codes, Index count);
+  // Writes the positions of the codes that lie in a range, and garbage to the padding.
+  void (*list_within)(const Code* codes, Index count, CodeRange range, std::uint32_t* positions);
+  // places[i] = the number of keys below keys[i]. It writes garbage to the padding.
+  void (*rank_distinct)(const double* keys, Index count, std::uint32_t* places);
+  // Copies each row to one of two arrays, in order, and garbage to their paddings.
+  Parting (*part_rows)(const Row* rows, const Code* codes, Index count, Sides sides, Row* left,
+                       Row* right);
+  // codes[i] = this bit of words[i], flipped if `common` is 1.
+  void (*read_flag)(const std::uint64_t* words, int bit, Code common, Index count, Code* codes);
   // Totals over the rows whose word has this bit. The words' padding must be zero.
   FlagSums (*sum_flagged)(const std::uint64_t* words, int bit, const double* weights,
                           const double* amounts, Index count);

@@ -1,6 +1,6 @@
 #include "tree/split/routines.hpp"
 
-#include "simd/vector.hpp"
+#include "simd/eight.hpp"
 
 namespace fastml::tree {
 namespace {
@@ -49,6 +49,85 @@ CodeRange range_of(const Code* codes, Index count) {
   CodeRange range{reduce_min(low), reduce_max(high)};
   for (; i < count; ++i) range = {min(range.low, codes[i]), max(range.high, codes[i])};
   return range;
+}
+
+#if defined(__AVX2__)
+void list_within(const Code* codes, Index count, CodeRange range, std::uint32_t* positions) {
+  for (Index i = 0; i < count; i += 8) {
+    // Codes past the end can only add to the garbage.
+    const unsigned bits = bits_of(load_eight(codes + i) - range.low <= range.high - range.low);
+    store_eight(positions, places_of(bits) + static_cast<std::uint32_t>(i));
+    positions += __builtin_popcount(bits);
+  }
+}
+
+Parting part_rows(const Row* rows, const Code* codes, Index count, Sides sides, Row* left,
+                  Row* right) {
+  Eight highest{}, lowest = ~Eight{}, highest_rows{}, lowest_rows{};
+  Index left_rows = 0;
+  const auto part = [&](Index i, Eight row, Eight code, unsigned present) {
+    const Eight after = code - (sides.cut + 1);
+    highest = max(highest, after);
+    lowest = min(lowest, after);
+    highest_rows = highest == after ? row : highest_rows;
+    lowest_rows = lowest == after ? row : lowest_rows;
+    const unsigned bits = bits_of((code <= sides.cut) | (code == sides.also_left)) & present;
+    store_eight(left + left_rows, compress(row, bits));
+    store_eight(right + (i - left_rows), compress(row, bits ^ present));
+    left_rows += __builtin_popcount(bits);
+  };
+  Index i = 0;
+  for (; i + 8 < count; i += 8) part(i, load_eight(rows + i), load_eight(codes + i), 255);
+  // The lanes past the end repeat the first row.
+  const auto inside = Eight{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<std::uint32_t>(count - i);
+  const auto last = [&](const std::uint32_t* from) {
+    const auto own = _mm256_maskload_epi32(reinterpret_cast<const int*>(from + i), (__m256i)inside);
+    return inside ? (Eight)own : from[0] - Eight{};
+  };
+  part(i, last(rows), last(codes), bits_of(inside));
+
+  const auto key = [](Eight codes, Eight own_rows, Code code) {
+    return make_key(code, own_rows[__builtin_ctz(bits_of(codes == code))]);
+  };
+  return {left_rows, key(highest, highest_rows, reduce_max(highest)),
+          key(lowest, lowest_rows, reduce_min(lowest))};
+}
+#else
+void list_within(const Code* codes, Index count, CodeRange range, std::uint32_t* positions) {
+  for (Index i = 0; i < count; ++i) {
+    *positions = static_cast<std::uint32_t>(i);
+    positions += codes[i] - range.low <= range.high - range.low;
+  }
+}
+
+Parting part_rows(const Row* rows, const Code* codes, Index count, Sides sides, Row* left,
+                  Row* right) {
+  Parting parting{0, 0, UINT64_MAX};
+  for (Index i = 0; i < count; ++i) {
+    const Key key = make_key(codes[i] - sides.cut - 1, rows[i]);
+    parting.below = max(parting.below, key);
+    parting.above = min(parting.above, key);
+    left[parting.left_rows] = right[i - parting.left_rows] = rows[i];
+    parting.left_rows += (codes[i] <= sides.cut) | (codes[i] == sides.also_left);
+  }
+  return parting;
+}
+#endif
+
+void rank_distinct(const double* keys, Index count, std::uint32_t* places) {
+  for (Index i = 0; i < count; i += kLanes<double>) {
+    const Vec<double> own = load(keys + i);
+    MaskOf<Vec<double>> smaller{};
+    for (Index j = 0; j < count; ++j) smaller -= keys[j] < own;
+    for (int lane = 0; lane < kLanes<double>; ++lane) places[i + lane] = smaller[lane];
+  }
+}
+
+void read_flag(const std::uint64_t* words, int bit, Code common, Index count, Code* codes) {
+  for (Index i = 0; i < count; i += 8) {
+    for (int k = 0; k < 8; ++k)
+      codes[i + k] = (static_cast<Code>(words[i + k] >> bit) & 1) ^ common;
+  }
 }
 
 FlagSums sum_flagged(const std::uint64_t* words, int bit, const double* weights,
@@ -118,6 +197,7 @@ void sum_flag_run(const std::uint64_t* words, int first_bit, const Row* rows, co
 }  // namespace
 
 constinit const Routines Routines::FASTML_SIMD_LEVEL{
-    kSmallSortLimit, tree::sort_small, tree::range_of, tree::sum_flagged, tree::sum_flag_run};
+    kSmallSortLimit, tree::sort_small, tree::range_of,    tree::list_within, tree::rank_distinct,
+    tree::part_rows, tree::read_flag,  tree::sum_flagged, tree::sum_flag_run};
 
 }  // namespace fastml::tree

@@ -3,11 +3,19 @@ from fastml._base.types import Array, BoolArray, FloatArray, IntArray
 
 class Bootstrap:
     def __init__(self, rows: int, draws: int, weights: FloatArray | None, /) -> None: ...
+    @property
+    def draws(self) -> int: ...
+    def among_drawn(self, seeds: IntArray, /) -> tuple[Bootstrap, IntArray]: ...
     def draw(self, seed: int, /) -> IntArray: ...
 
 class CodedColumns:
     def __init__(
-        self, X: FloatArray | Csr, cardinalities: IntArray | None, is_id: BoolArray | None, /
+        self,
+        X: FloatArray | Csr,
+        cardinalities: IntArray | None,
+        is_id: BoolArray | None,
+        *,
+        on_demand: bool,
     ) -> None: ...
     def grow(
         self,

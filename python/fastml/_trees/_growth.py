@@ -25,6 +25,10 @@ _EMPTY_TREE_BYTES = 2000
 # What a thread needs while it grows a tree: for each row, its weight, place, code, sort keys and
 # target; and for each node, its fields beside its values. Arrays of nodes double as they grow.
 _GROWING_ROW_BYTES, _GROWING_NODE_BYTES = 64, 56
+# What any other thread needs for each row, to rank a column or to search one.
+_HELPING_ROW_BYTES = 32
+# Trees that read few cells code those alone, until this share of the table has been coded so.
+_MAX_PARTLY_CODED = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +72,7 @@ def _count(rows: Any, n_rows: int) -> int:
 
 
 class TrainingSet:
-    """Checked rows, coded once for any number of trees, with their targets.
+    """Checked rows, coded for any number of trees, with their targets.
 
     It refers to X, which must not change while it lives. ``columns`` is what ``fit_table`` gave.
     ``weights`` only tells which rows count towards an id's repeats.
@@ -84,13 +88,14 @@ class TrainingSet:
         weights: FloatArray | None = None,
     ) -> None:
         self.targets = targets
-        self._cardinalities = is_id = None
+        self._cardinalities = self._is_id = None
         if columns is not None:
             self._cardinalities = columns.cardinalities
-            is_id = find_id_columns(columns, X.shape[0], id_threshold)
-            X = without_lone_categories(X, is_id, weights)
+            self._is_id = find_id_columns(columns, X.shape[0], id_threshold)
+            X = without_lone_categories(X, self._is_id, weights)
         self.X = X
-        self._coded = kernels.CodedColumns(kernel_rows(X), self._cardinalities, is_id)
+        self._coded: kernels.CodedColumns | None = None
+        self._partly_coded = 0.0
 
     def rules(self, model: Any, n_features: int | None = None) -> Rules:
         """The rules of a tree whose parameters have been checked.
@@ -133,9 +138,35 @@ class TrainingSet:
         """How many threads may each grow a tree at once, in half of the process's memory."""
         node_bytes = _GROWING_NODE_BYTES + 8 * self.targets.width
         per_tree = self.X.shape[0] * _GROWING_ROW_BYTES + 4 * self._most_leaves(rules) * node_bytes
-        at_once, threads = max(1, memory_limit() // 2 // per_tree), runtime.max_threads()
-        # Threads that outnumber the trees share them, and need little of their own.
-        return threads if n_trees <= at_once else min(threads, int(at_once))
+        room, threads = memory_limit() // 2, runtime.max_threads()
+        at_once = max(1, min(n_trees, threads, room // per_tree))
+        if at_once < min(n_trees, threads):
+            return int(at_once)
+        # Threads that outnumber the trees share them.
+        helpers = max(0, room - at_once * per_tree) // (self.X.shape[0] * _HELPING_ROW_BYTES)
+        return int(min(threads, at_once + helpers))
+
+    def _code(self, X: Matrix, *, on_demand: bool = False) -> kernels.CodedColumns:
+        return kernels.CodedColumns(
+            kernel_rows(X), self._cardinalities, self._is_id, on_demand=on_demand
+        )
+
+    def _column_share(self, rules: Rules, n_trees: int, columns: IntArray | None = None) -> float:
+        """At most this share of the columns is read, but for constant ones."""
+        if not isinstance(self.X, np.ndarray):
+            return 1.0
+        draws = n_trees * (self._most_leaves(rules) - 1) * rules.max_columns
+        return min(1.0, float((draws if columns is None else columns.size) / self.X.shape[1]))
+
+    def _codes_part(self, share: float) -> bool:
+        """Whether trees that read this share of the cells should code those for themselves."""
+        self._partly_coded += share
+        return self._coded is None and self._partly_coded <= _MAX_PARTLY_CODED
+
+    def _all_coded(self) -> kernels.CodedColumns:
+        if self._coded is None:
+            self._coded = self._code(self.X)
+        return self._coded
 
     def grow(
         self,
@@ -153,13 +184,34 @@ class TrainingSet:
         them, a ``bootstrap`` draws each tree's rows from its seed. ``columns`` has shape
         (trees, k), and a tree's features then index its own row of it.
         """
+        seeds, y, n_rows = plain_array(seeds, np.uint64), self.targets.y, self.X.shape[0]
+        n_drawn = n_rows
+        if weights is not None:
+            weights = plain_array(np.atleast_2d(weights), np.float64)
+            n_drawn = n_rows if self._coded is not None else int(np.count_nonzero(weights))
+        elif bootstrap is not None:
+            n_drawn = len(seeds) * bootstrap.draws
+        column_share = self._column_share(rules, len(seeds), columns)
+        # Copying out some rows costs more than reading a few columns of all of them.
+        few_rows = n_drawn < column_share * n_rows
         with thread_limit(self.threads_with_room(rules, len(seeds))):
-            grown = self._coded.grow(
-                self.targets.y,
+            if not self._codes_part(n_drawn / n_rows if few_rows else column_share):
+                coded = self._all_coded()
+            elif few_rows and n_drawn > 0:
+                if weights is not None:
+                    rows: IntArray = np.flatnonzero(weights.any(axis=0))
+                    weights = weights.take(rows, axis=1)
+                elif bootstrap is not None:
+                    bootstrap, rows = bootstrap.among_drawn(seeds)
+                coded, y = self._code(self.X[rows], on_demand=column_share < 1), y[rows]
+            else:
+                coded = self._code(self.X, on_demand=True)
+            grown = coded.grow(
+                y,
                 self.targets.width,
                 rules,
-                plain_array(seeds, np.uint64),
-                None if weights is None else plain_array(np.atleast_2d(weights), np.float64),
+                seeds,
+                weights,
                 None if columns is None else plain_array(columns, np.int32),
                 bootstrap,
                 balance_classes,
@@ -175,7 +227,9 @@ class TrainingSet:
         """
         leaves = np.empty(values.shape, np.int64)
         with thread_limit(self.threads_with_room(rules, len(seeds))):
-            grown = self._coded.grow_each(
+            is_part = self._codes_part(self._column_share(rules, len(seeds)))
+            coded = self._code(self.X, on_demand=True) if is_part else self._all_coded()
+            grown = coded.grow_each(
                 values, rules, plain_array(seeds, np.uint64), weights[None], leaves
             )
         trees = [Tree(criterion=rules.criterion, **fields) for fields in grown]
