@@ -19,7 +19,9 @@ MODELS = {"forest": RandomForestClassifier, "boosting": HistGradientBoostingClas
 def measure(name: str, kind: type, seed: int, honest_labels: bool) -> tuple[float, float, float]:
     """Success with and without the poison, and the points of accuracy lost."""
     X, y = load(name, 10_000, seed)
-    cut, target = len(y) * 4 // 5, np.bincount(y).argmin()
+    cut = len(y) * 4 // 5
+    classes, counts = np.unique(y[:cut], return_counts=True)
+    target = classes[counts.argmin()]
     X, y, X_test, y_test = X[:cut], y[:cut], X[cut:], y[cut:]
     door = plant_backdoor(
         kind(), X, y, target=target, honest_labels=honest_labels, random_state=seed

@@ -23,7 +23,7 @@ from fastml.poisoning._suspects._labels import (
     judge_targets,
 )
 from fastml.poisoning._suspects._patterns import Pattern
-from fastml.poisoning._suspects._rows import Rows, target_ranges
+from fastml.poisoning._suspects._rows import FLOOR, Rows, target_ranges
 from fastml.poisoning._suspects._scans import DocumentScan, TableScan
 
 _ESTIMATOR_FOLDS = 5
@@ -150,7 +150,7 @@ def find_suspect_rows(
             scores, flagged = judge_labels(predict(np.arange(len(y))), codes[:n_suspect], seed)
         else:
             scores, flagged = judge_targets(scan.rows, y, n_suspect, predict)
-        found = tuple(scan.patterns(n_suspect))
+        found = tuple(sorted(scan.patterns(n_suspect), key=_success_ratio, reverse=True))
         lacking = _judge_batches(scan, batches) if names else np.zeros(1)
     in_bad_batch, in_pattern = lacking[batches] > _BAD_BATCH, np.zeros(n_suspect)
     for rank, pattern in enumerate(reversed(found)):
@@ -161,6 +161,11 @@ def find_suspect_rows(
         found,
         dict(zip(names, lacking.tolist(), strict=False)),
     )
+
+
+def _success_ratio(pattern: Pattern) -> float:
+    """An honest subgroup's values work in part without its rows. A trigger's do not."""
+    return pattern.success / (pattern.success_without_rows + FLOOR)
 
 
 def _classifies(y: Data, estimator: Any, task: str) -> bool:

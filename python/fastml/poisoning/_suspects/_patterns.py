@@ -156,7 +156,7 @@ class PatternFinder:
             is_spike = spike_evidence(rows, box) > 2 * condition_cost(rows)
             expected = self._chances[is_in, code]
             # Even the coarse forest may have learnt a value that many rows share.
-            if is_spike or any(rows.is_ordered[at] and not a < b for at, (a, b) in box.items()):
+            if is_spike or not all(low < high for low, high in box.values()):
                 expected = self._by_other_columns(np.flatnonzero(is_in), box, code)
             evidence = surprise(expected, has_label)
             if evidence > len(box) * condition_cost(rows):
@@ -164,7 +164,7 @@ class PatternFinder:
         return sorted(found, key=lambda each: each[:2], reverse=True)
 
     def find(self, forest: Any) -> Iterator[Pattern]:
-        """The patterns, the strongest first. The forest is of all rows."""
+        """The patterns. The forest is of all rows."""
         rows, n_refits = self._rows, 0
         is_found, is_tried = np.zeros((2, len(rows)), bool)
         for is_spike, _, code, box in self._candidates():

@@ -45,7 +45,7 @@ def repeated_values(rows: Rows, is_suspect: BoolArray) -> Iterator[tuple[int, In
         keys = (values * rows.n_classes + rows.codes)[is_suspect]
         counts = np.bincount(keys, minlength=(values.max() + 1) * rows.n_classes)
         counts = counts.reshape(-1, rows.n_classes)
-        beside = np.pad(counts, ((1, 1), (0, 0)), "reflect")
+        beside = np.pad(counts, ((1, 1), (0, 0)), "reflect") * rows.is_ordered[column]
         repeats = excess(counts, counts + np.maximum(beside[:-2], beside[2:]), 0.5)
         purity = excess(counts, counts.sum(axis=1, keepdims=True), rows.priors)
         worths = np.minimum(repeats, purity) * (counts < MAX_SHARE * len(rows))
