@@ -255,17 +255,21 @@ class Centres {
 
     const auto move = [&](Range range, int) {
       std::vector<double> steps(slots);
+      Buffer<T> before(block * slots);
       for (Index first = range.begin; first < range.end; first += block) {
         const Index size = std::min(block, range.end - first);
+        T* now = &by_feature_[first * slots];
+        if (drift) std::copy_n(now, size * slots, before.data());
         for (Index slot = 0; slot < slots; ++slot) {
           const double* target = centres.row(order_[slot]) + first;
-          T* held = &by_feature_[first * slots + slot];
-          double step = 0;
-          for (Index k = 0; drift && k < size; ++k) {
-            step += (target[k] - held[k * slots]) * (target[k] - held[k * slots]);
-          }
-          steps[slot] += step;
+          T* held = now + slot;
           for (Index k = 0; k < size; ++k) held[k * slots] = target[k];
+        }
+        for (Index at = 0; drift && at < size * slots; at += slots) {
+          for (Index slot = 0; slot < slots; ++slot) {
+            const double step = double{now[at + slot]} - before[at + slot];
+            steps[slot] += step * step;
+          }
         }
       }
       return steps;

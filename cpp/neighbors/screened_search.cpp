@@ -12,8 +12,11 @@ static_assert(pairwise::kReferenceBlock % simd::kSelectStep == 0);
 
 // Candidates that may wait for one query; it bounds the memory of a thread.
 constexpr std::size_t kMostWaiting = 4096;
-// New candidates that are worth another attempt to shrink the radius.
-constexpr std::size_t kFewestNew = 32;
+// New candidates that are worth another attempt to shrink the radius, for each that it checks.
+constexpr Index kNewPerCheck = 6;
+// From here an exact distance costs more than keeping a candidate waiting does.
+constexpr Index kFewestDearColumns = 96;
+constexpr std::size_t kLongestPartialSort = 32;
 // Rows are fetched this many checks ahead, which hides the latency of memory.
 constexpr Index kFetchAhead = 2;
 
@@ -63,7 +66,12 @@ class ScreenedSearch final : public Search<DenseRows> {
   // One thread's blocks of queries, one after the other.
   class Worker {
    public:
-    Worker(const ScreenedSearch* search, Results* results) : search_(*search), results_(*results) {}
+    Worker(const ScreenedSearch* search, Results* results)
+        : search_(*search),
+          results_(*results),
+          few_(std::min<Index>(results->most_tied(), kMostWaiting)),
+          defers_(search->loose_ ||
+                  (few_ < kMostWaiting && search->rows_.cols >= kFewestDearColumns)) {}
 
     void run(const DenseRows& queries, Range block) {
       search_.screen_->prepare(search_.sketch(queries, block, sketches_), prepared_);
@@ -73,7 +81,7 @@ class ScreenedSearch final : public Search<DenseRows> {
       for (Index i = 0; i < block.size(); ++i) {
         queries.copy_row(first_ + i, &values_[i * queries.cols]);
         queries_[i].sketch_norm = search_.sketcher_.norm(&sketches_.whole[i * queries.cols]);
-        queries_[i].next_review = kFewestNew;
+        queries_[i].next_review = review_after(0);
         set_radius(i, results_.open(first_ + i));
       }
       search_.screen_->scan(
@@ -116,7 +124,7 @@ class ScreenedSearch final : public Search<DenseRows> {
         for (const Index j : std::span(selected, count)) {
           const Candidate candidate{values[j] + offsets[j], tile.references.begin + j};
           if (candidate.score > queries_[i].limit) continue;
-          search_.loose_ ? defer(i, candidate) : check(i, candidate.row);
+          defers_ ? defer(i, candidate) : check(i, candidate.row);
         }
       }
     }
@@ -130,14 +138,13 @@ class ScreenedSearch final : public Search<DenseRows> {
       if (radius < queries_[i].radius) set_radius(i, radius);
     }
 
-    // Most rows that pass a loose screen early would fail it later. So they wait, and only the
+    // Most rows that pass the screen early would fail it later. So they wait, and only the
     // best are checked, to shrink the radius.
     void defer(Index i, Candidate candidate) {
       Query& query = queries_[i];
       query.waiting.push_back(candidate);
       if (query.waiting.size() < query.next_review) return;
-      const std::size_t few = std::min<Index>(results_.most_tied(), kMostWaiting);
-      review(i, query.waiting.size() >= kMostWaiting ? kMostWaiting / 2 : few);
+      review(i, query.waiting.size() >= kMostWaiting ? kMostWaiting / 2 : few_);
     }
 
     // Checks the `count` most promising candidates, and drops those that the new radius rules out.
@@ -147,7 +154,7 @@ class ScreenedSearch final : public Search<DenseRows> {
       auto& waiting = query.waiting;
       const auto promising = waiting.begin() + std::min(count, waiting.size());
       const auto better = [](const Candidate& a, const Candidate& b) { return a.score < b.score; };
-      if (count < kFewestNew) {
+      if (count < kLongestPartialSort) {
         std::partial_sort(waiting.begin(), promising, waiting.end(), better);
       } else {
         std::nth_element(waiting.begin(), promising, waiting.end(), better);
@@ -166,11 +173,18 @@ class ScreenedSearch final : public Search<DenseRows> {
         kept += at->score <= query.limit;
       }
       waiting.erase(kept, waiting.end());
-      query.next_review = std::min(kMostWaiting, 2 * waiting.size() + kFewestNew);
+      query.next_review = review_after(waiting.size());
+    }
+
+    std::size_t review_after(std::size_t left) const {
+      return std::min(kMostWaiting, 2 * left + kNewPerCheck * few_);
     }
 
     const ScreenedSearch& search_;
     Results& results_;
+    // How many candidates settle a query.
+    std::size_t few_;
+    bool defers_;
     Index first_ = 0;
     Index checked_ = 0;
     Sketches sketches_;

@@ -113,20 +113,48 @@ class InvertedSearch final : public Search<SparseRows> {
     }
   }
 
+  // The `count` rows of least bound, ascending by index; none if that is all rows.
+  template <class Bound>
+  std::vector<Index> least_bounds(Index count, const Bound& bound) const {
+    if (count >= rows_.rows) return {};
+    std::vector<std::pair<double, Index>> heap(count, {kInfinity, kNoRow});
+    for (Index i = 0; i < rows_.rows; ++i) {
+      if (!(bound(i) < heap[0].first)) continue;
+      std::ranges::pop_heap(heap);
+      heap.back() = {bound(i), i};
+      std::ranges::push_heap(heap);
+    }
+    std::vector<Index> rows;
+    for (const auto& [_, row] : heap) {
+      if (row != kNoRow) rows.push_back(row);
+    }
+    std::ranges::sort(rows);
+    return rows;
+  }
+
   // Offers each row unless bound(row) > limit_for(radius), and counts the distances.
   template <class Bound, class Limit, class Distance>
   Index scan(Index index, Results& results, const Bound& bound, const Limit& limit_for,
              const Distance& distance_to) const {
     Index checked = 0;
     double radius = results.open(index), limit = limit_for(radius);
-    for (Index i = 0; i < rows_.rows; ++i) {
-      if (bound(i) > limit) continue;
+    const auto check = [&](Index i) {
+      if (bound(i) > limit) return;
       const double distance = distance_to(i);
       ++checked;
-      if (distance > radius) continue;
+      if (distance > radius) return;
       radius = results.offer(index, i, distance);
       limit = limit_for(radius);
+    };
+    // The most promising rows go first, so that few others need a merge.
+    const std::vector<Index> first = least_bounds(results.most_tied(), bound);
+    std::ranges::for_each(first, check);
+    Index i = 0;
+    for (const Index done : first) {
+      for (; i < done; ++i) check(i);
+      ++i;
     }
+    for (; i < rows_.rows; ++i) check(i);
     results.close(index);
     return checked;
   }

@@ -27,11 +27,14 @@ class KernelSums:
         with np.errstate(divide="ignore"):
             self._log_shares = np.log(shares)
         self._tree: neighbors.Searcher | None = None
+        self._in_tiles: dict[tuple[str, float, float], bool] = {}
 
     def logs(self, queries: FloatArray, kernel: str, bandwidth: float, rtol: float) -> FloatArray:
         """For each query, log sum(shares * K(distances / bandwidth))."""
         tolerance = min(max(rtol, float(np.finfo(np.float64).eps)), 0.5)
-        in_tiles = self._most_rows_count(kernel, bandwidth, tolerance)
+        settings = kernel, bandwidth, tolerance
+        if (in_tiles := self._in_tiles.get(settings)) is None:
+            in_tiles = self._in_tiles[settings] = self._most_rows_count(*settings)
         terms = (kernel, bandwidth, self._log_shares)
         logs = np.empty(len(queries))
         compiled = self._metric.is_compiled
