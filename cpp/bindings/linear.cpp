@@ -3,8 +3,9 @@
 #include "bindings/arrays.hpp"
 #include "linear/block_solve.hpp"
 #include "linear/descent.hpp"
-#include "linear/dual_descent.hpp"
-#include "linear/row_rules.hpp"
+#include "linear/large_cholesky.hpp"
+#include "linear/pass/centre.hpp"
+#include "linear/pass/row_rules.hpp"
 
 namespace fastml::bindings {
 namespace {
@@ -72,26 +73,16 @@ linear::HessianRule hessian_rule(linear::HessianPart part, Index rows, Index n_s
               : matrix_view<const double>(probabilities, "probabilities", rows, n_scores)};
 }
 
-template <linear::HessianPart part>
+template <linear::HessianPart part, bool float32 = false>
 py::object apply_hessian(py::handle x, py::handle centre, py::handle vectors, py::handle weights,
                          py::handle probabilities) {
   return with_rows(x, "X", [&](auto rows) -> py::object {
     linear::RowPass pass = read_pass(centre, vectors, rows.cols);
     pass.square = part == linear::HessianPart::diagonal;
+    pass.float32 = float32;
     const auto rule = hessian_rule(part, rows.rows, pass.coefficients.rows, weights, probabilities);
     return sums_of(pass, [&](auto sums) { return linear::run_pass(rows, pass, rule, sums); })[1];
   });
-}
-
-py::object softmax_hessian_times_float32(py::handle x, py::handle centre, py::handle vectors,
-                                         py::handle weights, py::handle probabilities) {
-  const auto rows = matrix_view<const float>(x, "X");
-  const linear::RowPass pass = read_pass(centre, vectors, rows.cols);
-  require(pass.coefficients.rows > 1, "There must be several scores.");
-  const auto rule = hessian_rule(linear::HessianPart::product, rows.rows, pass.coefficients.rows,
-                                 weights, probabilities);
-  return sums_of(pass,
-                 [&](auto sums) { return linear::run_pass_in_float32(rows, pass, rule, sums); })[1];
 }
 
 void solve_blocks(const py::list& factors, py::handle vectors) {
@@ -173,20 +164,26 @@ Array<double> minimise_model(py::handle hessian, py::handle gradient, py::handle
   }));
 }
 
-py::tuple descend_dual(py::handle x, py::handle labels, py::handle costs, loss::Kind kind,
-                       double bias, double tolerance, double relative_gap, Index max_epochs) {
-  require(kind == loss::Kind::hinge || kind == loss::Kind::squared_hinge, "The loss is no hinge.");
-  return with_rows(x, "X", [&](auto rows) -> py::tuple {
-    const linear::DualProblem problem{vector_view<const std::int32_t>(labels, "labels", rows.rows),
-                                      vector_view<const double>(costs, "costs", rows.rows),
-                                      bias,
-                                      kind,
-                                      tolerance,
-                                      relative_gap,
-                                      max_epochs};
-    std::vector<double> w(rows.cols + 1);
-    const auto result = run_kernel([&] { return linear::descend_dual(rows, problem, w); });
-    return py::make_tuple(to_array(std::move(w)), result.epochs, result.converged);
+Array<double> robust_centre(py::handle x, py::handle weights, py::handle sample) {
+  return with_float_type(x, [&]<class T>(T) {
+    const auto rows = matrix_view<const T>(x, "X");
+    const auto shares = vector_view<const double>(weights, "weights", rows.rows);
+    const auto chosen = vector_view<const Index>(sample, "sample");
+    require(!chosen.empty(), "The sample is empty.");
+    require_indices(chosen, rows.rows, "A row of the sample is out of range.");
+    std::vector<double> centre(rows.cols);
+    run_kernel([&] { linear::robust_centre(rows, shares, chosen, centre); });
+    return to_array(std::move(centre));
+  });
+}
+
+double factorise_scaled(py::handle matrix, py::handle scales, double diagonal, py::handle upper) {
+  const auto factors = vector_view<const double>(scales, "scales");
+  const Index size = std::ssize(factors);
+  const auto given = matrix_view<const double>(matrix, "matrix", size, size);
+  return with_float_type(upper, [&]<class T>(T) {
+    const auto out = matrix_view<T>(upper, "upper", size, size);
+    return run_kernel([&] { return linear::factorise_scaled(given, factors, diagonal, out); });
   });
 }
 
@@ -195,13 +192,13 @@ void bind_linear(py::module_& module) {
   module.def("softmax_loss_and_gradient", softmax_loss_and_gradient);
   module.def("hessian_times", apply_hessian<linear::HessianPart::product>);
   module.def("hessian_diagonal", apply_hessian<linear::HessianPart::diagonal>);
-  module.def("softmax_hessian_times_float32", softmax_hessian_times_float32);
+  module.def("hessian_times_float32", apply_hessian<linear::HessianPart::product, true>);
   module.def("squared_loss_and_gradient", squared_loss_and_gradient);
   module.def("solve_blocks", solve_blocks);
   module.def("least_squares_path", least_squares_path);
   module.def("minimise_model", minimise_model);
-  module.def("descend_dual", descend_dual, "X"_a, "labels"_a, "costs"_a, "loss"_a, py::kw_only(),
-             "bias"_a, "tolerance"_a, "relative_gap"_a, "max_epochs"_a);
+  module.def("robust_centre", robust_centre);
+  module.def("factorise_scaled", factorise_scaled);
 }
 
 const Submodule linear_module("linear", bind_linear);

@@ -1,5 +1,7 @@
-// A loss of one score on many rows at once, in vectors, for callers that are not *.simd.cpp files.
+// A loss on many rows at once, in vectors, for callers that are not *.simd.cpp files.
 #pragma once
+
+#include <cstdint>
 
 #include "base/index.hpp"
 #include "loss/loss.hpp"
@@ -19,9 +21,27 @@ struct Batch {
   double* hessians;
 };
 
+// Doubles of scratch space for each class.
+inline constexpr Index kSoftmaxScratch = 8;
+
+struct SoftmaxBatch {
+  Index count;
+  Index classes;
+  // They are overwritten with the weighted gradients.
+  double* scores;
+  Index score_stride;
+  const std::int32_t* targets;
+  const double* weights;
+  // Gets `classes` values for each row.
+  double* probabilities;
+  double* scratch;
+};
+
 struct BatchTable {
   // Fills the derivatives and returns the weighted sum of the losses.
   double (*evaluate)(Loss, const Batch&);
+  // Likewise for the loss of softmax.hpp, with a row in each lane.
+  double (*softmax)(const SoftmaxBatch&);
 
   static const BatchTable baseline, avx2, avx512;
 };

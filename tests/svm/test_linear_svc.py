@@ -5,7 +5,8 @@ import sklearn.svm
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 
-from fastml.svm import LinearSVC, _linear_svc
+from fastml._solvers._convex import _hinge
+from fastml.svm import LinearSVC
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 FORMULATIONS = [("l2", "squared_hinge"), ("l1", "squared_hinge"), ("l2", "hinge")]
@@ -41,13 +42,16 @@ def test_reaches_the_optimum_of_liblinear(penalty, loss, layout, shape, options)
 
 
 @pytest.mark.parametrize("fit_intercept", [False, True])
-def test_both_hinge_solvers_agree(monkeypatch, fit_intercept):
+def test_all_hinge_solvers_agree(monkeypatch, fit_intercept):
     X, y, weights = make_rows((150, 5))
     weights[::7] = 0
     model = LinearSVC(loss="hinge", tol=1e-8, max_iter=10**6, fit_intercept=fit_intercept)
-    monkeypatch.setattr(_linear_svc, "_EPOCHS_PER_PRODUCT", 0)
+    newton = model.fit(X, y, weights).decision_function(X)
+    monkeypatch.setattr(_hinge, "_WIDEST_FOR_NEWTON", 0)
+    monkeypatch.setattr(_hinge, "_EPOCHS_PER_PRODUCT", 0)
     interior = model.fit(X, y, weights).decision_function(X)
-    monkeypatch.setattr(_linear_svc, "MAX_FACTORISED", 0)
+    assert_allclose(newton, interior, atol=1e-5)
+    monkeypatch.setattr(_hinge, "MAX_FACTORISED", 0)
     assert_allclose(model.fit(X, y, weights).decision_function(X), interior, atol=1e-5)
 
 

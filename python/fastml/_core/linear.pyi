@@ -23,7 +23,7 @@ def softmax_loss_and_gradient(
     /,
 ) -> tuple[float, FloatArray]: ...
 
-# See HessianRule in cpp/linear/row_rules.hpp. The diagonal reads only the shape of `vectors`.
+# See HessianRule in cpp/linear/pass/row_rules.hpp. The diagonal reads only the shape of `vectors`.
 def hessian_times(
     X: FloatArray | Csr,
     centre: FloatArray,
@@ -40,7 +40,7 @@ def hessian_diagonal(
     probabilities: FloatArray | None,
     /,
 ) -> FloatArray: ...
-def softmax_hessian_times_float32(
+def hessian_times_float32(
     X: FloatArray | Csr,
     centre: FloatArray,
     vectors: FloatArray,
@@ -80,14 +80,7 @@ def minimise_model(
     max_rounds: int,
     /,
 ) -> FloatArray: ...
-def descend_dual(
-    X: FloatArray | Csr,
-    labels: IntArray,
-    costs: FloatArray,
-    loss: Loss,
-    *,
-    bias: float,
-    tolerance: float,
-    relative_gap: float,
-    max_epochs: int,
-) -> tuple[FloatArray, int, bool]: ...
+def robust_centre(X: FloatArray, weights: FloatArray, sample: IntArray, /) -> FloatArray: ...
+def factorise_scaled(
+    matrix: FloatArray, scales: FloatArray, diagonal: float, upper: FloatArray, /
+) -> float: ...

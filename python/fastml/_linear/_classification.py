@@ -23,17 +23,19 @@ class Classification:
 
     def weights(self) -> FloatArray:
         """Each row's own weight times that of its class."""
-        weights: FloatArray = self.sample_weight * self.class_weight[self.codes]
-        if not weights.any():
+        weights: FloatArray = self.sample_weight
+        if (self.class_weight != 1).any():
+            weights = weights * self.class_weight[self.codes]
+        if not (weights[0] or weights.any()):
             raise ValueError("sample_weight and class_weight leave no row with a non-zero weight.")
         return weights
 
 
 def check_classification(
-    model: LinearClassifier, X: Data, y: Data, sample_weight: Data
+    model: LinearClassifier, X: Data, y: Data, sample_weight: Data, *, check_finite: bool = True
 ) -> Classification:
     """Check the rows, and set the model's ``classes_`` and what it knows of the columns."""
-    X = check_fit_features(model, X, sparse=True)
+    X = check_fit_features(model, X, sparse=True, check_finite=check_finite)
     model.classes_, codes = encode_labels(check_labels(y, X.shape[0]))
     weights = check_sample_weight(sample_weight, len(codes))
     by_class = class_weights(model.class_weight, model.classes_, codes, weights)

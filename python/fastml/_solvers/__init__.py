@@ -4,8 +4,9 @@ from fastml._solvers._cholesky import Cholesky
 from fastml._solvers._conjugate_gradient import conjugate_gradient
 from fastml._solvers._convex._column_sizes import robust_centre
 from fastml._solvers._convex._data_fit import DataFit, Extent, RowFit, Solution
+from fastml._solvers._convex._hinge import OneVsRest
 from fastml._solvers._convex._huber import HuberLine, HuberSettings, minimise_huber
-from fastml._solvers._convex._interior_point import minimise_by_interior_point
+from fastml._solvers._convex._lbfgs import liblinear_slope
 from fastml._solvers._convex._newton import MAX_PROPORTION, minimise, warn_unconverged
 from fastml._solvers._convex._systems import MAX_FACTORISED
 from fastml._solvers._descent import ColumnHessian, Path, SquaredLoss
@@ -46,6 +47,7 @@ __all__ = [
     "HuberLine",
     "HuberSettings",
     "Learners",
+    "OneVsRest",
     "Path",
     "Patience",
     "Penalty",
@@ -62,8 +64,8 @@ __all__ = [
     "factorise",
     "graded_svd",
     "is_graded",
+    "liblinear_slope",
     "minimise",
-    "minimise_by_interior_point",
     "minimise_huber",
     "norms",
     "positive_ridge",

@@ -8,9 +8,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from fastml._base.types import FloatArray
+from fastml._core import linear
 
 _TINY = float(np.finfo(np.float64).tiny)
-_NAMES = ("lange", "potrf", "pocon", "potrs", "trtri")
+_NAMES = ("pocon", "potrs", "trtri")
 _ROUTINES = {
     char: {name: getattr(lapack, prefix + name) for name in _NAMES}
     for char, prefix in (("d", "d"), ("f", "s"))
@@ -37,15 +38,15 @@ class Cholesky:
         is_kept = diagonal >= _TINY
         self.roots: FloatArray = np.sqrt(diagonal * is_kept)
         self.scales: FloatArray = is_kept / (self.roots + ~is_kept)
-        scaled = np.multiply(matrix, self.scales, out=np.empty(matrix.shape, dtype))
-        scaled *= self.scales[:, None].astype(dtype, copy=False)
-        scaled.ravel()[:: len(scaled) + 1] = 1 + shift
-        self._type = scaled.dtype.char
+        upper: FloatArray = np.empty(matrix.shape, dtype)
+        self._type = upper.dtype.char
         # An upper bound on the eigenvalues of the scaled matrix.
-        self.norm: float = self._lapack["lange"]("1", scaled.T)
+        self.norm = linear.factorise_scaled(
+            np.ascontiguousarray(matrix, float), self.scales, 1 + shift, upper
+        )
         # The factor of the scaled matrix, in Fortran order.
-        self.lower, failed = self._lapack["potrf"](scaled.T, lower=True, overwrite_a=True)
-        self.is_definite = not failed and math.isfinite(diagonal.max(initial=0))
+        self.lower: FloatArray = upper.T
+        self.is_definite = math.isfinite(self.norm) and math.isfinite(diagonal.max(initial=0))
 
     @classmethod
     def nudged(

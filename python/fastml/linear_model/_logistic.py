@@ -10,7 +10,15 @@ from fastml._base.estimator import fit_method
 from fastml._base.types import Data, FloatArray, IntArray, Matrix, RandomState
 from fastml._core.loss import Loss
 from fastml._linear import LogisticClassifier, SparseCoefMixin, check_classification, spread_penalty
-from fastml._solvers import DataFit, Penalty, RowFit, minimise, robust_centre, warn_unconverged
+from fastml._solvers import (
+    DataFit,
+    Penalty,
+    RowFit,
+    liblinear_slope,
+    minimise,
+    robust_centre,
+    warn_unconverged,
+)
 
 _SOLVERS = (
     "auto",
@@ -27,6 +35,8 @@ _SOLVERS = (
 _UNSET = params.one_of("deprecated")
 # Coefficients keep float64 if rounding them to float32 would raise the objective by this share.
 _HARMFUL_ROUNDING = 1e-6
+# If the solver itself worked in float32, only an intercept beyond this size can do that.
+_NEAR_INTERCEPT = 100
 
 
 class LogisticRegression(LogisticClassifier, SparseCoefMixin):
@@ -46,8 +56,8 @@ class LogisticRegression(LogisticClassifier, SparseCoefMixin):
     dual, random_state
         Ignored: they cannot change the result.
     tol : float, default=1e-4
-        The largest slope of the mean objective at which to stop. The last step must also gain
-        less than ``tol / 100`` of the objective.
+        The largest slope of the mean objective at which to stop. The next step must also promise
+        little, so that small columns are fitted too.
     fit_intercept : bool, default=True
         Whether to fit an intercept.
     intercept_scaling : float, default=1
@@ -56,11 +66,11 @@ class LogisticRegression(LogisticClassifier, SparseCoefMixin):
     class_weight : dict or "balanced", default=None
         A weight for each class; ``"balanced"`` gives all classes the same total.
     solver : str, default="lbfgs"
-        Any of scikit-learn's, or "auto". All mean Newton's method, and all take every penalty.
+        Any of scikit-learn's, or "auto". fastml chooses its own method, and all take every penalty.
         ``"liblinear"`` penalises the intercept and takes only two classes.
     max_iter : int, default=100
-        The most Newton steps. From 50 up, an interior-point method takes over if they do not reach
-        the optimum, with as many steps.
+        The most iterations of each method: a Newton step, or ten of L-BFGS. From 50 up, an
+        interior-point method takes over if these do not reach the optimum.
     verbose : int, default=0
         Whether to show a progress bar.
     warm_start : bool, default=False
@@ -80,7 +90,7 @@ class LogisticRegression(LogisticClassifier, SparseCoefMixin):
     intercept_ : ndarray of shape (1,) or (n_classes,)
         The intercepts.
     n_iter_ : ndarray of shape (1,)
-        The steps of the method that gave the result.
+        The iterations of the method that gave the result.
     solver_ : str
         ``solver``, with "auto" replaced by the name that scikit-learn would choose.
     n_features_in_ : int
@@ -182,11 +192,13 @@ class LogisticRegression(LogisticClassifier, SparseCoefMixin):
         self
             The fitted estimator.
         """
-        rows = check_classification(self, X, y, sample_weight)
+        rows = check_classification(self, X, y, sample_weight, check_finite=False)
         weights = rows.weights()
         centre = self._centre(rows.X, weights)
         dtype = np.float64 if self.solver == "liblinear" else rows.X.dtype
-        self._minimise(self._data_fit(rows.X, rows.codes, weights, centre), centre, dtype)
+        fit = self._data_fit(rows.X, rows.codes, weights, centre)
+        slope = liblinear_slope(fit, rows.codes, self.tol) if self.solver == "liblinear" else None
+        self._minimise(fit, centre, dtype, slope)
         return self
 
     def _has_free_intercept(self) -> bool:
@@ -219,7 +231,13 @@ class LogisticRegression(LogisticClassifier, SparseCoefMixin):
             centre=centre,
         )
 
-    def _minimise(self, fit: DataFit, centre: FloatArray | None, dtype: Any = np.float64) -> None:
+    def _minimise(
+        self,
+        fit: DataFit,
+        centre: FloatArray | None,
+        dtype: Any = np.float64,
+        slope: float | None = None,
+    ) -> None:
         """Set the fitted attributes from the loss on all rows."""
         shape = (fit.extent.n_scores, fit.extent.width)
         n_features = shape[1] - bool(self.fit_intercept)
@@ -234,7 +252,13 @@ class LogisticRegression(LogisticClassifier, SparseCoefMixin):
             # The optimum sums to zero over the classes, and steps keep that sum.
             start -= start.mean(axis=0)
         solution, objective = minimise(
-            fit, penalty, start, tol=self.tol, max_iter=self.max_iter, verbose=self.verbose
+            fit,
+            penalty,
+            start,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            slope=slope,
+            verbose=self.verbose,
         )
         if not solution.converged:
             warn_unconverged(self, solution.n_iter)
@@ -243,7 +267,8 @@ class LogisticRegression(LogisticClassifier, SparseCoefMixin):
         if shape[0] > 1 and not penalty.l1.any():
             coef = coef - coef.mean(axis=0)
         self._publish(coef, centre, dtype)
-        if dtype == np.float32:
+        is_near = solution.in_float32 and np.abs(self.intercept_).max() < _NEAR_INTERCEPT
+        if dtype == np.float32 and not is_near:
             rounded = self._centred_coef(centre)[:, : shape[1]].copy()
             value = fit.evaluate(rounded)[0] + penalty.value(rounded)
             if value > (1 + _HARMFUL_ROUNDING) * objective:

@@ -6,33 +6,10 @@ import numpy as np
 
 from fastml._base import caution, params
 from fastml._base.estimator import fit_method
-from fastml._base.progress import progress
-from fastml._base.sparse import kernel_rows
-from fastml._base.types import Data, FloatArray, IntArray, Matrix, RandomState
-from fastml._core import linear
+from fastml._base.types import Data, RandomState
 from fastml._core.loss import Loss
 from fastml._linear import LinearClassifier, SparseCoefMixin, check_classification, spread_penalty
-from fastml._solvers import (
-    MAX_FACTORISED,
-    MAX_PROPORTION,
-    Penalty,
-    RowFit,
-    Solution,
-    minimise,
-    minimise_by_interior_point,
-    warn_unconverged,
-)
-
-# Dual descent is often done in a few epochs, but may never be. So it gets about as long as a
-# second-order method would take: this many epochs for Newton's, and for the interior-point one
-# this many products for each that its steps take, with a fixed cost per step.
-_EPOCHS_BEFORE_NEWTON = 50
-_EPOCHS_PER_PRODUCT = 0.1
-_STEP_COST = 1e7
-# On ordinary data, slopes within ``tol`` leave a relative duality gap below this multiple of it.
-_GAP_PER_TOL = 10
-# Newton's method starts with dual descent only if a column has at most this many stored entries.
-_FEW_ENTRIES_PER_COLUMN = 30
+from fastml._solvers import OneVsRest, Penalty, warn_unconverged
 
 
 class LinearSVC(LinearClassifier, SparseCoefMixin):
@@ -155,12 +132,21 @@ class LinearSVC(LinearClassifier, SparseCoefMixin):
         """
         rows = check_classification(self, X, y, sample_weight)
         weights, n_classes = rows.weights(), len(self.classes_)
-        solutions = []
-        for code in progress(range(int(n_classes == 2), n_classes), "Classes", self.verbose):
-            is_member = rows.codes == code
+        strengths = Penalty((self.penalty == "l1") / self.C, (self.penalty == "l2") / self.C)
+        bias = float(self.intercept_scaling) if self.fit_intercept else 0.0
+        solutions = OneVsRest(
+            rows.X,
+            rows.codes,
+            member_weights=weights,
             # As in LIBLINEAR, "the rest" is one class of weight 1.
-            own = weights if n_classes == 2 else np.where(is_member, weights, rows.sample_weight)
-            solutions.append(self._separate(rows.X, is_member.astype(np.int32), own))
+            rest_weights=weights if n_classes == 2 else rows.sample_weight,
+            loss=Loss[self.loss],
+            penalty=spread_penalty(strengths, (1, rows.X.shape[1] + bool(bias)), bias or None),
+            C=self.C,
+            bias=bias,
+            tol=self.tol,
+            max_iter=self.max_iter,
+        ).separate(range(int(n_classes == 2), n_classes), self.verbose)
 
         self.n_iter_ = max(solution.n_iter for solution in solutions)
         if not all(solution.converged for solution in solutions):
@@ -171,63 +157,6 @@ class LinearSVC(LinearClassifier, SparseCoefMixin):
         self.coef_ = np.ascontiguousarray(coef[:, : self.n_features_in_])
         self.intercept_ = coef[:, -1].copy() if self.fit_intercept else 0.0
         return self
-
-    def _separate(self, X: Matrix, labels: IntArray, weights: FloatArray) -> Solution:
-        """One row of coefficients, and then the intercept if there is one."""
-        if self.loss == "hinge":
-            return self._minimise_hinge(X, labels, weights)
-        n_rows, n_features = X.shape
-        shape = (1, n_features + bool(self.fit_intercept))
-        start = np.zeros(shape)
-        if self.penalty == "l2" and (
-            n_rows < n_features or X.size < _FEW_ENTRIES_PER_COLUMN * n_features
-        ):
-            # Wide rows are nearly separable, which is where Newton's method is slowest.
-            epochs = self.max_iter if n_rows < n_features else _EPOCHS_BEFORE_NEWTON
-            first = self._descend_dual(X, labels, weights, epochs)
-            if first.converged:
-                return first
-            start = first.coef
-        fit, penalty = self._problem(X, labels, weights)
-        return minimise(fit, penalty, start, tol=self.tol, max_iter=self.max_iter, smooth=False)[0]
-
-    def _problem(self, X: Matrix, labels: IntArray, weights: FloatArray) -> tuple[RowFit, Penalty]:
-        fit = RowFit(X, labels, weights, Loss[self.loss], fit_intercept=self.fit_intercept)
-        penalty = Penalty((self.penalty == "l1") / self.C, (self.penalty == "l2") / self.C)
-        scaling = self.intercept_scaling if self.fit_intercept else None
-        return fit, spread_penalty(penalty, (1, fit.extent.width), scaling)
-
-    def _minimise_hinge(self, X: Matrix, labels: IntArray, weights: FloatArray) -> Solution:
-        n_rows, width = X.shape
-        is_wide = width >= MAX_FACTORISED
-        products = _STEP_COST + (n_rows + width) * width**2
-        epochs = self.max_iter if is_wide else _EPOCHS_PER_PRODUCT * products / (X.size + n_rows)
-        first = self._descend_dual(X, labels, weights, int(epochs))
-        if first.converged:
-            return first
-        fit, penalty = self._problem(X, labels, weights)
-        if is_wide and fit.disproportion() <= MAX_PROPORTION:
-            return first
-        return minimise_by_interior_point(fit, penalty, tol=self.tol, max_iter=self.max_iter)
-
-    def _descend_dual(
-        self, X: Matrix, labels: IntArray, weights: FloatArray, epochs: int
-    ) -> Solution:
-        bias = float(self.intercept_scaling) if self.fit_intercept else 0.0
-        coef, n_iter, converged = linear.descend_dual(
-            kernel_rows(X),
-            labels,
-            self.C * weights,
-            Loss[self.loss],
-            bias=bias,
-            # LIBLINEAR bounds the range of the slopes by tol; this bounds their size.
-            tolerance=self.tol / 4,
-            relative_gap=_GAP_PER_TOL * self.tol,
-            max_epochs=min(epochs, self.max_iter),
-        )
-        # The last coefficient is that of the constant column.
-        coef[-1] *= bias
-        return Solution(coef[None, : X.shape[1] + bool(self.fit_intercept)], n_iter, converged)
 
     def _cautious_settings(self, n_rows: int) -> caution.Defences:
         return caution.smaller_c(self.C)

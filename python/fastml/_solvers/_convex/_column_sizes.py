@@ -4,12 +4,12 @@ import numpy as np
 import scipy.sparse
 
 from fastml._base.types import FloatArray, IntArray, Matrix
-from fastml._core import moments
+from fastml._core import linear
 
 _CENTRE_ROWS = 15
 _SPREAD_ROWS = 255
-# A mean this many spreads from the median has been dragged there by outliers.
-_DRAGGED = 30
+# If the smaller sample shows no ratio above this, the larger is spared.
+_PLAIN_PROPORTION = 100
 
 
 def _sample(weights: FloatArray, count: int) -> IntArray:
@@ -19,7 +19,7 @@ def _sample(weights: FloatArray, count: int) -> IntArray:
     if weights[rows].all():
         return rows
     rows = np.flatnonzero(weights)
-    return rows[:: max(len(rows) // count, 1)]
+    return rows[:: max(len(rows) // count, 1)].copy()
 
 
 def _median_of_nonzero(sizes: FloatArray) -> FloatArray:
@@ -30,16 +30,21 @@ def _median_of_nonzero(sizes: FloatArray) -> FloatArray:
 
 def robust_centre(X: FloatArray, weights: FloatArray) -> FloatArray:
     """About the mean of each column, or about its median where outliers have dragged the mean."""
-    mean = moments.estimate_mean(X, weights)
-    sample = np.sort(X[_sample(weights, _CENTRE_ROWS)], axis=0)
-    median, quarter = sample[len(sample) // 2], len(sample) // 4
-    spread = sample[-1 - quarter].astype(np.float64) - sample[quarter]
-    return np.where(np.abs(mean - median) > _DRAGGED * spread, median, mean)
+    return linear.robust_centre(X, weights, _sample(weights, _CENTRE_ROWS))
 
 
-def usual_spreads(X: Matrix, weights: FloatArray) -> FloatArray:
+def largest_proportion(X: Matrix, weights: FloatArray, sizes: FloatArray) -> float:
+    """The largest ratio of a column's given size to its usual spread."""
+    if isinstance(X, np.ndarray):
+        rough = float((sizes / _usual_spreads(X, weights, _CENTRE_ROWS)).max())
+        if rough < _PLAIN_PROPORTION:
+            return rough
+    return float((sizes / _usual_spreads(X, weights, _SPREAD_ROWS)).max())
+
+
+def _usual_spreads(X: Matrix, weights: FloatArray, count: int) -> FloatArray:
     """How far a cell usually lies from its column's median, among those that differ from it."""
-    sample = X[_sample(weights, _SPREAD_ROWS)].astype(np.float64)
+    sample = X[_sample(weights, count)].astype(np.float64, copy=False)
     spreads, is_full = np.zeros(X.shape[1]), np.ones(X.shape[1], bool)
     if scipy.sparse.issparse(sample):
         # The sample says little of a rare column, which is taken to be like the other cells.

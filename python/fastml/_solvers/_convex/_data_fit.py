@@ -4,17 +4,18 @@ import copy
 import functools
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from fastml._base.numeric.precision import fits_single
 from fastml._base.sparse import kernel_rows
-from fastml._base.types import Array, FloatArray, Matrix
-from fastml._core import linear, moments
+from fastml._base.types import Array, FloatArray, IntArray, Matrix
+from fastml._base.validation import require_finite
+from fastml._core import lbfgs, linear, moments
 from fastml._core.loss import Loss
-from fastml._solvers._convex._column_sizes import usual_spreads
+from fastml._solvers._convex._column_sizes import largest_proportion
 from fastml._solvers._convex._duals import Duals, Form, SoftmaxForm
 from fastml._solvers._descent import ColumnHessian, transposed
 
@@ -29,6 +30,11 @@ class Extent:
     n_scores: int
     width: int  # the columns of X, and one more for an intercept
 
+    @property
+    def is_dense(self) -> bool:
+        """Whether every cell is stored."""
+        return self.n_stored >= self.n_rows * (self.width - 1)
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -37,6 +43,7 @@ class Solution:
     coef: FloatArray
     n_iter: int
     converged: bool
+    in_float32: bool = False  # whether the last scores were taken from rounded coefficients
 
 
 class RowsWithDuals(Protocol):
@@ -144,12 +151,18 @@ class RowFit:
             *rows, self._labels, self._weights, self._probabilities
         )
 
+    def start_lbfgs(self, coef: FloatArray, ridge: FloatArray, **goal: float) -> lbfgs.Solver:
+        """A solver that moves ``coef``, and evaluates the loss there."""
+        derivatives = self._curvature if self._probabilities is None else self._probabilities
+        rows = self._rows, self._centre, self._loss
+        return lbfgs.Solver(*rows, self._labels, self._weights, derivatives, coef, ridge, **goal)
+
     def hessian_times(self, vector: FloatArray, *, float32: bool = False) -> FloatArray:
         """See ``DataFit``."""
         arguments = self._rows, self._centre, vector, self._curvature, self._probabilities
         is_dense_float32 = isinstance(self._X, np.ndarray) and self._X.dtype == np.float32
         if float32 and is_dense_float32 and self._loss is Loss.softmax:
-            product = linear.softmax_hessian_times_float32(*arguments)
+            product = linear.hessian_times_float32(*arguments)
             if fits_single(np.abs(product[product != 0])) and product.any():
                 return product
         return linear.hessian_times(*arguments)
@@ -192,12 +205,24 @@ class RowFit:
 
     def hessian_by_columns(self) -> ColumnHessian:
         """See ``DataFit``."""
-        if self._columns is None:
-            ones = self.extent.width > self._X.shape[1]
-            self._columns = kernel_rows(transposed(self._X, self._centre, ones=ones))
         means = np.zeros(self.extent.width)
         by_class = None if self._probabilities is None else self._probabilities.T.copy()
-        return ColumnHessian(self._columns, self._curvature, means, by_class)
+        return ColumnHessian(kernel_rows(self._transposed()), self._curvature, means, by_class)
+
+    def _transposed(self) -> Matrix:
+        if self._columns is None:
+            ones = self.extent.width > self._X.shape[1]
+            self._columns = transposed(self._X, self._centre, ones=ones)
+        return self._columns
+
+    def row_products(self, weights: FloatArray) -> FloatArray:
+        """``X diag(weights) X'``, with an intercept's column of ones."""
+        columns, n_rows = self._transposed(), self.extent.n_rows
+        if not isinstance(columns, np.ndarray):
+            return np.asarray((columns.T @ columns.multiply(weights[:, None]).tocsr()).toarray())
+        no_targets, origin = np.empty((len(weights), 0)), np.zeros(n_rows)
+        _, sums = moments.sum_products(columns, no_targets, weights, None, origin, float32=False)
+        return sums[:n_rows, :n_rows]
 
     def disproportion(self) -> float:
         """See ``DataFit``."""
@@ -207,11 +232,35 @@ class RowFit:
         squares = linear.hessian_diagonal(self._rows, self._centre, zeros, shares, None)[0]
         if not np.isfinite(squares).all():
             raise ValueError("The squares of X overflow float64. Scale the data down.")
-        return float((np.sqrt(squares) / usual_spreads(self._X, self._weights)).max())
+        return largest_proportion(self._X, self._weights, np.sqrt(squares))
 
     def with_duals(self) -> LocalDuals:
         """See ``DataFit``."""
         return LocalDuals(self)
+
+    def of_rows(self, rows: IntArray) -> "RowFit":
+        """The same loss on some of the rows."""
+        return RowFit(
+            self._X.take(rows, axis=0) if isinstance(self._X, np.ndarray) else self._X[rows],
+            self._labels[rows],
+            self._weights[rows],
+            self._loss,
+            n_scores=self.extent.n_scores,
+            fit_intercept=self.extent.width > self._X.shape[1],
+            centre=self._centre,
+        )
+
+    def of_columns(self, columns: IntArray) -> Self:
+        """The same second derivatives for some ascending columns, among them any intercept's."""
+        fit, kept = copy.copy(self), columns[columns < self._X.shape[1]]
+        fit._X = self._X.take(kept, axis=1) if isinstance(self._X, np.ndarray) else self._X[:, kept]
+        fit._rows, fit._centre, fit._columns = kernel_rows(fit._X), self._centre[kept], None
+        fit.extent = replace(self.extent, n_stored=fit._X.size, width=len(columns))
+        return fit
+
+    def require_finite(self) -> None:
+        """Raise ``ValueError`` for a NaN or an infinity in X."""
+        require_finite(self._X)
 
     def with_curvature(self, curvature: FloatArray, probabilities: FloatArray | None) -> Self:
         """The same rows with other second derivatives."""

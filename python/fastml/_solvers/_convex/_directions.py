@@ -2,56 +2,27 @@
 
 import numpy as np
 
-from fastml._base.numeric.precision import fits_single
-from fastml._base.types import FloatArray
+from fastml._base.types import FloatArray, IntArray
 from fastml._core import linear
 from fastml._solvers._cholesky import Cholesky
 from fastml._solvers._conjugate_gradient import Operator, conjugate_gradient, inner
-from fastml._solvers._convex._data_fit import DataFit, Extent
+from fastml._solvers._convex._blocks import HessianBlocks, drowns_float32_rounding
+from fastml._solvers._convex._costs import CALL_COST, block_cost, hessian_cost, pass_cost
+from fastml._solvers._convex._data_fit import DataFit, Extent, RowFit
 from fastml._solvers._penalty import Penalty
 
-# Costs count the products of a matrix multiplication. These are what other things take in them.
-_CALL_COST = 4e6
-_ROW_COST = 1000
-_DENSE_ENTRY_COST = 25
-_SPARSE_ENTRY_COST = 150
-_EXTRA_SCORE_SHARE = 0.4
-_FACTORISATION_COST = 1.5
-_MATRIX_ENTRY_COST = 800
 # The Hessian is formed if that costs at most this many passes over the rows.
 _PASSES_PER_STEP = 12
 _PASSES_PER_SPARSE_STEP = 40
-# A matrix of this many entries is small enough to hold, whatever the size of X.
-_SMALL_MATRIX = 1 << 20
 # A singular Hessian is solved with its diagonal raised by this share: just above its rounding.
 _EXACT_NUDGE = 1e-13
-_FLOAT32_NUDGE = 1e-6
-# Float32 products serve for the Hessian if the penalty is at least this share of its diagonal.
-_RIDGE_FOR_FLOAT32 = 1e-5
 # A Hessian that costs more passes than this serves two steps; more would slow the last ones.
 _PASSES_FOR_REUSE = 1.5
 _MIN_GRADIENT_STEPS = 30
 _MAX_GRADIENT_STEPS = 500
 _MAX_DESCENT_ROUNDS = 50
-
-
-def _pass_cost(extent: Extent) -> float:
-    is_dense = extent.n_stored >= extent.n_rows * (extent.width - 1)
-    entries = extent.n_stored * (_DENSE_ENTRY_COST if is_dense else _SPARSE_ENTRY_COST)
-    scores = 1 + _EXTRA_SCORE_SHARE * (extent.n_scores - 1)
-    return _CALL_COST + (entries + extent.n_rows * _ROW_COST) * scores
-
-
-def _products_cost(extent: Extent) -> float:
-    return _CALL_COST / 2 + extent.n_rows * (extent.width**2 + _ROW_COST)
-
-
-def _factorisation_cost(size: int) -> float:
-    return size**2 * (_FACTORISATION_COST * size + _MATRIX_ENTRY_COST)
-
-
-def _fits_memory(extent: Extent, n_entries: int) -> bool:
-    return n_entries <= max(_SMALL_MATRIX, extent.n_stored // 2)
+# A step admits half as many columns as are in use, and at least this many.
+_MIN_ADMITTED = 64
 
 
 def _inverse_diagonal(diagonal: FloatArray) -> FloatArray:
@@ -60,12 +31,6 @@ def _inverse_diagonal(diagonal: FloatArray) -> FloatArray:
         raise ValueError("The squares of X overflow float64. Scale the data down.")
     usable = diagonal >= np.finfo(float).tiny
     return np.asarray(np.divide(1, diagonal, out=np.zeros_like(diagonal), where=usable))
-
-
-def _drowns_float32_rounding(diagonal: FloatArray, ridge: FloatArray) -> bool:
-    """Whether a Hessian with this diagonal can be handled in float32, once ``ridge`` is added."""
-    is_drowned = (ridge > _RIDGE_FOR_FLOAT32 * diagonal)[ridge > 0]
-    return bool(is_drowned.size and is_drowned.all() and fits_single(diagonal + ridge))
 
 
 class Factorised:
@@ -83,7 +48,7 @@ class Factorised:
         """From float32 products, for as long as the penalty drowns their rounding."""
         if self._in_float32:
             hessian = self._fit.hessian(float32=True)
-            self._in_float32 = _drowns_float32_rounding(hessian.diagonal(), self._ridge.ravel())
+            self._in_float32 = drowns_float32_rounding(hessian.diagonal(), self._ridge.ravel())
             if self._in_float32:
                 return hessian
         return self._fit.hessian()
@@ -126,40 +91,24 @@ def _corrected(inverse: Operator, move: FloatArray, change: FloatArray) -> Opera
 class Iterated:
     """Conjugate gradients on Hessian products. For an L2 penalty and many coefficients.
 
-    The preconditioner is the Hessian's diagonal at first, then one block that all scores share,
-    and then a block for each. A new one is made whenever the products since the last have cost as
-    much as it does, so neither kind of work can dominate.
+    The preconditioner is the Hessian's diagonal at first, and then its blocks. New ones are made
+    whenever the products since the last have cost as much, so neither kind of work can dominate.
     """
 
     is_fresh = True
 
     def __init__(self, fit: DataFit, penalty: Penalty) -> None:
         self._fit, self._ridge = fit, penalty.l2
-        extent = fit.extent
-        # Float32 and thinning make a block about a quarter as dear as an exact one.
-        cost = _products_cost(extent) / 4 + extent.n_rows * _ROW_COST
-        cost += _CALL_COST + _factorisation_cost(extent.width)
-        fits = _fits_memory(extent, extent.width**2)
-        self._steps_per_block = cost / _pass_cost(extent) if fits else np.inf
-        self._can_split = _fits_memory(extent, extent.n_scores * extent.width**2)
-        self._steps, self._in_float32 = 0, True
-        self._blocks: list[tuple[FloatArray, FloatArray]] = []
+        self._blocks, self._steps, self._in_float32 = HessianBlocks(fit, penalty.l2[0]), 0, True
+        self._step_cost = CALL_COST + pass_cost(fit.extent)
 
     def step(self, coef: FloatArray, gradient: FloatArray, accuracy: float) -> FloatArray:
         """The step from ``coef``, to a residual of ``accuracy`` times the gradient."""
-        groups = [slice(None)]
-        if self._blocks and self._can_split:
-            groups = [slice(score, score + 1) for score in range(len(coef))]
-        if self._steps >= len(groups) * self._steps_per_block:
+        if self._steps * self._step_cost >= self._blocks.renewal_cost():
             self._steps = 0
-            self._blocks.clear()
-            for group in groups:
-                block = self._fit.hessian_block(group)
-                is_float32 = _drowns_float32_rounding(block.diagonal(), self._ridge[0])
-                dtype = np.float32 if is_float32 else np.float64
-                factor = Cholesky.nudged(block, self._ridge[0], _FLOAT32_NUDGE, dtype)
-                self._blocks.append((factor.scales, factor.lower.astype(np.float32, copy=False).T))
-        solve = self._solve_blocks if self._blocks else self._diagonal_solver()
+            self._blocks.renew()
+        solve = self._blocks.solve if self._blocks.factors else self._diagonal_solver()
+        patience = 2 * len(coef) * block_cost(self._fit.extent) / self._step_cost
         step, steps, _ = conjugate_gradient(
             lambda vector: (
                 self._fit.hessian_times(vector, float32=self._in_float32) + self._ridge * vector
@@ -167,25 +116,15 @@ class Iterated:
             solve if len(coef) == 1 else lambda rest: _without_mean(solve(_without_mean(rest))),
             -(gradient + self._ridge * coef),
             accuracy,
-            int(
-                min(
-                    _MAX_GRADIENT_STEPS, 2 * len(coef) * self._steps_per_block + _MIN_GRADIENT_STEPS
-                )
-            ),
+            int(min(_MAX_GRADIENT_STEPS, patience + _MIN_GRADIENT_STEPS)),
         )
         self._steps += steps
         return step
 
-    def _solve_blocks(self, residual: FloatArray) -> FloatArray:
-        scales = np.array([scales for scales, _ in self._blocks])
-        factors = [factor for _, factor in self._blocks] * (len(residual) // len(scales))
-        linear.solve_blocks(factors, solution := scales * residual)
-        return np.asarray(scales * solution)
-
     def _diagonal_solver(self) -> Operator:
         diagonal = self._fit.hessian_diagonal()
         # The first step comes here. A few huge cells would swamp the others in float32 products.
-        self._in_float32 = self._in_float32 and _drowns_float32_rounding(diagonal, self._ridge)
+        self._in_float32 = self._in_float32 and drowns_float32_rounding(diagonal, self._ridge)
         inverse = _inverse_diagonal(diagonal + self._ridge)
         return lambda residual: residual * inverse
 
@@ -196,38 +135,58 @@ def _without_mean(rows: FloatArray) -> FloatArray:
 
 
 class Descended:
-    """Coordinate descent, on the whole Hessian or on the columns of X. For an L1 penalty."""
+    """Coordinate descent, on a Hessian or on the columns of X. For an L1 penalty.
+
+    Dense rows are cut down to a working set: the columns in use, and those that most want to be.
+    """
 
     is_fresh = True
 
-    def __init__(self, fit: DataFit, penalty: Penalty, *, form_hessian: bool) -> None:
-        self._fit, self._penalty, self._form_hessian = fit, penalty, form_hessian
+    def __init__(self, fit: DataFit, penalty: Penalty) -> None:
+        self._fit, self._penalty = fit, penalty
 
     def step(self, coef: FloatArray, gradient: FloatArray, accuracy: float) -> FloatArray:
         """The step from ``coef``, to violations of ``accuracy`` times the present ones."""
-        hessian = self._fit.hessian() if self._form_hessian else self._fit.hessian_by_columns()
-        l1, l2 = self._penalty.l1.ravel(), self._penalty.l2.ravel()
+        fit = self._fit
+        chosen: slice | IntArray = slice(None)
+        if isinstance(fit, RowFit) and fit.extent.is_dense and fit.extent.width > 2 * _MIN_ADMITTED:
+            working = self._working_set(coef, gradient)
+            if 2 * len(working) <= fit.extent.width:
+                fit, chosen = fit.of_columns(working), working
+        is_formed = _hessian_passes(fit.extent) <= _PASSES_PER_SPARSE_STEP * len(coef)
+        given = gradient, coef, self._penalty.l1, self._penalty.l2
+        slopes, origin, l1, l2 = (values[:, chosen].ravel() for values in given)
+        hessian = fit.hessian() if is_formed else fit.hessian_by_columns()
         point = linear.minimise_model(
-            hessian, gradient.ravel(), coef.ravel(), l1, l2, accuracy, _MAX_DESCENT_ROUNDS
+            hessian, slopes, origin, l1, l2, accuracy, _MAX_DESCENT_ROUNDS
         )
-        return point.reshape(coef.shape) - coef
+        step = np.zeros_like(coef)
+        step[:, chosen] = point.reshape(len(coef), -1) - coef[:, chosen]
+        return step
+
+    def _working_set(self, coef: FloatArray, gradient: FloatArray) -> IntArray:
+        excess = (np.abs(gradient) - self._penalty.l1).max(axis=0)
+        is_used = np.count_nonzero(coef, axis=0) > 0
+        # The last column may be the intercept's.
+        is_used[-1] = True
+        waiting = np.flatnonzero((excess > 0) & ~is_used)
+        if len(waiting) > (count := max(int(is_used.sum()) // 2, _MIN_ADMITTED)):
+            waiting = waiting[excess[waiting] >= np.partition(excess[waiting], -count)[-count]]
+        is_used[waiting] = True
+        return np.flatnonzero(is_used)
+
+
+def _hessian_passes(extent: Extent) -> float:
+    return hessian_cost(extent) / (CALL_COST + pass_cost(extent))
 
 
 def choose_direction(
     fit: DataFit, penalty: Penalty, *, smooth: bool
 ) -> Factorised | Iterated | Descended:
     """The way that should be fastest for a problem of this size."""
-    extent = fit.extent
-    size, n_pairs = (
-        extent.n_scores * extent.width,
-        max(extent.n_scores * (extent.n_scores - 1) // 2, 1),
-    )
-    cost = n_pairs * _products_cost(extent) + _factorisation_cost(size)
-    passes = cost / _pass_cost(extent) if _fits_memory(extent, size**2) else np.inf
     if penalty.l1.any():
-        return Descended(
-            fit, penalty, form_hessian=passes <= _PASSES_PER_SPARSE_STEP * extent.n_scores
-        )
+        return Descended(fit, penalty)
+    passes = _hessian_passes(fit.extent)
     if passes > _PASSES_PER_STEP:
         return Iterated(fit, penalty)
     return Factorised(fit, penalty, lifetime=2 if smooth and passes > _PASSES_FOR_REUSE else 1)

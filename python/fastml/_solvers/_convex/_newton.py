@@ -1,6 +1,8 @@
 """The proximal Newton method (Lee, Sun and Saunders 2014), for any data fit and penalty.
 
-It is the fastest way on ordinary data. A row with huge cells defeats it twice: while the row has no
+It serves small problems, L1 penalties, and whatever L-BFGS cannot finish.
+
+A row with huge cells defeats it twice: while the row has no
 curvature, steps run into it and are cut short; while it has, that hides what the other rows could
 gain. So wherever its result is in doubt, the interior-point method takes over.
 """
@@ -15,10 +17,11 @@ from fastml._base.blas import one_blas_thread
 from fastml._base.progress import progress
 from fastml._base.types import FloatArray
 from fastml._solvers._conjugate_gradient import inner
-from fastml._solvers._convex._data_fit import DataFit, Solution
+from fastml._solvers._convex._data_fit import DataFit, RowFit, Solution
 from fastml._solvers._convex._directions import Factorised, choose_direction
 from fastml._solvers._convex._interior_point import minimise_by_interior_point
-from fastml._solvers._convex._systems import MAX_FACTORISED
+from fastml._solvers._convex._lbfgs import first_order_pays, minimise_by_lbfgs
+from fastml._solvers._convex._systems import MAX_FACTORISED, can_factorise, has_row_system
 from fastml._solvers._penalty import Penalty
 
 # A step is taken if it gains this share of what its slope promises.
@@ -39,6 +42,9 @@ PATIENCE = 50
 _LOST_CURVATURE = 1e-11
 # A step cut to less than this share has run into a row that its Hessian did not show.
 _BLOCKED_STEP = 1e-3
+# With non-zero coefficients for this share of the rows, the squared hinge under an L1 penalty is
+# nearly a linear programme. Each step then runs into rows that had no curvature.
+_FULL_SUPPORT = 0.75
 # Beyond this ``DataFit.disproportion``, small steps and slopes do not show an optimum.
 MAX_PROPORTION = 1e3
 
@@ -64,6 +70,7 @@ def minimise(
     *,
     tol: float,
     max_iter: int,
+    slope: float | None = None,
     verbose: int = 0,
     smooth: bool = True,
 ) -> tuple[Solution, float]:
@@ -71,11 +78,27 @@ def minimise(
 
     The result is the solution and its objective.
 
-    It stops when a step gains less than ``tol / 100`` of the objective, which does not depend on
-    the scale of the columns, and no slope of the mean objective exceeds ``tol``. Where rounding
-    keeps the slopes above that, the objective must be at its optimum. A loss that is not
+    L-BFGS goes first where it pays, to a mean slope of ``slope``, which is ``tol`` by default.
+    Newton's method stops when a step gains less than ``tol / 100`` of the objective, which does not
+    depend on the scale of the columns, and no slope of the mean objective exceeds ``tol``. Where
+    rounding keeps the slopes above that, the objective must be at its optimum. A loss that is not
     ``smooth`` has a Hessian that jumps, so that an old one is of no use.
     """
+    # Over chunks each pass is a round trip, so there the fewest passes win.
+    if isinstance(fit, RowFit):
+        first = None
+        if first_order_pays(fit.extent) and not np.count_nonzero(penalty.l1):
+            slope = tol if slope is None else slope
+            first, objective = minimise_by_lbfgs(
+                fit, penalty.l2[0], start, tol=tol, slope=slope, max_iter=max_iter
+            )
+            if first.converged:
+                return first, objective
+        # L-BFGS cannot converge on a NaN, so its fits are spared this pass.
+        fit.require_finite()
+        # Huge rows would hold Newton's method here for long; from the start it soon gives up.
+        if first and (not can_factorise(fit.extent) or fit.disproportion() <= MAX_PROPORTION):
+            start = first.coef
     with one_blas_thread:
         coef, objective, n_iter, end = _newton(
             fit, penalty, start, tol, max_iter, verbose, smooth=smooth
@@ -86,7 +109,7 @@ def minimise(
         return Solution(coef, n_iter, converged=True), objective
     if end is _End.OUT_OF_STEPS and (
         max_iter < PATIENCE
-        or (start.size > MAX_FACTORISED and fit.disproportion() <= MAX_PROPORTION)
+        or (not can_factorise(fit.extent) and fit.disproportion() <= MAX_PROPORTION)
     ):
         return Solution(coef, n_iter, converged=False), objective
     second = minimise_by_interior_point(fit, penalty, tol=tol, max_iter=max_iter, wanted_slope=tol)
@@ -117,6 +140,7 @@ def _newton(
         raise ValueError("The loss overflows float64. Scale X or the weights down.")
     objective, promised = loss + penalty.value(coef), 0.0
     may_give_up = start.size <= MAX_FACTORISED and max_iter >= PATIENCE
+    may_interpolate = has_l1 and not smooth and has_row_system(fit.extent) and max_iter >= PATIENCE
     for n_iter in progress(range(1, max_iter + 1), "Newton steps", verbose):
         step = direction.step(coef, gradient, accuracy)
         last_promised, promised = promised, -inner(gradient + penalty.l2 * coef, step)
@@ -152,6 +176,12 @@ def _newton(
                     return coef, objective, n_iter, _End.CONVERGED
             return coef, objective, n_iter, _End.FLAT if is_flat else _End.STALLED
         if may_give_up and length < _BLOCKED_STEP and fit.disproportion() > MAX_PROPORTION:
+            return coef, objective, n_iter, _End.BLOCKED
+        if (
+            may_interpolate
+            and length < 1
+            and np.count_nonzero(coef) > _FULL_SUPPORT * fit.extent.n_rows
+        ):
             return coef, objective, n_iter, _End.BLOCKED
         accuracy = min(max((promised / scale) ** 0.25, _ACCURACY_RANGE[0]), _ACCURACY_RANGE[1])
     return coef, objective, max_iter, _End.OUT_OF_STEPS

@@ -7,8 +7,8 @@ import numpy as np
 
 from fastml._base.types import BoolArray, FloatArray
 from fastml._solvers._cholesky import Cholesky
-from fastml._solvers._conjugate_gradient import conjugate_gradient
-from fastml._solvers._convex._data_fit import Extent, RowFit, RowsWithDuals
+from fastml._solvers._conjugate_gradient import Operator, conjugate_gradient
+from fastml._solvers._convex._data_fit import Extent, LocalDuals, RowFit, RowsWithDuals
 from fastml._solvers._convex._duals import Duals
 
 # With more coefficients than this, the matrix needs too much memory.
@@ -19,6 +19,33 @@ _SOUND_PIVOT = 1e-9
 _RESIDUAL = 1e-8
 _MAX_REFINEMENTS = 50
 _MAX_GRADIENT_STEPS = 1000
+# Solving through the rows subtracts terms that are larger than the result by the inverse of this.
+_LEAST_RIDGE = 1e-12
+# Below this width, the whole matrix costs less than the calls, and keeps more digits.
+_LEAST_WIDE = 200
+
+
+def has_row_system(extent: Extent) -> bool:
+    """Whether systems are solved through a matrix with a row and a column for each row of X."""
+    is_wide = extent.width > max(2 * extent.n_rows, _LEAST_WIDE)
+    return is_wide and extent.n_scores == 1 and extent.n_rows <= MAX_FACTORISED
+
+
+def can_factorise(extent: Extent) -> bool:
+    """Whether either matrix is small enough."""
+    return extent.n_scores * extent.width <= MAX_FACTORISED or has_row_system(extent)
+
+
+def _row_solver(fit: RowFit, curvature: FloatArray, ridge: FloatArray) -> Operator:
+    """The inverse of ``X' diag(curvature) X + diag(ridge)``, by Woodbury's identity."""
+    roots = np.sqrt(curvature)
+    factor = Cholesky.nudged(fit.row_products(1 / ridge[0]) * np.outer(roots, roots), 1.0, _NUDGE)
+
+    def solve(right: FloatArray) -> FloatArray:
+        pulls = roots * factor.solve(roots * fit.scores(right / ridge)[0])
+        return np.asarray((right - fit.combine(pulls[None])) / ridge)
+
+    return solve
 
 
 class System:
@@ -33,14 +60,22 @@ class System:
     ) -> None:
         self._rows, self._ridge, self.is_solved = rows, ridge, True
         self._factor: Cholesky | None = None
-        if ridge.size > MAX_FACTORISED:
-            diagonal = self._sum(RowFit.hessian_diagonal)
-        else:
+        self._by_rows: Operator | None = None
+        is_wide = isinstance(rows, LocalDuals) and has_row_system(extent)
+        is_formed = ridge.size <= MAX_FACTORISED and not is_wide
+        if is_formed:
             matrix = self._sum(RowFit.hessian)
             diagonal = matrix.diagonal().reshape(ridge.shape)
+        else:
+            diagonal = self._sum(RowFit.hessian_diagonal)
         self._balance = diagonal.min(axis=0) * balanced * (len(ridge) > 1) / len(ridge)
         self._diagonal = np.maximum(diagonal + ridge + self._balance, np.finfo(float).tiny)
-        if ridge.size <= MAX_FACTORISED:
+        if isinstance(rows, LocalDuals) and is_wide:
+            curvature = rows.duals.form.hessian(rows.duals.yields)[0]
+            self._by_rows = _row_solver(
+                rows.fit, curvature, np.maximum(ridge, _LEAST_RIDGE * self._diagonal)
+            )
+        elif is_formed:
             if len(ridge) > 1:
                 matrix += np.tile(np.diag(self._balance), (len(ridge), len(ridge)))
             self._factor = Cholesky.nudged(matrix, ridge.ravel(), _NUDGE)
@@ -56,6 +91,8 @@ class System:
         return np.asarray(product + self._balance * vector.sum(axis=0))
 
     def _precondition(self, right: FloatArray) -> FloatArray:
+        if self._by_rows is not None:
+            return self._by_rows(right)
         if self._factor is None:
             return np.asarray(right / self._diagonal)
         return self._factor.solve(right.ravel()).reshape(right.shape)
@@ -68,7 +105,7 @@ class System:
         """Products with the rows keep the digits that their sums of squares have lost."""
         if self._factor is not None and self._factor.lower.diagonal().min() ** 2 > _SOUND_PIVOT:
             return self._precondition(right)
-        steps = _MAX_GRADIENT_STEPS if self._factor is None else _MAX_REFINEMENTS
+        steps = _MAX_REFINEMENTS if self._factor or self._by_rows else _MAX_GRADIENT_STEPS
         solution, _, self.is_solved = conjugate_gradient(
             self._multiply, self._precondition, right, _RESIDUAL, steps
         )

@@ -14,7 +14,7 @@ import scipy.special
 from sklearn.base import clone
 from sklearn.utils.class_weight import compute_sample_weight
 
-from fastml._base.objectives import LogLoss
+from fastml._base.objectives import LogLoss, Minimiser
 from fastml._base.types import Array, FloatArray
 from fastml._solvers import conjugate_gradient
 from fastml.poisoning._victims._objective import objective_of
@@ -22,6 +22,8 @@ from fastml.poisoning._victims._objective import objective_of
 _SOLVE_TOLERANCE = 1e-7
 # An inexact solution still points uphill, and the line search guards each step.
 _MAX_SOLVE_STEPS = 200
+# The gradient through a fit holds only at its optimum, and small moves must show in the loss.
+_FIT_TOLERANCE = 1e-7
 
 
 class LogisticVictim:
@@ -31,6 +33,8 @@ class LogisticVictim:
         self, model: Any, train: tuple[FloatArray, Array], validation: tuple[FloatArray, Array]
     ) -> None:
         self._model, self._train, self._validation = model, train, validation
+        if isinstance(model, Minimiser):
+            self._model = clone(model).set_params(tol=min(self._model.tol, _FIT_TOLERANCE))
         objective = objective_of(model)
         assert isinstance(objective, LogLoss)
         self._objective, self._l2 = objective, objective.alpha * (1 - objective.l1_ratio)

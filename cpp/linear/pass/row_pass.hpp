@@ -22,14 +22,18 @@ struct RowPass {
   std::span<const double> centre;
   // Whether to square each entry of a row first, as the Hessian's diagonal needs.
   bool square = false;
+  // Whether products with dense float32 rows are taken in float32 too.
+  bool float32 = false;
 };
 
 // Fills `sums`, shaped like the coefficients, and returns the total loss.
 template <class Rows>
 double run_pass(Rows x, const RowPass& pass, const RowRule& rule, MatrixView<double> sums);
 
-// The same with products in float32, for several scores.
-double run_pass_in_float32(MatrixView<const float> x, const RowPass& pass, const RowRule& rule,
-                           MatrixView<double> sums);
+// The weighted sum of each centred column, and in a second row that of its squares. A last column
+// holds the total weight.
+template <class Rows>
+void sum_columns(Rows x, std::span<const double> centre, std::span<const double> weights,
+                 bool float32, MatrixView<double> sums);
 
 }  // namespace fastml::linear

@@ -1,8 +1,8 @@
-#include "linear/row_rules.hpp"
+#include "linear/pass/row_rules.hpp"
 
+#include "base/buffer.hpp"
 #include "loss/batch.hpp"
 #include "loss/softmax.hpp"
-#include "simd/row_math.hpp"
 
 namespace fastml::linear {
 
@@ -17,19 +17,16 @@ double PointwiseRule::apply(Range rows, MatrixView<double> scores) const {
 }
 
 double SoftmaxRule::apply(Range rows, MatrixView<double> scores) const {
-  const MatrixView<double> probabilities = probabilities_.row_range(rows);
-  double total = 0;
-  loss::softmax(scores.rows, scores.cols, scores.data, scores.stride, &labels_[rows.begin],
-                probabilities.data, simd::routines<simd::RowMathTable, double>().exp,
-                [&](Index i, loss::TargetTerms terms) {
-                  const double weight = weights_[rows.begin + i];
-                  total += weight * terms.value;
-                  for (Index k = 0; k < scores.cols; ++k) {
-                    scores(i, k) = weight * probabilities(i, k);
-                  }
-                  scores(i, labels_[rows.begin + i]) = weight * terms.gradient;
-                });
-  return total;
+  Buffer<double> scratch(scores.cols * loss::kSoftmaxScratch);
+  return simd::routines<loss::BatchTable>().softmax(
+      {.count = rows.size(),
+       .classes = scores.cols,
+       .scores = scores.data,
+       .score_stride = scores.stride,
+       .targets = &labels_[rows.begin],
+       .weights = &weights_[rows.begin],
+       .probabilities = probabilities_.row(rows.begin),
+       .scratch = scratch.data()});
 }
 
 double HessianRule::apply(Range rows, MatrixView<double> scores) const {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "linear/row_pass.hpp"
+#include "linear/pass/row_pass.hpp"
 #include "loss/loss.hpp"
 
 namespace fastml::linear {

@@ -1,0 +1,199 @@
+#include "linear/hinge_newton.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <vector>
+
+#include "base/parallel.hpp"
+#include "linear/cholesky.hpp"
+#include "linear/entries.hpp"
+
+namespace fastml::linear {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr Index kRowsPerItem = 2048;
+// The bases are renewed once a step promises less than this share of the rows' gap. The rows then
+// get stiffer by this factor, up to that multiple of their cost.
+constexpr double kRenewal = 0.5;
+constexpr double kStiffening = 2.5;
+constexpr double kMostStiffness = 1e7;
+// A line search leaves this share of the slope.
+constexpr double kLeftSlope = 1e-2;
+constexpr int kMaxTrials = 40;
+// If this many steps do not halve the gap, rounding has the upper hand.
+constexpr Index kPatience = 40;
+
+struct Row {
+  double base, multiplier;
+  // The multiplier before it is clamped, and how fast the margin moves along the step.
+  double pull, rate;
+};
+
+struct Sums {
+  double loss, gap;
+  // The sum of multiplier * signed row, and the lower triangle of the rows' Hessian.
+  std::vector<double> rows, hessian;
+};
+
+double dot(std::span<const double> left, std::span<const double> right) {
+  return std::inner_product(left.begin(), left.end(), right.begin(), 0.0);
+}
+
+template <class Rows>
+class HingeNewton {
+ public:
+  HingeNewton(Rows x, const DualProblem& problem, std::span<double> w)
+      : x_(x),
+        problem_(problem),
+        w_(w),
+        rows_(x.rows),
+        threads_(threads_for(x.rows * (20 + entries_per_row(x)))) {}
+
+  DualResult run() {
+    std::ranges::fill(w_, 0.0);
+    const Index width = std::ssize(w_);
+    double best_gap = kInfinity;
+    for (Index steps = 0, idle = 0;; ++steps) {
+      Sums sums = evaluate();
+      std::vector<double> downhill = std::move(sums.rows);
+      for (Index j = 0; j < width; ++j) {
+        downhill[j] -= w_[j];
+        sums.hessian[j * width + j] += 1;
+      }
+      const double objective = sums.loss + dot(w_, w_) / 2,
+                   gap = sums.gap + dot(downhill, downhill) / 2;
+      if (!std::isfinite(gap + objective)) return {steps, false};
+      if (gap <= problem_.relative_gap * objective) return {steps, true};
+      if (gap < best_gap / 2) best_gap = gap, idle = 0;
+      if (steps >= problem_.max_epochs || ++idle > kPatience) return {steps, false};
+
+      std::vector<double> step = downhill;
+      Cholesky(std::move(sums.hessian), width).solve(step);
+      const double promise = dot(step, downhill), length = search(step, promise);
+      for (Index j = 0; j < width; ++j) w_[j] += length * step[j];
+      // A row's gap is settled once it is far below what is asked.
+      if (!is_squared_ && promise < kRenewal * sums.gap &&
+          sums.gap > problem_.relative_gap * objective / 2)
+        renew(length);
+    }
+  }
+
+ private:
+  double signed_score(Index i, std::span<const double> w) const {
+    return (2 * problem_.labels[i] - 1) * (row_dot(x_, i, w.data()) + problem_.bias * w.back());
+  }
+  double limit(Index i) const { return is_squared_ ? kInfinity : problem_.costs[i]; }
+  double pull_at(Index i, double length) const {
+    return rows_[i].pull - length * stiffness_ * problem_.costs[i] * rows_[i].rate;
+  }
+
+  // Adds weight * (row i, bias) (row i, bias)' to a lower triangle.
+  void add_square(Index i, double weight, double* hessian) const {
+    const Index width = x_.cols + 1;
+    for_entries(x_, i, [&](Index j, double value) {
+      if (value == 0) return;
+      if constexpr (requires { x_.stored(); }) {
+        add_row(x_, i, weight * value, hessian + j * width);
+      } else {
+        add_row(x_.col_range({0, j + 1}), i, weight * value, hessian + j * width);
+      }
+    });
+    add_row(x_, i, weight * problem_.bias, hessian + x_.cols * width);
+    hessian[width * width - 1] += weight * problem_.bias * problem_.bias;
+  }
+
+  Sums evaluate() {
+    const auto summarise = [&](Range range, int) {
+      Sums sums{0, 0, std::vector<double>(w_.size()), std::vector<double>(w_.size() * w_.size())};
+      for (Index i = range.begin; i < range.end; ++i) {
+        const double cost = problem_.costs[i];
+        if (cost == 0) continue;
+        Row& row = rows_[i];
+        const double shortfall = 1 - signed_score(i, w_), excess = std::max(shortfall, 0.0);
+        row.pull = row.base + stiffness_ * cost * shortfall;
+        row.multiplier = std::clamp(row.pull, 0.0, limit(i));
+        sums.loss += cost * excess * (is_squared_ ? excess : 1);
+        if (!is_squared_) sums.gap += cost * excess - row.multiplier * shortfall;
+        if (row.multiplier == 0) continue;
+        const double factor = (2 * problem_.labels[i] - 1) * row.multiplier;
+        add_row(x_, i, factor, sums.rows.data());
+        sums.rows.back() += factor * problem_.bias;
+        if (row.pull < limit(i)) add_square(i, stiffness_ * cost, sums.hessian.data());
+      }
+      return sums;
+    };
+    return parallel_sum(
+        x_.rows, kRowsPerItem, threads_, summarise, [](Sums& left, const Sums& right) {
+          left.loss += right.loss;
+          left.gap += right.gap;
+          std::ranges::transform(left.rows, right.rows, left.rows.begin(), std::plus{});
+          std::ranges::transform(left.hessian, right.hessian, left.hessian.begin(), std::plus{});
+        });
+  }
+
+  // The slope along the step is piecewise linear. Newton's method finds its zero, within a bracket.
+  double search(std::span<const double> step, double promise) {
+    const double square = dot(step, step);
+    double low = 0, high = kInfinity, length = 1;
+    for (int trial = 0; trial < kMaxTrials; ++trial) {
+      const auto [rise, bend] = parallel_sum(
+          x_.rows, kRowsPerItem, threads_,
+          [&](Range range, int) {
+            double slope = 0, curvature = 0;
+            for (Index i = range.begin; i < range.end; ++i) {
+              Row& row = rows_[i];
+              if (trial == 0 && problem_.costs[i] > 0) row.rate = signed_score(i, step);
+              const double pull = pull_at(i, length),
+                           multiplier = std::min(std::max(pull, 0.0), limit(i));
+              slope += (row.multiplier - multiplier) * row.rate;
+              curvature += (pull == multiplier) * problem_.costs[i] * row.rate * row.rate;
+            }
+            return std::pair{slope, curvature};
+          },
+          [](auto& left, const auto& right) {
+            left.first += right.first;
+            left.second += right.second;
+          });
+      const double slope = rise + length * square - promise;
+      if (!(std::abs(slope) > kLeftSlope * promise)) return length;
+      (slope < 0 ? low : high) = length;
+      length -= slope / (square + stiffness_ * bend);
+      if (!(length > low && length < high)) length = (low + high) / 2;
+    }
+    return low;
+  }
+
+  void renew(double length) {
+    parallel_blocks(x_.rows, kRowsPerItem, threads_, [&](Range range, int) {
+      for (Index i = range.begin; i < range.end; ++i)
+        rows_[i].base = std::clamp(pull_at(i, length), 0.0, limit(i));
+    });
+    stiffness_ = std::min(kStiffening * stiffness_, kMostStiffness);
+  }
+
+  Rows x_;
+  const DualProblem& problem_;
+  std::span<double> w_;
+  std::vector<Row> rows_;
+  int threads_;
+  bool is_squared_ = problem_.loss == loss::Kind::squared_hinge;
+  // For each unit of a row's cost.
+  double stiffness_ = is_squared_ ? 2 : 0.9;
+};
+
+}  // namespace
+
+template <class Rows>
+DualResult minimise_hinge(Rows x, const DualProblem& problem, std::span<double> w) {
+  return HingeNewton<Rows>(x, problem, w).run();
+}
+
+template DualResult minimise_hinge(MatrixView<const float>, const DualProblem&, std::span<double>);
+template DualResult minimise_hinge(MatrixView<const double>, const DualProblem&, std::span<double>);
+template DualResult minimise_hinge(CsrView<float>, const DualProblem&, std::span<double>);
+template DualResult minimise_hinge(CsrView<double>, const DualProblem&, std::span<double>);
+
+}  // namespace fastml::linear
