@@ -1,8 +1,5 @@
 // Parallel loops of a few microseconds each, as a tree has hundreds of.
-//
-// A crew is one long parallel_for. Its first thread leads: it runs the rounds, and offers the items
-// of each loop to the others, which stay awake. The leader takes whatever is left, and waits only
-// for items that were begun. So a helper that has lost its core to another process delays nobody.
+// The rounds run on the leader of a crew (base/crew.hpp), whose helpers stay awake.
 #pragma once
 
 #include <functional>

@@ -186,8 +186,13 @@ void Predictor::pack() {
   nodes_ = std::move(nodes);
 }
 
+// Without a branch, since whole numbers often tie with a threshold half way between two others.
 Index Predictor::tree_at(Index place) const {
-  return std::ranges::upper_bound(starts_, place) - starts_.begin() - 1;
+  Index tree = 0;
+  for (Index size = std::ssize(trees_); size > 1; size -= size / 2) {
+    tree += size / 2 & -Index{starts_[tree + size / 2] <= place};
+  }
+  return tree;
 }
 
 // Whether a value goes right, by the stored tree: for ties, and for all but categories 0 to 62.
@@ -236,10 +241,16 @@ template <class T>
 void Predictor::walk_keys(const Block<T>& block, Walks& walks, std::int32_t* leaves) const {
   const Node<std::uint32_t>* nodes = std::get<0>(nodes_).data();
   const std::uint32_t column_mask = (1u << column_bits_) - 1;
+  Index tree = 0;
   const auto break_tie = [&](Index place, Index row_start) {
     const std::uint32_t word = nodes[place].word;
-    return settle(place, word,
-                  block.cells[row_start / block.stride * features_ + (word & column_mask)]);
+    if (block.stride > features_) row_start = row_start / block.stride * features_;
+    const double value = block.cells[row_start + (word & column_mask)];
+    if (std::isnan(value)) return static_cast<bool>(word >> column_bits_ & 1);
+    // The walks of a tile are mostly in one tree.
+    if (place < starts_[tree] || place >= starts_[tree + 1]) tree = tree_at(place);
+    const Index left_child = place - starts_[tree] + (word >> column_bits_ >> 1);
+    return value > trees_[tree].thresholds[left_child / 2];
   };
   const KeyWalk job{.nodes = reinterpret_cast<const std::uint32_t*>(std::get<0>(nodes_).data()),
                     .left_categories = left_categories_.empty() ? nullptr : left_categories_.data(),

@@ -10,7 +10,6 @@ namespace {
 
 // A binary search costs about as much as looking up the positions of this many stored rows.
 constexpr Index kLookupsPerSearch = 12;
-constexpr Key kLastKey = UINT64_MAX;
 
 }  // namespace
 
@@ -219,7 +218,7 @@ Outcome ColumnSearch::search_sparse(const NodeView& node, const Column& column, 
   }
   Key* const end = keys + stored;
   Key* const positive = std::lower_bound(keys, end, make_key(column.common, 0));
-  *end = kLastKey;
+  *end = UINT64_MAX;
   if (keys < positive) node.criterion->sweep_rows({}, {keys, positive}, {}, contest, scratch_);
   if (positive < end) {
     const Code reversed_from = column.missing;
@@ -231,66 +230,6 @@ Outcome ColumnSearch::search_sparse(const NodeView& node, const Column& column, 
                                scratch_);
   }
   return Outcome::searched;
-}
-
-// Tries one threshold, uniform between the node's extremes, and returns it; nothing if the column
-// is constant. Missing values go to a random side.
-std::optional<double> ColumnSearch::search_at_random(const NodeView& node, const Column& column,
-                                                     RandomStream random, Contest& contest) {
-  // keys_ lists all rows but the zeros of a sparse column.
-  const Index count = std::ssize(node.rows);
-  Index listed = count;
-  if (column.storage == Storage::sparse) {
-    listed = collect_stored(node, column);
-  } else {
-    const Code* codes = gather(node, column).first;
-    keys_.ensure(count + 1);
-    for (Index i = 0; i < count; ++i) keys_[i] = make_key(codes[i], i);
-  }
-  Key* keys = keys_.data();
-  const bool has_zeros = listed < count;
-  if (has_zeros) keys[listed] = make_key(column.common, count);
-  const std::span<const Key> all(keys, listed + has_zeros);
-  const auto value = [&](Key key) {
-    return position_of(key) == count ? 0 : node.sample->value(node.rows[position_of(key)], column);
-  };
-
-  const Key first_missing = make_key(column.missing, 0);
-  Key lowest = kLastKey, highest = 0, last = 0;
-  for (const Key key : all) {
-    lowest = std::min(lowest, key);
-    highest = std::max(highest, key & -Key{key < first_missing});
-    last = std::max(last, key);
-  }
-  if (code_of(lowest) == code_of(last)) return {};
-  const double low = value(lowest), high = value(highest), share = random.uniform();
-  double threshold = low * (1 - share) + high * share;
-  if (!(low <= threshold && threshold < high)) threshold = low;
-  const bool missing_left = low < high && last >= first_missing && random.bits() & 1;
-
-  // Each look-up settles all codes on one side of it, so few are needed.
-  Code last_left = code_of(lowest), first_right = code_of(highest);
-  for (const Key key : all) {
-    if (low < high && code_of(key) - last_left - 1 < first_right - last_left - 1) {
-      (value(key) <= threshold ? last_left : first_right) = code_of(key);
-    }
-  }
-
-  // The sweep takes the side without the zeros, as if it had one code.
-  const bool take_right = has_zeros && column.common <= last_left;
-  Index taken = 0;
-  for (Index i = 0; i < listed; ++i) {
-    const Key key = keys[i];
-    keys[taken] = make_key(0, position_of(key));
-    taken += ((code_of(key) <= last_left) | (missing_left & (key >= first_missing))) != take_right;
-  }
-  keys[taken] = kLastKey;
-  const std::span<const Key> side(keys, taken);
-  node.criterion->sweep_rows(side.first(taken - 1), side.last(1), {.reversed_from = take_right},
-                             contest, scratch_);
-  contest.best.code = last_left;
-  contest.best.missing_left = missing_left;
-  return low < high ? threshold : kInfinity;
 }
 
 // Sets best.categories and `merit` along with contest.best.

@@ -2,6 +2,7 @@
 // class of some output. On 0-or-1 indicators of the classes, Gini impurity is squared error and
 // entropy is Poisson deviance, so two formulas serve all four.
 #include <numbers>
+#include <numeric>
 #include <vector>
 
 #include "tree/split/sweeps.hpp"
@@ -25,7 +26,8 @@ class SumCriterion final : public SweepingCriterion<SumCriterion> {
     outputs_ = targets.outputs;
     bucket_width_ = targets.width + 1;
     weights_.ensure(rows_);
-    entries_.ensure(rows_ * outputs_);
+    has_slots_ = targets.labels != nullptr;
+    has_slots_ ? slots_.ensure(rows_ * outputs_) : amounts_.ensure(rows_ * outputs_);
 
     double weight = 0;
     for (const Row row : rows) weight += sample.weights[row];
@@ -36,19 +38,10 @@ class SumCriterion final : public SweepingCriterion<SumCriterion> {
         targets.labels ? load_labels(targets, rows, value) : load_values(targets, rows, value);
     if (!varies) return {weight, 0, true};
 
-    // Until here an entry holds its target, which is now weighted.
-    totals_.assign(targets.width, 0.0);
-    double own_terms = 0;
-    for (Index i = 0; i < rows_ * outputs_; ++i) {
-      Entry& entry = entries_[i];
-      const double target = std::exchange(entry.amount, entry.amount * weights_[i / outputs_]);
-      totals_[entry.slot] += entry.amount;
-      if (!logarithmic_) {
-        own_terms += entry.amount * target;
-      } else if (target > 0 && target != 1) {
-        own_terms += entry.amount * std::log(target);
-      }
-    }
+    totals_.assign(targets.width + 1, 0.0);
+    const double own_terms = has_slots_ ? (logarithmic_ ? 0 : weight_ * outputs_) : weigh_amounts();
+    for (Index i = 0; i < rows_; ++i) add(totals_.data(), i);
+    totals_.pop_back();
     node_terms_ = 0;
     double magnitude = 0;
     for (const double total : totals_) {
@@ -67,8 +60,15 @@ class SumCriterion final : public SweepingCriterion<SumCriterion> {
 
   // A bucket holds the slots' sums, and then the weight.
   void add(double* bucket, Index position) const {
-    const Entry* entries = entries_.data() + position * outputs_;
-    for (Index o = 0; o < outputs_; ++o) bucket[entries[o].slot] += entries[o].amount;
+    const Index outputs = outputs_;
+    if (has_slots_) {
+      const std::int32_t* slots = slots_.data() + position * outputs;
+      const double weight = weights_[position];
+      for (Index o = 0; o < outputs; ++o) bucket[slots[o]] += weight;
+    } else {
+      const double* amounts = amounts_.data() + position * outputs;
+      for (Index o = 0; o < outputs; ++o) bucket[o] += amounts[o];
+    }
     bucket[width() - 1] += weights_[position];
   }
 
@@ -84,17 +84,27 @@ class SumCriterion final : public SweepingCriterion<SumCriterion> {
       weight += node.weights_[position];
     }
     void take(const double* bucket) {
-      for (Index k = 0; k < node.width(); ++k) taken[k] += bucket[k];
+      if (bucket[node.width() - 1] == 0) return;
+      for (Index k = 0, width = node.width(); k < width; ++k) taken[k] += bucket[k];
       weight += bucket[node.width() - 1];
     }
     double gain() const { return node.logarithmic_ ? deviance_gain() : squares_gain(); }
     double squares_gain() const {
       const double share = weight / node.weight_;
-      double squares = 0;
-      for (Index k = 0; k < node.width() - 1; ++k) {
-        const double excess = taken[k] - share * node.totals_[k];
-        squares += excess * excess;
+      const double* totals = node.totals_.data();
+      const Index slots = node.width() - 1;
+      // Four sums, so that no addition waits for the last.
+      double sums[4] = {};
+      const auto add_square = [&](Index k, double& sum) {
+        const double excess = taken[k] - share * totals[k];
+        sum += excess * excess;
+      };
+      Index k = 0;
+      for (; k + 4 <= slots; k += 4) {
+        for (Index lane = 0; lane < 4; ++lane) add_square(k + lane, sums[lane]);
       }
+      double squares = (sums[0] + sums[2]) + (sums[1] + sums[3]);
+      for (; k < slots; ++k) add_square(k, squares);
       return squares / (share * node.rest_of(weight));
     }
     double deviance_gain() const {
@@ -122,21 +132,16 @@ class SumCriterion final : public SweepingCriterion<SumCriterion> {
   };
 
  private:
-  struct Entry {
-    Index slot;
-    double amount;
-  };
-
-  // These two write the node's value and the entries' targets, and tell whether those vary.
+  // These two write the node's value and the rows' slots or targets, and tell whether those vary.
   bool load_labels(const Targets& targets, std::span<const Row> rows, double* shares) {
     std::fill_n(shares, targets.width, 0.0);
     bool varies = false;
     for (Index i = 0; i < rows_; ++i) {
       for (Index o = 0; o < outputs_; ++o) {
         const Index slot = targets.labels[rows[i] * outputs_ + o];
-        entries_[i * outputs_ + o] = {slot, 1};
+        slots_[i * outputs_ + o] = static_cast<std::int32_t>(slot);
         shares[slot] += weights_[i];
-        varies |= slot != entries_[o].slot;
+        varies |= slot != slots_[o];
       }
     }
     for (Index k = 0; k < targets.width; ++k) shares[k] /= weight_;
@@ -144,32 +149,59 @@ class SumCriterion final : public SweepingCriterion<SumCriterion> {
   }
 
   bool load_values(const Targets& targets, std::span<const Row> rows, double* means) {
-    const auto target = [&](Index i, Index o) { return targets.values[rows[i] * outputs_ + o]; };
-    double spread = 0;
-    for (Index o = 0; o < outputs_; ++o) {
-      double sum = 0;
-      for (Index i = 0; i < rows_; ++i) {
-        sum += weights_[i] * (target(i, o) - target(0, o));
-        spread = std::max(spread, std::abs(target(i, o) - target(0, o)));
-      }
-      means[o] = target(0, o) + sum / weight_;
+    const Index outputs = outputs_;
+    const auto target = [&](Index i) { return targets.values + rows[i] * outputs; };
+    const double* origin = target(0);
+    if (rows_ == 1) {
+      std::copy_n(origin, outputs, means);
+      return false;
     }
-    value_scale_ = scale_for(spread);
-    for (Index i = 0; i < rows_; ++i) {
-      for (Index o = 0; o < outputs_; ++o) {
-        const double centre = logarithmic_ ? 0 : means[o];
-        entries_[i * outputs_ + o] = {o, (target(i, o) - centre) * value_scale_};
+    std::fill_n(means, outputs, 0.0);
+    spreads_.assign(outputs, 0.0);
+    for (Index i = 1; i < rows_; ++i) {
+      const double *own = target(i), weight = weights_[i];
+      for (Index o = 0; o < outputs; ++o) {
+        const double offset = own[o] - origin[o];
+        means[o] += weight * offset;
+        spreads_[o] = std::max(spreads_[o], std::abs(offset));
       }
+    }
+    for (Index o = 0; o < outputs; ++o) means[o] = origin[o] + means[o] / weight_;
+    const double spread = std::ranges::max(spreads_), scale = value_scale_ = scale_for(spread);
+    const double centring = logarithmic_ ? 0 : 1;
+    for (Index i = 0; i < rows_; ++i) {
+      const double* own = target(i);
+      double* amounts = amounts_.data() + i * outputs;
+      for (Index o = 0; o < outputs; ++o) amounts[o] = (own[o] - centring * means[o]) * scale;
     }
     return spread > 0;
+  }
+
+  // Turns the targets into weighted ones, and returns the sum of the terms that each has alone.
+  double weigh_amounts() {
+    const Index outputs = outputs_;
+    terms_.assign(outputs, 0.0);
+    for (Index i = 0; i < rows_; ++i) {
+      double *amounts = amounts_.data() + i * outputs, weight = weights_[i];
+      for (Index o = 0; o < outputs && logarithmic_; ++o) {
+        if (amounts[o] > 0) terms_[o] += weight * amounts[o] * std::log(amounts[o]);
+      }
+      for (Index o = 0; o < outputs && !logarithmic_; ++o)
+        terms_[o] += weight * amounts[o] * amounts[o];
+      for (Index o = 0; o < outputs; ++o) amounts[o] *= weight;
+    }
+    return std::accumulate(terms_.begin(), terms_.end(), 0.0);
   }
 
   Impurity impurity_;
   bool logarithmic_;
   Index outputs_ = 0;
   Buffer<double> weights_;
-  Buffer<Entry> entries_;
-  std::vector<double> totals_;
+  // Per row and output: its class's slot or, without those, its weighted target.
+  bool has_slots_ = false;
+  Buffer<std::int32_t> slots_;
+  Buffer<double> amounts_;
+  std::vector<double> totals_, spreads_, terms_;
   double node_terms_ = 0, value_scale_ = 1;
 };
 

@@ -1,0 +1,172 @@
+// The part of ColumnSearch that draws thresholds at random, as extra trees do.
+#include <algorithm>
+#include <cmath>
+
+#include "tree/split/column_search.hpp"
+
+namespace fastml::tree {
+namespace {
+
+constexpr Key kLastKey = UINT64_MAX;
+// Up to this many rows, reading all their values beats searching their codes for the threshold.
+constexpr Index kMaxRowsByValue = 64;
+
+struct Cutoff {
+  enum Kind { drawn, constant, has_missing } kind;
+  double threshold = 0;
+};
+
+double point_between(double low, double high, double share) {
+  const double point = low * (1 - share) + high * share;
+  return low <= point && point < high ? point : low;
+}
+
+Cutoff cut_values(const NodeView& node, const Column& column, double share,
+                  std::uint64_t* is_left) {
+  const Index count = std::ssize(node.rows);
+  Cell cells[kMaxRowsByValue];
+  double values[kMaxRowsByValue];
+  for (Index i = 0; i < count; ++i) cells[i] = {node.sample->origin(node.rows[i]), column.source};
+  node.sample->coded->read({cells, cells + count}, values);
+  double low = kInfinity, high = -kInfinity;
+  bool has_missing = false;
+  for (Index i = 0; i < count; ++i) {
+    low = std::min(low, values[i]);
+    high = std::max(high, values[i]);
+    has_missing |= std::isnan(values[i]);
+  }
+  if (has_missing) return {Cutoff::has_missing};
+  if (low == high) return {Cutoff::constant};
+  const double threshold = point_between(low, high, share);
+  for (Index i = 0; i < count; ++i) is_left[i] = values[i] <= threshold;
+  return {Cutoff::drawn, threshold};
+}
+
+Cutoff cut_codes(const NodeView& node, const Column& column, double share, std::uint64_t* is_left,
+                 Code* codes) {
+  const Index count = std::ssize(node.rows);
+  const CodeRange range = gather_codes(column, node.rows, node.sample->reads_records(count), codes);
+  if (range.low == range.high) return {Cutoff::constant};
+  if (range.high == column.missing) return {Cutoff::has_missing};
+
+  Code last_left = range.low;
+  double threshold = 0;
+  if (const double* values = column.values) {
+    threshold = point_between(values[range.low], values[range.high], share);
+    last_left = std::upper_bound(values + range.low, values + range.high, threshold) - values - 1;
+  } else {
+    const auto value_at = [&](const Code* at) {
+      return node.sample->value(node.rows[at - codes], column);
+    };
+    threshold = point_between(value_at(std::find(codes, codes + count, range.low)),
+                              value_at(std::find(codes, codes + count, range.high)), share);
+    // Each look-up settles all codes on one side of it, so few are needed.
+    Code first_right = range.high;
+    for (const Code* at = codes; at < codes + count; ++at) {
+      if (*at - last_left - 1 < first_right - last_left - 1) {
+        (value_at(at) <= threshold ? last_left : first_right) = *at;
+      }
+    }
+  }
+  for (Index i = 0; i < count; ++i) is_left[i] = codes[i] <= last_left;
+  return {Cutoff::drawn, threshold};
+}
+
+// For a column with a code in each row. Sets the lowest bit of each row that goes left.
+Cutoff cut_at_random(const NodeView& node, const Column& column, double share,
+                     Buffer<std::uint64_t>& is_left, Buffer<Code>& codes) {
+  const Index count = std::ssize(node.rows);
+  is_left.ensure(count + kPadding);
+  codes.ensure(count + kPadding);
+  std::fill_n(is_left.data() + count, kPadding / 2, 0);
+  return count <= kMaxRowsByValue ? cut_values(node, column, share, is_left.data())
+                                  : cut_codes(node, column, share, is_left.data(), codes.data());
+}
+
+// Follows cut_at_random.
+Code last_code_left(const NodeView& node, const Column& column, const std::uint64_t* is_left,
+                    Buffer<Code>& codes) {
+  const Index count = std::ssize(node.rows);
+  if (count <= kMaxRowsByValue) {
+    gather_codes(column, node.rows, node.sample->reads_records(count), codes.data());
+  }
+  Code last = 0;
+  for (Index i = 0; i < count; ++i)
+    last = std::max(last, codes[i] & -static_cast<Code>(is_left[i]));
+  return last;
+}
+
+}  // namespace
+
+// Tries one threshold, uniform between the node's extremes, and returns it; nothing if the column
+// is constant. Missing values go to a random side.
+std::optional<double> ColumnSearch::search_at_random(const NodeView& node, const Column& column,
+                                                     RandomStream random, Contest& contest) {
+  const double share = random.uniform();
+  if (column.storage != Storage::sparse) {
+    const Cutoff cutoff = cut_at_random(node, column, share, spare_keys_, codes_);
+    if (cutoff.kind == Cutoff::constant) return {};
+    if (cutoff.kind == Cutoff::drawn) {
+      node.criterion->sweep_flag(spare_keys_.data(), 0, {}, contest, scratch_);
+      if (contest.found)
+        contest.best.code = last_code_left(node, column, spare_keys_.data(), codes_);
+      return cutoff.threshold;
+    }
+  }
+
+  // keys_ lists all rows but the zeros of a sparse column.
+  const Index count = std::ssize(node.rows);
+  Index listed = count;
+  if (column.storage == Storage::sparse) {
+    listed = collect_stored(node, column);
+  } else {
+    const Code* codes = gather(node, column).first;
+    keys_.ensure(count + 1);
+    for (Index i = 0; i < count; ++i) keys_[i] = make_key(codes[i], i);
+  }
+  Key* keys = keys_.data();
+  const bool has_zeros = listed < count;
+  if (has_zeros) keys[listed] = make_key(column.common, count);
+  const std::span<const Key> all(keys, listed + has_zeros);
+  const auto value = [&](Key key) {
+    return position_of(key) == count ? 0 : node.sample->value(node.rows[position_of(key)], column);
+  };
+
+  const Key first_missing = make_key(column.missing, 0);
+  Key lowest = kLastKey, highest = 0, last = 0;
+  for (const Key key : all) {
+    lowest = std::min(lowest, key);
+    highest = std::max(highest, key & -Key{key < first_missing});
+    last = std::max(last, key);
+  }
+  if (code_of(lowest) == code_of(last)) return {};
+  const double low = value(lowest), high = value(highest);
+  const double threshold = point_between(low, high, share);
+  const bool missing_left = low < high && last >= first_missing && random.bits() & 1;
+
+  // Each look-up settles all codes on one side of it, so few are needed.
+  Code last_left = code_of(lowest), first_right = code_of(highest);
+  for (const Key key : all) {
+    if (low < high && code_of(key) - last_left - 1 < first_right - last_left - 1) {
+      (value(key) <= threshold ? last_left : first_right) = code_of(key);
+    }
+  }
+
+  // The sweep takes the side without the zeros, as if it had one code.
+  const bool take_right = has_zeros && column.common <= last_left;
+  Index taken = 0;
+  for (Index i = 0; i < listed; ++i) {
+    const Key key = keys[i];
+    keys[taken] = make_key(0, position_of(key));
+    taken += ((code_of(key) <= last_left) | (missing_left & (key >= first_missing))) != take_right;
+  }
+  keys[taken] = kLastKey;
+  const std::span<const Key> side(keys, taken);
+  node.criterion->sweep_rows(side.first(taken - 1), side.last(1), {.reversed_from = take_right},
+                             contest, scratch_);
+  contest.best.code = last_left;
+  contest.best.missing_left = missing_left;
+  return low < high ? threshold : kInfinity;
+}
+
+}  // namespace fastml::tree
