@@ -207,7 +207,9 @@ def test_hashes_follow_the_model_and_the_rows():
 
 def test_checks_that_were_left_out_are_recorded_and_jobs_change_nothing():
     options = {"checks": "poisoning"}
-    content = audit(LogisticRegression(), X, RARE, **options).to_dict()
+    report = audit(LogisticRegression(), X, RARE, **options)
+    assert "Left out of checks: evasion, backdoor," in str(report)
+    content = report.to_dict()
     assert "Evasion: It was left out of checks." in content["not_tested"]
     with pytest.importorskip("joblib").parallel_config(backend="threading"):
         assert audit(LogisticRegression(), X, RARE, n_jobs=2, **options).to_dict() == content

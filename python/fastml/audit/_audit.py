@@ -22,7 +22,7 @@ from fastml.audit._allowance import Allowance
 from fastml.audit._case import EFFORTS, Case, Settings
 from fastml.audit._checks import CHECKS, Check
 from fastml.audit._doubts import doubts_about
-from fastml.audit._findings import SEVERITIES, STATUSES, Finding, NotApplicable, Setback
+from fastml.audit._findings import LEFT_OUT, SEVERITIES, STATUSES, Finding, NotApplicable, Setback
 from fastml.audit._intervals import ERROR_RATE
 from fastml.audit._report import AuditReport
 from fastml.audit._rows import read_rows
@@ -249,7 +249,7 @@ def _run_checks(
     findings = []
     for check, title, subject in progress(tasks, "Audit", verbose):
         finding = Finding(title, check=check.name)
-        setback: Setback | None = Setback("not applicable", "It was left out of checks.")
+        setback: Setback | None = Setback("not applicable", LEFT_OUT)
         if check.name in selected:
             setback = case.guard.attempt(title, check.run, finding, case, allowance, subject)
         if setback:

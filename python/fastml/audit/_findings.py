@@ -16,6 +16,7 @@ SEVERITIES: tuple[Severity, ...] = ("none", "low", "medium", "high")
 STATUSES: tuple[Status, ...] = ("found", "failed", "not found", "not applicable")
 # Harm of this many times the high threshold is ruin.
 RUIN = 2
+LEFT_OUT = "It was left out of checks."
 _Result = TypeVar("_Result")
 
 

@@ -18,7 +18,7 @@ from sklearn.base import clone
 from fastml._base.params import one_of
 from fastml._base.text import printable
 from fastml.audit._compare import Change, compare, findings_of
-from fastml.audit._findings import SEVERITIES, STATUSES, Measure
+from fastml.audit._findings import LEFT_OUT, SEVERITIES, STATUSES, Measure
 
 _ADVISING = ("evasion", "poisoning", "backdoor", "privacy")
 _WIDTH = 96
@@ -133,13 +133,19 @@ class AuditReport:
         ]
         for doubt in self._content.get("doubts", ()):
             lines += textwrap.TextWrapper(_WIDTH, "  ! ", "    ").wrap(doubt)
+        left_out = []
         for finding in self._findings():
+            if finding["summary"] == LEFT_OUT:
+                left_out.append(finding["title"].lower())
+                continue
             is_rated = finding.get("severity", "none") != "none"
             severity = f", {finding['severity']}" if is_rated else ""
             lines += ["", f"{finding['title']}: {finding['status'].upper()}{severity}"]
             limits = [("  ! ", limit) for limit in finding.get("limits", ())]
             for mark, text in (("  ", finding["summary"]), *limits, ("  > ", finding["advice"])):
                 lines += textwrap.TextWrapper(_WIDTH, mark, " " * len(mark)).wrap(text or "")
+        if left_out:
+            lines += ["", *textwrap.wrap(f"Left out of checks: {', '.join(left_out)}.", _WIDTH)]
         return "\n".join(map(printable, lines))
 
     def _repr_html_(self) -> str | None:
