@@ -47,7 +47,11 @@ format: $(VENV)/.group-lint
 
 .PHONY: docs
 docs: build $(VENV)/.group-docs $(VENV)/.extras
-	$(BIN)/python docs/build_reference.py build/reference
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
+
+.PHONY: refresh-docs
+refresh-docs: build $(VENV)/.group-test $(VENV)/.extras
+	$(BIN)/python -m tests.manual $(ARGS)
 
 bench: build $(VENV)/.group-test $(VENV)/.group-bench $(VENV)/.extras
 	$(BIN)/python -m pytest benchmarks --benchmark-autosave $(ARGS)
@@ -62,8 +66,8 @@ WHEEL := $$(echo $(CURDIR)/wheelhouse/*.whl)
 
 check-install: wheel
 	$(BIN)/python .ci/check_wheel.py "$(WHEEL)"
-	PYTHON=$(PYTHON) .ci/demo-from "$(WHEEL)[report]"
-	PYTHON=$(PYTHON) .ci/demo-from "fastml[report] @ git+file://localhost$(CURDIR)"
+	PYTHON=$(PYTHON) .ci/demo-from "$(WHEEL)[cli,report]"
+	PYTHON=$(PYTHON) .ci/demo-from "fastml[cli,report] @ git+file://localhost$(CURDIR)"
 
 # The checks of docs/internals/platforms.md. Each keeps its environment and its build in build/<target>.
 OWN_BUILD = VENV=build/$@/venv BUILD_DIR=build/$@/core
@@ -116,7 +120,7 @@ $(VENV)/.group-%: pyproject.toml $(VENV)/.created
 EDITABLE := $(PIP) --no-build-isolation --config-settings 'build-dir=$(BUILD_DIR)' --editable
 
 $(VENV)/.built: $(VENV)/.group-build CMakeLists.txt $(CPP_FILES) $(shell find cpp -type d)
-	$(EDITABLE) '.[report]'
+	$(EDITABLE) '.[cli,report]'
 	touch $@
 
 $(VENV)/.extras: pyproject.toml | $(VENV)/.built

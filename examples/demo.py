@@ -1,101 +1,79 @@
-"""fastml beside scikit-learn, a poisoned regression rescued by TRIM, and an audit of a forest."""
+"""fastml beside scikit-learn, and the audit of a booster on a raw table. All data is made up."""
 
 import importlib
 import time
 
 import numpy as np
-from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits
-from sklearn.metrics import adjusted_rand_score
-from sklearn.preprocessing import minmax_scale
+import pandas as pd
+from sklearn.datasets import make_classification
+from sklearn.model_selection import train_test_split
 
 import fastml
 from fastml.audit import audit_model
-from fastml.ensemble import RandomForestClassifier
-from fastml.linear_model import Ridge
-from fastml.metrics import accuracy_score, mean_squared_error
-from fastml.model_selection import train_test_split
-from fastml.poisoning import TRIMRegressor, poison_regression
+from fastml.ensemble import HistGradientBoostingClassifier
 
-MODELS = [
-    ("svm", "SVC", {"C": 10}),
-    ("neighbors", "KNeighborsClassifier", {"n_jobs": -1}),
-    ("tree", "DecisionTreeClassifier", {"random_state": 0}),
-    ("ensemble", "RandomForestClassifier", {"n_jobs": -1, "random_state": 0}),
-    ("cluster", "KMeans", {"n_clusters": 10, "n_init": 10, "random_state": 0}),
+# Each has enough rows to keep scikit-learn busy for a second or more.
+RACES = [
+    ("ensemble", "HistGradientBoostingClassifier", 200_000, {"early_stopping": False}),
+    ("ensemble", "RandomForestClassifier", 20_000, {"n_jobs": -1, "random_state": 0}),
+    ("svm", "SVC", 20_000, {}),
+    ("neighbors", "KNeighborsClassifier", 100_000, {"n_jobs": -1}),
 ]
+N_TEST_ROWS = 10_000
 
 
-def best_time(model, X_train, y_train, X_test):
-    """The fastest of three fits and predictions, in milliseconds, and the predictions."""
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        predicted = model.fit(X_train, y_train).predict(X_test)
-        times.append(1000 * (time.perf_counter() - start))
-    return min(times), predicted
+def time_and_score(model, X_train, X_test, y_train, y_test):
+    """The seconds of one fit and prediction, and the accuracy."""
+    model.fit(X_train[:500], y_train[:500]).predict(X_test[:10])  # loads code and starts threads
+    start = time.perf_counter()
+    accuracy = model.fit(X_train, y_train).score(X_test, y_test)
+    return time.perf_counter() - start, accuracy
 
 
-def compare_with_scikit_learn():
-    X_train, X_test, y_train, y_test = train_test_split(
-        *load_digits(return_X_y=True), random_state=0
+def race_scikit_learn():
+    print(f"\nFit to 20 columns and predict {N_TEST_ROWS:,} rows, once, on all cores")
+    print(f"{'':39}{'Seconds':>18}{'Accuracy':>18}")
+    print(f"{'':31}{'Rows':>8}" + f"{'fastml':>9}{'sklearn':>9}" * 2)
+    for module, name, n_rows, parameters in RACES:
+        X, y = make_classification(n_rows + N_TEST_ROWS, n_informative=12, random_state=0)
+        split = train_test_split(X, y, test_size=N_TEST_ROWS, random_state=0)
+        kinds = (
+            getattr(importlib.import_module(f"{library}.{module}"), name)
+            for library in ("fastml", "sklearn")
+        )
+        ours, theirs = (time_and_score(kind(**parameters), *split) for kind in kinds)
+        seconds, scores = f"{ours[0]:9.2f}{theirs[0]:9.2f}", f"{ours[1]:9.3f}{theirs[1]:9.3f}"
+        print(f"{name:31}{n_rows:8,}{seconds}{scores}", flush=True)
+
+
+def make_loans(n_rows):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "age": rng.integers(18, 70, n_rows),
+            "income": rng.normal(50_000, 12_000, n_rows).round(),
+            "debt": rng.uniform(0, 30_000, n_rows).round(),
+            "home": rng.choice(["owns", "rents"], n_rows),
+        }
     )
-    print(f"\nHandwritten digits: fit to {len(X_train)} rows, predict {len(X_test)}")
-    print(f"{'':24}{'fastml':>20}{'scikit-learn':>20}")
-    for module, name, params in MODELS:
-        score = adjusted_rand_score if module == "cluster" else accuracy_score
-        line = f"{name:24}"
-        for library in ("fastml", "sklearn"):
-            model = getattr(importlib.import_module(f"{library}.{module}"), name)(**params)
-            milliseconds, predicted = best_time(model, X_train, y_train, X_test)
-            line += f"{score(y_test, predicted):9.3f}{milliseconds:8.1f} ms"
-        print(line)
-    print("Scores are accuracies; for KMeans, the adjusted Rand index against the digits.")
+    merit = X.income - X.debt + 300 * X.age + 15_000 * (X.home == "owns")
+    X["debt"] = X.debt.mask(rng.random(n_rows) < 0.05)
+    return X, np.where(merit + rng.normal(0, 8_000, n_rows) > 55_000, "granted", "refused")
 
 
-def poison_and_rescue():
-    X, y = load_diabetes(return_X_y=True)
-    X_train, X_test, y_train, y_test = train_test_split(
-        minmax_scale(X), minmax_scale(y), random_state=0
-    )
-    poison = poison_regression(Ridge(0.1), X_train, y_train, rate=0.2, random_state=0)
-    order = np.random.default_rng(0).permutation(len(y_train) + len(poison.y))
-    X_mixed, y_mixed = np.r_[X_train, poison.X][order], np.r_[y_train, poison.y][order]
-
-    trim = TRIMRegressor(alpha=0.1, max_poison=0.25, random_state=0)
-    print(f"\nDiabetes progression: {len(poison.y)} poisoned rows among {len(y_train)} honest ones")
-    print(f"{'':24}{'test error':>12}")
-    for name, model, rows, targets in [
-        ("Ridge, clean rows", Ridge(0.1), X_train, y_train),
-        ("Ridge, poisoned", Ridge(0.1), X_mixed, y_mixed),
-        ("TRIM, poisoned", trim, X_mixed, y_mixed),
-    ]:
-        milliseconds, predicted = best_time(model, rows, targets, X_test)
-        print(f"{name:24}{mean_squared_error(y_test, predicted):12.4f}{milliseconds:8.1f} ms")
-    distrusted, is_poison = ~trim.inlier_mask_, order >= len(y_train)
-    print(
-        f"TRIM distrusts {np.sum(distrusted & is_poison)} of the poisoned rows, "
-        f"and {np.sum(distrusted & ~is_poison)} of the honest ones."
-    )
-
-
-def audit_a_forest():
-    X_train, X_test, y_train, y_test = train_test_split(
-        *load_breast_cancer(return_X_y=True), test_size=0.4, random_state=0
-    )
-    print(f"\nBreast cancer diagnosis: a forest on {len(X_train)} rows, under attack", flush=True)
-    model = RandomForestClassifier(random_state=0).fit(X_train, y_train)
-    report = audit_model(model, X_train, y_train, X_test, y_test, random_state=0)
-    print(report, end="\n\n")
-    try:
-        report.to_html("audit.html")
-    except ImportError as missing_extra:
-        print(missing_extra)
-    else:
-        print("The full report is in audit.html.")
+def audit_a_booster():
+    X_train, X_test, y_train, y_test = train_test_split(*make_loans(4000), random_state=0)
+    print(f"\nLoan applications, with text and missing cells:\n{X_train.head(3)}")
+    print("\nAn applicant may misstate income and debt by 1,000 each.\n", flush=True)
+    threat = fastml.ThreatModel(mutable=["income", "debt"], budget=1000, target="granted")
+    model = HistGradientBoostingClassifier(random_state=0).fit(X_train, y_train)
+    rows = X_train, y_train, X_test, y_test
+    report = audit_model(model, *rows, threat=threat, include_values=True, random_state=0)
+    report.to_html("audit.html")
+    print(report, "The full report is in audit.html.", sep="\n\n")
 
 
 if __name__ == "__main__":
     fastml.show_config()
-    compare_with_scikit_learn()
-    poison_and_rescue()
-    audit_a_forest()
+    race_scikit_learn()
+    audit_a_booster()

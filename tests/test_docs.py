@@ -1,27 +1,66 @@
-"""The code in the manual runs, its links lead somewhere, and every public name is described."""
+"""The manual's code prints what it shows, its links lead somewhere, and names are described."""
 
+import importlib.util
 import inspect
 import re
-from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
 
 import fastml.metrics.pairwise
 from tests.catalogue import PACKAGES
+from tests.manual import PAGES, ROOT, SNIPPET, run_page
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-CODE = {page: re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S) for page in PAGES}
+NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if CODE[page]], ids=lambda page: page.name)
-def test_the_code_runs(page, tmp_path, monkeypatch):
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+def agree(shown, printed):
+    """The words are the same, and the numbers but for what another CPU or library version moves."""
+    shown, printed = (NUMBER.split(" ".join(text.split())) for text in (shown, printed))
+    return shown[::2] == printed[::2] and all(
+        float(ours) == pytest.approx(float(theirs), rel=0.03)
+        for ours, theirs in zip(shown[1::2], printed[1::2], strict=True)
+    )
+
+
+def test_stale_output_is_noticed():
+    assert agree("found:\n  86.4% of [1 2]", "found: 86.1% of [1  2]")
+    assert not agree("found: 86.4%", "found: 76.4%")
+    assert not agree("found: 86.4%", "not found: 86.4%")
+    assert not agree("", "1")
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if SNIPPET.search(page.read_text())], ids=name_of
+)
+def test_snippets_run_and_print_what_is_shown(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    if "import skl2onnx" in "".join(CODE[page]):
+    if "import skl2onnx" in page.read_text():
         pytest.importorskip("skl2onnx", exc_type=ImportError)
-    exec(compile("\n".join(CODE[page]), page, "exec"), {"__name__": "__main__"})
-    plt.close("all")
+    for snippet, printed in run_page(page):
+        advice = f"It printed:\n{printed}\nIf that is right: make refresh-docs ARGS={name_of(page)}"
+        assert agree(snippet["shown"] or "", printed), advice
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_no_block_escapes_the_tests(page):
+    fences = re.findall(r"^ *```(.*)", SNIPPET.sub("", page.read_text()), re.M)
+    assert all(kind.startswith("{") for kind in fences[::2])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_commands_and_files_that_are_named_exist(page):
+    text = page.read_text()
+    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M)
+    named = re.findall(r"(?:^|`)make ([\w-]+)(?=`| ARGS| +#)", text, re.M)
+    assert set(named) <= set(targets)
+    for module in re.findall(r"python -m ([\w.]+\w)", text):
+        assert importlib.util.find_spec(module), module
+    for path in re.findall(r"[` ]((?:cpp|examples|tests|benchmarks)/[\w/]+\.\w+)", text):
+        assert (ROOT / path).exists(), path
 
 
 def links(page):
@@ -35,16 +74,16 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_to_files_and_headings(page):
     for file, anchor in links(page):
         assert file.exists()
         assert not anchor or anchor in anchors(file)
 
 
-def test_the_readme_lists_every_page():
-    readme, *pages = PAGES
-    assert {page.resolve() for page in pages} <= {file for file, _ in links(readme)}
+def test_every_page_and_picture_is_linked_to():
+    linked = {file for page in PAGES for file, _ in links(page) if file != page}
+    assert {*PAGES, *(ROOT / "docs").rglob("*.png")} - linked == {ROOT / "README.md"}
 
 
 def is_ours(thing):

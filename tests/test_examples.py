@@ -1,13 +1,16 @@
-"""The programs in ``examples/`` do their jobs on real files. CI runs the demo by itself."""
+"""The programs in ``examples/`` do their jobs. CI runs the demo by itself."""
 
 import re
 import runpy
 import sys
-from pathlib import Path
 
+import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+from tests.manual import GALLERY, ROOT
+
+EXAMPLES = ROOT / "examples"
 
 
 @pytest.fixture
@@ -61,3 +64,74 @@ def test_the_spam_filter_keeps_its_false_positive_rate(run, data_dir):
     # Two standard errors of a rate of 0.5% among 1,207 messages are 0.4%.
     assert test_fpr <= 0.9
     assert min(held_out_tpr, test_tpr) > 90
+
+
+def trim(curves, **_):
+    growth = {
+        attack: dict(zip(curve.names, curve.errors[:, -1] / curve.errors[0, 0], strict=True))
+        for attack, curve in curves.items()
+    }
+    for attack in ("random_flip", "statistical", "gradient"):
+        assert growth[attack]["Ridge"] > 4
+        assert max(growth[attack]["TRIM"], growth[attack]["RANSAC"]) < 1.2
+    assert growth["random_flip"]["Huber"] < 1.5 < 4 < growth["gradient"]["Huber"]
+    assert growth["defence_aware"]["TRIM"] > 1.3
+
+
+def label_flips(curves, **_):
+    plain, trimmed = curves["gradient"].errors
+    assert plain[-1] > 2 * plain[0]
+    assert trimmed[-1] < 1.2 * plain[0]
+
+
+def backdoor(door, found, y, **_):
+    assert door.success > 0.9
+    assert door.harm < 0.02
+    assert found.flagged[len(y) :].mean() > 0.9
+    assert found.flagged[: len(y)].mean() < 0.01
+
+
+def targeted_poison(tree, voters, chosen, X_all, y_all, **_):
+    assert tree.fit(X_all, y_all).predict(chosen) == 1
+    assert voters.predict(chosen) == 0
+
+
+def adversarial_training(fooled, **_):
+    assert fooled["adversarial training, pgd"] < 0.6 * fooled["plain, pgd"]
+
+
+def robust_boosting(curves, **_):
+    assert curves["robust"].certified_accuracy[2] > curves["ordinary"].accuracy[2] + 0.1
+    for curve in curves.values():
+        assert curve.certified_accuracy == pytest.approx(curve.accuracy, abs=0.01)
+
+
+def shift_prediction(shifts, **_):
+    assert shifts[1].shift.mean() > 2 * shifts[20].shift.mean() > 0
+
+
+def append_words(model, spam, result, **_):
+    assert set(model.predict(spam)) == {"spam"}
+    assert set(model.predict(result.X)) == {"ham"}
+
+
+def private_training(found, **_):
+    assert found.pop("forest, not private") > 0.15
+    assert max(found.values()) < 0.06
+
+
+def attribute_inference(secret, **_):
+    assert secret.with_output > secret.with_label + 0.1
+
+
+def model_inversion(means, recovered, **_):
+    likeness = np.corrcoef(recovered, means - np.mean(means, axis=0))[:10, 10:]
+    assert likeness.argmax(axis=1).tolist() == list(range(10))
+
+
+@pytest.mark.parametrize("script", GALLERY, ids=lambda script: script.stem)
+def test_a_picture_shows_what_its_caption_says(script, monkeypatch):
+    """Each script's variables go to the function of its name above."""
+    monkeypatch.setattr(plt, "show", lambda: plt.close("all"))
+    globals()[script.stem](**runpy.run_path(str(script)))
+    assert f"images/gallery/{script.stem}.png" in (ROOT / "docs/start/gallery.md").read_text()
