@@ -61,6 +61,12 @@ def encode_labels(labels: Array, *, min_classes: int = 2) -> tuple[Array, IntArr
         present = np.bincount(labels.astype(np.intp, copy=False)) > 0
         classes = np.flatnonzero(present).astype(labels.dtype)
         codes = (np.cumsum(present, dtype=np.int32) - 1)[labels]
+    elif labels.dtype == object and labels.ndim == 1:
+        # Python objects are slow to compare, so only the distinct ones are sorted.
+        given = labels.tolist()
+        classes = np.sort(np.fromiter(dict.fromkeys(given), object))
+        index = {label: at for at, label in enumerate(classes.tolist())}
+        codes = np.fromiter(map(index.__getitem__, given), np.int32, len(given))
     else:
         classes, codes = np.unique(labels, return_inverse=True)
     if len(classes) < min_classes:

@@ -10,7 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from fastml._base.cells import arrow
-from fastml._base.types import Array, BoolArray, FloatArray
+from fastml._base.types import Array, BoolArray, FloatArray, IntArray
 
 Kind: TypeAlias = Literal["number", "boolean", "category", "date", "duration"]
 Series: TypeAlias = nw.Series[Any]
@@ -81,9 +81,21 @@ def _distinct(series: Series, values: list[Any]) -> set[Any]:
         ) from None
 
 
+def _factorised(series: Series) -> tuple[IntArray, list[Any]] | None:
+    """Indices into the distinct values, -1 if missing, where pandas needs no object for a cell."""
+    if series.implementation.is_pandas():
+        native = series.to_native()
+        is_arrow = getattr(native.dtype, "storage", "").startswith("pyarrow")
+        if native.dtype.name == "category" or (is_arrow and series.dtype == nw.String):
+            places, values = native.factorize()
+            return places, values.tolist()
+    return None
+
+
 def categories_of(series: Series) -> Array:
     """The sorted distinct values: numbers if all are, and otherwise text."""
-    return sorted_categories(_distinct(series, _present(series)[1]))
+    _, values = _factorised(series) or _present(series)
+    return sorted_categories(_distinct(series, values))
 
 
 def sorted_categories(values: set[Any]) -> Array:
@@ -104,6 +116,10 @@ def codes_by_value(values: set[Any], categories: Array) -> dict[Any, float]:
 
 def encode_categories(series: Series, categories: Array) -> FloatArray:
     """Each cell's index in ``categories``; one that is not among them counts as missing."""
+    if factors := _factorised(series):
+        places, values = factors
+        code_of = codes_by_value(set(values), categories)
+        return np.array([*map(code_of.__getitem__, values), np.nan])[places]
     present, values = _present(series)
     code_of = codes_by_value(_distinct(series, values), categories)
     codes = np.full(len(series), np.nan)
