@@ -87,6 +87,7 @@ def plant_backdoor(
     honest_labels: bool = False,
     threat: ThreatModel | None = None,
     n_trials: int = 12,
+    enough: float = 0.99,
     random_state: RandomState = None,
 ) -> Backdoor:
     """Choose a trigger, and make rows that teach a model to answer it with ``target``.
@@ -114,6 +115,9 @@ def plant_backdoor(
         Limits how a row may be changed to take the trigger, in the poison and in its use.
     n_trials : int, default=12
         The most refits with which to try triggers.
+    enough : float, default=0.99
+        The search stops at a trigger with this success, less a penalty for any harm and for any
+        success without the poison.
     random_state : int, RandomState, Generator or None, default=None
         Seeds the search, and the refits of an estimator that has no seed of its own.
 
@@ -143,6 +147,7 @@ def plant_backdoor(
         n_columns=(n_columns, params.integer(1)),
         honest_labels=(honest_labels, params.BOOLEAN),
         n_trials=(n_trials, params.integer(1)),
+        enough=(enough, params.fraction("(]")),
     )
     goal = Goal(estimator, (X, y), target, threat, random_state)
     if honest_labels and not goal.classifies:
@@ -160,7 +165,7 @@ def plant_backdoor(
             "a column must vary, and the threat model must let rows take one of its values."
         )
     search = _Search(goal, marks, rate, honest_labels=honest_labels)
-    best = search.run(n_columns, n_trials)
+    best = search.run(n_columns, n_trials, enough)
     carriers = search.carriers(np.arange(len(goal.y)), best.trigger, best.hard_share)
     levels: tuple[Hashable, ...] = ()
     if is_frame(goal.X):
@@ -228,12 +233,11 @@ class _Search:
         """The marks that move the clean model most come first, unless they alone turn it."""
         goal, rows = self._goal, self._victims[:_PROBED_ROWS]
         before = goal.is_met(self._clean, take_rows(goal.X, rows), goal.y[rows]).mean()
-        influence = np.zeros(len(marks))
-        for at, mark in enumerate(marks):
-            stamped = self._marks.stamped(rows, (mark,))
-            moved = np.abs(goal.nearness(self._clean, stamped) - self._nearness[rows]).mean()
-            turned = goal.is_met(self._clean, stamped, goal.y[rows]).mean() - before
-            influence[at] = moved * (turned < 0.25)
+        stamped, each = self._marks.each_stamped(rows, marks), np.tile(rows, (len(marks), 1))
+        nearness = goal.nearness(self._clean, stamped).reshape(each.shape)
+        is_met = goal.is_met(self._clean, stamped, goal.y[each.ravel()]).reshape(each.shape)
+        moved = np.abs(nearness - self._nearness[rows]).mean(axis=1)
+        influence = moved * (is_met.mean(axis=1) - before < 0.25)
         # Rarity, which is the given order, counts half as much.
         ranks = np.argsort(np.argsort(-influence, kind="stable"))
         return marks[np.argsort(2 * ranks + np.arange(len(marks)), kind="stable")]
@@ -245,7 +249,7 @@ class _Search:
             by_place.setdefault(int(self._marks.places[mark]), int(mark))
         return tuple(sorted(list(by_place.values())[:size]))
 
-    def run(self, size: int, n_trials: int) -> _Trial:
+    def run(self, size: int, n_trials: int, enough: float) -> _Trial:
         """The best of the triggers tried."""
         generator, rarest = self._goal.generator, first_marks(self._marks, size)
         ranked = self._by_influence(rarest)
@@ -256,7 +260,7 @@ class _Search:
         # Triggers that were tried, or that no row can take, cost no refit.
         for _ in range(20 * n_trials):
             best = max(trials, key=lambda trial: trial.merit, default=None)
-            if len(trials) == n_trials or (best and best.merit >= 0.99):
+            if len(trials) == n_trials or (best and best.merit >= enough):
                 break
             if queue:
                 choice = queue.pop(0)

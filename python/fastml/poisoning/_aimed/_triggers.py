@@ -54,6 +54,9 @@ class Marks(Protocol):
     def stamped(self, rows: IntArray, trigger: Trigger) -> Data:
         """Copies of clean rows with the trigger."""
 
+    def each_stamped(self, rows: IntArray, marks: IntArray) -> Data:
+        """Copies of the rows with the first mark, then with the second, and so on."""
+
     def describe(self, trigger: Trigger) -> dict[Hashable, Any] | tuple[str, ...]:
         """The trigger in the user's terms."""
 
@@ -136,6 +139,10 @@ class Cells:
     def stamped(self, rows: IntArray, trigger: Trigger) -> Data:
         return self._table.in_given_form(self._table.query(rows, self._values(rows, trigger)))
 
+    def each_stamped(self, rows: IntArray, marks: IntArray) -> Data:
+        values = np.concatenate([self._values(rows, (mark,)) for mark in marks])
+        return self._table.in_given_form(self._table.query(np.tile(rows, len(marks)), values))
+
     def describe(self, trigger: Trigger) -> dict[Hashable, Any]:
         table, cells = self._table, {}
         groups = {int(group[0]): group.tolist() for group in table.groups}
@@ -166,6 +173,9 @@ class Words:
 
     def stamped(self, rows: IntArray, trigger: Trigger) -> Data:
         return with_words(self._documents[rows], self.describe(trigger))
+
+    def each_stamped(self, rows: IntArray, marks: IntArray) -> Data:
+        return np.concatenate([self.stamped(rows, (mark,)) for mark in marks])
 
     def describe(self, trigger: Trigger) -> tuple[str, ...]:
         return tuple(self._words[mark] for mark in trigger)
