@@ -115,7 +115,7 @@ class Averaged(Protocol):
     """The mean of members that are fitted independently, as a forest is."""
 
     def _with_members(self, most: int) -> Any:
-        """An unfitted copy with at most this many: its answers are noisier, and no different."""
+        """An unfitted copy with this many, and the same expected answers; None if no fewer."""
 
 
 @runtime_checkable

@@ -1,6 +1,7 @@
 """How to fit the whole of a user's model again, on other rows."""
 
 import copy
+import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from sklearn.model_selection import (
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from sklearn.utils.validation import has_fit_parameter
 
+from fastml._base.protocols import Averaged
 from fastml._base.rows import take_rows
 from fastml._base.types import Array, Data, FloatArray
 from fastml._convert import for_refits, library_of
@@ -28,6 +30,8 @@ from fastml._threat._threshold import StandIn
 _STOPPING_RULES = ("early_stopping_rounds", "early_stopping_round")
 _HELD_OUT_SHARE = 0.1
 _FOLDS = 5
+# With fewer cells, a fit is all Python. With more, it keeps the cores busy by itself.
+_SMALL_CELLS = range(20_000, 6_000_000)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +53,12 @@ class Recipe:
                 return False
             is_calibrated |= layer in (Layer.CALIBRATION, Layer.SEARCH)
         return bool(has_fit_parameter(part, "sample_weight"))
+
+    def is_small(self, X: Data) -> bool:
+        """Whether fits to these rows gain from running side by side: see ``map_refits``."""
+        # Other libraries' steps and layers may not be safe on threads.
+        is_forest = isinstance(self.estimator, Averaged)
+        return is_forest and math.prod(getattr(X, "shape", ())) in _SMALL_CELLS
 
     @property
     def _needs_every_class(self) -> bool:

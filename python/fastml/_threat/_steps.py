@@ -20,11 +20,14 @@ from fastml._threat._layers import Layer, inside, is_sampler, layer_of
 from fastml.decomposition import PCA
 from fastml.discriminant_analysis import LinearDiscriminantAnalysis
 
-_AFFINE = (
+_SCALERS = (
     preprocessing.StandardScaler,
     preprocessing.MinMaxScaler,
     preprocessing.MaxAbsScaler,
     preprocessing.RobustScaler,
+)
+_AFFINE = (
+    *_SCALERS,
     decomposition.PCA,
     decomposition.IncrementalPCA,
     decomposition.TruncatedSVD,
@@ -42,6 +45,17 @@ def is_skipped(step: Any) -> bool:
     is_function = type(step) is preprocessing.FunctionTransformer
     is_identity = step is None or isinstance(step, str) or (is_function and step.func is None)
     return is_identity or is_sampler(step)
+
+
+def only_recodes(step: Any) -> bool:
+    """Whether a fitted step learns only each column's categories, scale or usual value."""
+    if layer_of(step) is Layer.PIPELINE:
+        return all(only_recodes(part) for _, part in step.steps)
+    if type(step) is ColumnTransformer:
+        return all(only_recodes(part) or not np.size(read) for _, part, read in step.transformers_)
+    if type(step) in (preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder):
+        return step.min_frequency is None and step.max_categories is None
+    return type(step) in (*_SCALERS, SimpleImputer) or (is_skipped(step) and not is_sampler(step))
 
 
 @dataclass

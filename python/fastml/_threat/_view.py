@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from fastml._base.estimator import Estimator
+from fastml._base.protocols import Averaged
 from fastml._base.types import Array, Data
 from fastml._base.validation import is_frame
 from fastml._convert import ImportedBooster, as_ours, label_columns, library_of, names_in_training
 from fastml._threat._layers import ANSWERS, Layer, calibrated_members, peel, replace_learner
 from fastml._threat._recipe import Recipe, has_sampler, unfitted
 from fastml._threat._rows import take_rows
-from fastml._threat._steps import Survey, columns_read_by, is_skipped
+from fastml._threat._steps import Survey, columns_read_by, is_skipped, only_recodes
 from fastml._threat._threshold import NoThreshold, Threshold, find_threshold
 
 
@@ -73,6 +74,12 @@ class ModelView:
     def is_affine(self) -> bool:
         """Whether the steps give a sum of multiples of numbers and functions of categories."""
         return not self.curved_steps
+
+    @property
+    def only_recodes(self) -> bool:
+        """Whether the fitted steps only code, scale and fill columns, alike for all learners."""
+        is_calibrated = any(layer is Layer.CALIBRATION for _, layer in self._layers)
+        return not (self.has_sampler or is_calibrated) and all(map(only_recodes, self.steps))
 
     @property
     def curved_steps(self) -> list[Any]:
@@ -137,6 +144,15 @@ class ModelView:
     def with_learner(self, change: Callable[[Any], Any]) -> Any:
         """A shallow copy of the model, with ``change(learner)`` in the learner's place."""
         return replace_learner(self.model, change)
+
+    def without_steps(self) -> Any:
+        """A shallow copy of the model that takes what ``transform`` gives."""
+        return replace_learner(self.model, lambda learner: learner, keep_steps=False)
+
+    def with_fewer_trees(self, most: int) -> Recipe | None:
+        """How to refit the model with at most this many trees, if it is a forest of more."""
+        smaller = self.learner._with_members(most) if isinstance(self.learner, Averaged) else None
+        return None if smaller is None else self.recipe(smaller)
 
     def recipe(self, learner: Any = None) -> Recipe:
         """How to refit the whole model, with its own learner or with this one."""

@@ -107,8 +107,8 @@ def audit_model(
     include_values : bool, default=False
         Whether the report may quote labels, the most exposed rows, and examples of attacks.
     n_jobs : int, optional
-        Poisoned refits and shadow models that run side by side. By default they take turns, and
-        each has all cores. The report does not depend on it.
+        Poisoned refits and shadow models that run side by side. By default small forests do, and
+        others take turns with all cores. The report does not depend on it.
     random_state : int, RandomState or Generator, optional
         Seeds the samples, the attacks and the refits.
     verbose : int, default=1

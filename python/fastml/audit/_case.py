@@ -15,10 +15,12 @@ from fastml._base.parts import leaving_rows_alone
 from fastml._base.types import IntArray
 from fastml._convert import as_ours
 from fastml._threat import ModelView, Recipe, ThreatModel, column_names
+from fastml.audit._coding import CodedRecipe, Coder
 from fastml.audit._findings import Finding, Guard, NotApplicable
 from fastml.audit._rows import Labelled
 from fastml.audit._score import Score, Scoring
 from fastml.audit._words import percent
+from fastml.poisoning import SuspectRows
 
 # A sample keeps this many rows of each class, so that a shadow model sees every class.
 _ROWS_PER_CLASS = 4
@@ -83,6 +85,8 @@ class Case:
         All training rows, those that refits use, and the test rows that are scored.
     defended
         The refit with each defence, by name, for all checks to attack.
+    scanned
+        The positions of some training rows and their scan, once a check has made it.
     advised
         The unfitted model that each group of checks advises.
     cautions
@@ -107,6 +111,7 @@ class Case:
         self.sample = train.take(self.sample_rows)
         self.is_sampled = len(self.sample_rows) < len(train.counted)
         self.defended: dict[str, Any] = {}
+        self.scanned: tuple[IntArray, SuspectRows] | None = None
         self.advised: dict[str, Any] = {}
         self.cautions: list[str] = []
 
@@ -147,10 +152,23 @@ class Case:
         weights = rows.weights if self.uses_weights and recipe.takes_weights else None
         return recipe.fit(rows.X, rows.y, sample_weight=weights, seed=self.seed, keep_seeds=True)
 
+    @functools.cached_property
+    def coder(self) -> Coder | None:
+        """A scorer of the user's own may look into the steps, so it gets the whole model."""
+        if callable(self.settings.scoring):
+            return None
+        return Coder.of(self.view, len(self.sample.y), self.test.X)
+
+    def quick(self, recipe: Recipe) -> Recipe:
+        """The recipe with the model's own fitted steps, where that changes next to nothing."""
+        if self.coder is None or type(recipe) is not Recipe:
+            return recipe
+        return CodedRecipe(ModelView(recipe.estimator).without_steps(), recipe.classes, self.coder)
+
     def for_workers(self) -> "Case":
         """A copy for fits to the sample, without the rows and refits that they do not need."""
         light = copy.copy(self)
-        light.train, light.defended = self.sample, {}
+        light.train, light.defended, light.scanned = self.sample, {}, None
         vars(light).pop("undefended", None)
         return light
 

@@ -19,6 +19,7 @@ from fastml._threat import ModelView, Recipe
 from fastml._trees import TreeModel
 from fastml.audit._case import Case
 from fastml.audit._findings import NotApplicable
+from fastml.audit._score import Score
 from fastml.ensemble import BaggingClassifier, BaggingRegressor
 from fastml.linear_model import Ridge
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -36,17 +37,23 @@ class Defence:
         Gives the change as code, and how to fit it; or raises ``NotApplicable``.
     for_all_rows
         The same for a fit to all training rows, if that differs from one to the sample.
+    full_score
+        The test score after that fit, if there is a quicker way to it than the fit.
     procedure
         What the user has to do, as code, if the defence is no estimator.
     is_slow
-        Whether to attack it only as far as it could still be advised.
+        If so, it is advised only if it lowers the severity, and attacked only while it could be.
+    foretaste
+        The score of a quick version, by which a hopeless cost shows before the real fit.
     """
 
     name: str
     build: Callable[[], tuple[str, Recipe]]
     for_all_rows: Callable[[], tuple[str, Recipe]] | None = None
+    full_score: Callable[[], Score | None] | None = None
     procedure: str | None = None
     is_slow: bool = False
+    foretaste: Callable[[], Score] | None = None
 
 
 def with_learner(case: Case, learner: Any) -> Recipe:

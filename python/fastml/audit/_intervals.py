@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.stats
 
-from fastml._base.types import BoolArray, FloatArray, IntArray
+from fastml._base.types import BoolArray, FloatArray
 
 # The chance of any false finding in one audit. Four checks test for any harm, and each has a
 # quarter. A backdoor must clear a margin as well, which chance alone does not reach.
@@ -79,10 +79,9 @@ class Bootstrap:
         means: FloatArray = np.divide(totals, sizes, np.full(len(sizes), np.nan), where=sizes > 0)
         return means
 
-    def rows(self, draw: int) -> IntArray:
-        """The rows of one draw."""
-        counts = _group_counts(self._n_groups)[draw, self._group]
-        return np.repeat(np.arange(len(self._group)), counts.astype(np.intp))
+    def counts(self, draw: int) -> FloatArray:
+        """How often one draw takes each row."""
+        return np.asarray(_group_counts(self._n_groups)[draw, self._group])
 
 
 @functools.lru_cache(maxsize=2)

@@ -7,21 +7,24 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from fastml._base.protocols import Averaged
-from fastml._base.types import Array, Data, FloatArray
+from fastml._base.types import Array, Data, FloatArray, IntArray
 from fastml._threat import ModelView, Recipe
 from fastml.audit._allowance import Allowance
 from fastml.audit._case import Case
+from fastml.audit._coding import CodedRecipe, Coder
 from fastml.audit._defences import Defence
 from fastml.audit._findings import NotApplicable, Setback
 from fastml.audit._rows import Labelled
+from fastml.audit._score import Score
 from fastml.poisoning import PartitionEnsemble, SuspectRows, find_suspect_rows
 
-MIN_SCANNED_ROWS = 100
+_MIN_SCANNED_ROWS = 100
 _MAX_COLUMNS = 1_000
+# The scan holds its rows dense, so of a wider table it takes fewer.
+_NARROW = 100
 # With 1% of poison, a third of such parts have none, and a third have one row.
 _ROWS_PER_PART = 100
-_MIN_PARTS = 5
+_MIN_PARTS, _FEW_PARTS = 5, 15
 # The vote averages over parts as a forest does over trees, so a part needs few.
 _TREES_PER_PART = 10
 
@@ -42,6 +45,23 @@ def scan(model: Any, rows: Labelled, seed: int | None) -> SuspectRows:
     return find_suspect_rows(rows.X, rows.y, task=_task(model), random_state=seed)
 
 
+def scan_of_training_rows(
+    case: Case, allowance: Allowance | Setback
+) -> tuple[IntArray, SuspectRows]:
+    """The positions of as many rows as the effort allows, and their scan."""
+    if case.scanned is None:
+        width = max(narrow_table(allowance).table.width, _NARROW)
+        places = case.choose(case.train.counted, case.effort.shadow_rows * _NARROW // width)
+        _require_enough(rows := case.train.take(places))
+        case.scanned = places, scan(case.model, rows, case.seed)
+    return case.scanned
+
+
+def _require_enough(rows: Labelled) -> None:
+    if len(rows.y) < _MIN_SCANNED_ROWS or (rows.y == rows.y[0]).all():
+        raise NotApplicable(f"It needs {_MIN_SCANNED_ROWS} training rows, and targets that vary.")
+
+
 @dataclass(frozen=True, eq=False)
 class WithoutSuspects(Recipe):
     """Fits the model to the rows that a scan does not flag."""
@@ -55,7 +75,7 @@ class WithoutSuspects(Recipe):
 
 
 @dataclass(frozen=True, eq=False)
-class _Partitioned(Recipe):
+class _Partitioned(CodedRecipe):
     def fit(self, X: Data, y: Array, **options: Any) -> Any:
         try:
             return super().fit(X, y, **options)
@@ -72,16 +92,19 @@ def row_defences(case: Case, allowance: Allowance | Setback) -> list[Defence]:
         f'found = find_suspect_rows(X_train, y_train, task="{_task(case.model)}")\n'
         "kept = np.flatnonzero(~found.flagged)  # fit your model to these rows alone"
     )
+    has_many_parts = len(case.sample.y) >= 3 * _FEW_PARTS * _ROWS_PER_PART
     return [
         Defence(
             "Partitioning",
-            functools.partial(_partitioning, case, len(case.sample.y)),
-            for_all_rows=functools.partial(_partitioning, case, len(case.train.counted)),
+            lambda: _partitioning(case, len(case.sample.y), case.coder),
+            for_all_rows=lambda: _partitioning(case, len(case.train.counted), None),
             is_slow=True,
+            foretaste=(lambda: _with_few_parts(case)) if has_many_parts else None,
         ),
         Defence(
             "Dropping suspect rows",
             functools.partial(_dropping, case, allowance),
+            full_score=functools.partial(_without_suspects, case, allowance),
             procedure=code,
             is_slow=True,
         ),
@@ -90,13 +113,28 @@ def row_defences(case: Case, allowance: Allowance | Setback) -> list[Defence]:
 
 def _dropping(case: Case, allowance: Allowance | Setback) -> tuple[str, Recipe]:
     narrow_table(allowance)
-    if len(case.sample.y) < MIN_SCANNED_ROWS or (case.sample.y == case.sample.y[0]).all():
-        raise NotApplicable(f"It needs {MIN_SCANNED_ROWS} training rows, and targets that vary.")
+    _require_enough(case.sample)
     recipe = WithoutSuspects(case.recipe.estimator, case.recipe.classes)
     return "each fit leaves out what find_suspect_rows flags", recipe
 
 
-def _partitioning(case: Case, n_rows: int) -> tuple[str, Recipe]:
+def _without_suspects(case: Case, allowance: Allowance | Setback) -> Score | None:
+    places, found = scan_of_training_rows(case, allowance)
+    if len(places) < len(case.train.counted):
+        return None
+    if not found.flagged.any():
+        return case.scoring.own
+    return case.refit(case.recipe, case.train.take(places[~found.flagged])).score
+
+
+def _with_few_parts(case: Case) -> Score:
+    """What so small a part cannot learn, more of them cannot either."""
+    n_rows = _FEW_PARTS * _ROWS_PER_PART
+    rows = case.sample.take(case.choose(case.sample.counted, n_rows))
+    return case.refit(_partitioning(case, n_rows, case.coder)[1], rows).score
+
+
+def _partitioning(case: Case, n_rows: int, coder: Coder | None) -> tuple[str, Recipe]:
     """Parts keep their size as the rows grow, and so the poison that each of them gets."""
     if not case.classifies:
         raise NotApplicable("It is a vote, which needs a classifier.")
@@ -106,9 +144,9 @@ def _partitioning(case: Case, n_rows: int) -> tuple[str, Recipe]:
         raise NotApplicable("The model is partitioned already.")
     if (n_parts := n_rows // _ROWS_PER_PART) < _MIN_PARTS:
         raise NotApplicable(f"It needs {_MIN_PARTS * _ROWS_PER_PART} training rows.")
-    member, trees = case.recipe.estimator, ""
-    if isinstance(learner := ModelView(member).learner, Averaged):
-        member = case.view.recipe(learner._with_members(_TREES_PER_PART)).estimator
-        trees = f", and up to {_TREES_PER_PART} trees in each"
-    change = f"PartitionEnsemble with a part for every {_ROWS_PER_PART} rows{trees}"
-    return change, _Partitioned(PartitionEnsemble(member, n_partitions=n_parts))
+    small = case.view.with_fewer_trees(_TREES_PER_PART)
+    member = (small or case.recipe).estimator
+    member = ModelView(member).without_steps() if coder else member
+    change = f"PartitionEnsemble with a part for every {_ROWS_PER_PART} rows"
+    change += f", and {_TREES_PER_PART} trees in each" if small else ""
+    return change, _Partitioned(PartitionEnsemble(member, n_partitions=n_parts), coder=coder)

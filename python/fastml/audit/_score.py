@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils import ClassifierTags, RegressorTags, Tags
 
 from fastml._base.rows import count_rows
+from fastml._base.targets import encode_labels
 from fastml._base.types import Array, Data, FloatArray, IntArray
 from fastml.audit._findings import Measure
 from fastml.audit._intervals import Bootstrap
@@ -68,7 +70,7 @@ class _Replay:
 
     def __init__(self, model: Any, X: Data) -> None:
         self._model, self._X = model, X
-        self._answers: dict[str, Any] = {}
+        self.answers: dict[str, Any] = {}
         self.resample: tuple[Data, IntArray | slice] = X, slice(None)
 
     def __getattr__(self, name: str) -> Any:
@@ -80,9 +82,9 @@ class _Replay:
         def answer(X: Data, *args: Any, **kwargs: Any) -> Any:
             if X is not self.resample[0] or args or kwargs:
                 return found(X, *args, **kwargs)
-            if name not in self._answers:
-                self._answers[name] = found(self._X)
-            given, rows = self._answers[name], self.resample[1]
+            if name not in self.answers:
+                self.answers[name] = found(self._X)
+            given, rows = self.answers[name], self.resample[1]
             if isinstance(given, list):
                 return [each[rows].copy() for each in given]
             return np.asarray(given)[rows].copy()
@@ -171,19 +173,57 @@ class Score:
         bootstrap = self._scoring.bootstrap
         if self._scoring.scorer is None:
             return self._from_means(bootstrap.means)
-        replay, draws = _Replay(self._model, self._rows.X), np.full(_SCORER_RESAMPLES + 1, np.nan)
+        draws, resample = np.full(_SCORER_RESAMPLES + 1, np.nan), self._resampler()
         draws[0], n_labels = self.value, len(np.unique(self._rows.y))
         for draw in range(1, len(draws)):
-            resample = self._rows.take(rows := bootstrap.rows(draw))
-            replay.resample = resample.X, rows
-            # Scores such as the area under a curve are undefined without one of the classes.
-            is_whole = not self._scoring.classifies or len(np.unique(resample.y)) == n_labels
+            rows = resample(bootstrap.counts(draw))
             try:
-                draws[draw] = self._call_scorer(replay, resample)
+                draws[draw] = self._call_scorer(self._replay, rows)
             except (ValueError, ZeroDivisionError):
-                if is_whole and resample.each_weight.any():
+                # Scores such as the area under a curve are undefined without one of the classes.
+                is_whole = not self._scoring.classifies or len(np.unique(rows.y)) == n_labels
+                if is_whole and len(rows.y) and rows.each_weight.any():
                     raise
         return draws
+
+    @functools.cached_property
+    def _replay(self) -> _Replay:
+        return _Replay(self._model, self._rows.X)
+
+    def _resampler(self) -> Callable[[FloatArray], Labelled]:
+        """From each row's count, the rows to score. It readies the replay for them."""
+        replay, rows, is_named = self._replay, self._rows, isinstance(self._scoring.key, str)
+        if is_named:
+            # scikit-learn's own scorers do not read X, and sort an array of text much faster.
+            y = rows.y.astype(str) if isinstance(rows.y.flat[0], str) else rows.y
+            rows = Labelled(np.arange(len(y)), y, rows.weights)
+
+        def chosen(positions: IntArray) -> Labelled:
+            some = rows.take(positions)
+            replay.resample = some.X, positions
+            return some
+
+        def repeated(counts: FloatArray) -> Labelled:
+            return chosen(np.repeat(np.arange(len(counts)), counts.astype(np.intp)))
+
+        def weighted(counts: FloatArray) -> Labelled:
+            totals = np.bincount(kinds, counts * rows.each_weight).astype(np.float64)
+            return chosen(firsts[totals > 0])._replace(weights=totals[totals > 0])
+
+        if not (is_named and len(self._scoring.classes)):
+            return repeated
+        # Rows with the same label and answer can be scored as one, if the scorer takes weights.
+        self._call_scorer(replay, repeated(once := np.ones(len(rows.y))))
+        columns = np.vstack(
+            [np.reshape(each, (len(once), -1)).T for each in replay.answers.values()]
+        )
+        codes = [encode_labels(each, min_classes=1)[1] for each in (rows.y, *columns)]
+        _, firsts, kinds = np.unique(codes, axis=1, return_index=True, return_inverse=True)
+        kinds = kinds.ravel()
+        with contextlib.suppress(TypeError, ValueError):
+            if np.isclose(self._call_scorer(replay, weighted(once)), self.value, rtol=1e-9):
+                return weighted
+        return repeated
 
     @functools.cached_property
     def recalls(self) -> FloatArray:

@@ -12,7 +12,7 @@ from fastml._threat import Recipe
 from fastml.audit._case import Case, Refit
 from fastml.audit._defences import Defence
 from fastml.audit._doubts import absent_classes
-from fastml.audit._findings import SEVERITIES, Finding, Measure, Setback, Severity
+from fastml.audit._findings import SEVERITIES, Finding, Measure, NotApplicable, Setback, Severity
 from fastml.audit._intervals import ERROR_RATE, Estimate, confidence_for, percentile_estimate
 from fastml.audit._score import Score
 from fastml.audit._words import count, percent, points
@@ -29,6 +29,7 @@ class Outcome:
 
     ``value`` is in the contest's measure. Two outcomes are compared on the same resamples if they
     have ``draws``, and otherwise by ``interval``. ``figure`` and ``severity`` are as in a finding.
+    ``steadier`` measures the same harm with less noise, and so may show a gain that is real.
     ``stronger`` goes on with the attack, which a defence must face before it is said to help.
     """
 
@@ -38,6 +39,7 @@ class Outcome:
     draws: FloatArray | None = None
     interval: tuple[float, float] | None = None
     curve: tuple[Data, Data] | None = None
+    steadier: Estimate | None = None
     stronger: "Callable[[], Outcome] | None" = None
 
 
@@ -80,7 +82,8 @@ class _Defended:
     @functools.cached_property
     def full_score(self) -> Score:
         """The test score after a fit to all training rows, as the user would make it."""
-        return self.case.scoring.of(self.case.fit(self.full_recipe, self.case.train))
+        known = self.defence.full_score() if self.defence.full_score else None
+        return known or self.case.scoring.of(self.case.fit(self.full_recipe, self.case.train))
 
 
 class Trials:
@@ -148,34 +151,40 @@ class Trials:
 
         def fit() -> _Defended:
             change, recipe = defence.build()
+            if defence.foretaste:
+                self._require_hope(defence.foretaste())
             refit = case.refit(recipe)
             # An error in predicting belongs to this defence, so it must come here.
             _ = refit.score.value
+            if defence.is_slow:
+                self._require_hope(refit.score)
             return _Defended(case, defence, change, refit)
 
         if defence.name not in case.defended:
             case.defended[defence.name] = case.guard.attempt(defence.name, fit)
         defended: _Defended | Setback = case.defended[defence.name]
-        if defence.is_slow and isinstance(defended, _Defended):
-            loss = _loss(self._price(case.undefended.score, defended.refit.score))
-            if loss > _HOPELESS:
-                return Setback(
-                    "not applicable",
-                    f"It was fitted, and costs too much to be worth an attack: {percent(loss)} of "
-                    f"the score{' or of the recall of a class' if case.classifies else ''}.",
-                )
         return defended
+
+    def _require_hope(self, score: Score) -> None:
+        case = self._case
+        if (loss := _loss(self._price(case.undefended.score, score))) > _HOPELESS:
+            raise NotApplicable(
+                f"A fit showed that it costs too much to be worth an attack: {percent(loss)} of "
+                f"the score{' or of the recall of a class' if case.classifies else ''}."
+            )
 
     def _is_worth_pressing(
         self, defended: _Defended, outcome: Outcome, tried: list[dict[str, Any]]
     ) -> bool:
         """A stronger attack can only make a defence look worse."""
-        if not self._helps(outcome):
-            return False
+        if not (self._helps(outcome) and defended.defence.is_slow):
+            return self._helps(outcome)
+        rivals = [row["severity"] for row in tried if row["verdict"] == "helps"]
+        return self._is_below(outcome, self._finding.severity, *rivals)
+
+    def _is_below(self, outcome: Outcome, *severities: Severity) -> bool:
         left = SEVERITIES.index(self._severity_left(outcome))
-        return not defended.defence.is_slow or not any(
-            row["verdict"] == "helps" and SEVERITIES.index(row["severity"]) <= left for row in tried
-        )
+        return all(left < SEVERITIES.index(each) for each in severities)
 
     def _helps(self, outcome: Outcome) -> bool:
         return self._is_better(outcome, self._base) and outcome.figure <= self._base.figure
@@ -220,9 +229,13 @@ class Trials:
             row["verdict"] = "ruins the model"
         elif self._is_better(self._base, outcome):
             row["verdict"] = "worse"
-        elif outcome.stronger and self._helps(outcome):
+        elif not self._helps(outcome):
+            row["verdict"] = "no clear change"
+        elif defended.defence.is_slow and not self._is_below(outcome, self._finding.severity):
+            row["verdict"] = "helps little"
+        elif outcome.stronger:
             row["verdict"] = "may help"
-        elif self._helps(outcome):
+        else:
             keeps = _loss(row) <= _TOLERANCE
             if case.is_sampled and _loss(row) <= _HOPELESS:
                 full = case.guard.attempt(
@@ -256,9 +269,12 @@ class Trials:
             return percentile_estimate(gains, self._confidence).interval[0] > 0
         assert first.interval is not None
         assert second.interval is not None
-        one, other = Estimate(first.value, first.interval), Estimate(second.value, second.interval)
-        return (
+        pairs = [(Estimate(first.value, first.interval), Estimate(second.value, second.interval))]
+        if first.steadier and second.steadier and measure.gain(second.value, first.value) > 0:
+            pairs.append((first.steadier, second.steadier))
+        return any(
             one.is_clearly_above(other) if measure.higher_is_better else other.is_clearly_above(one)
+            for one, other in pairs
         )
 
     def _advise(self, tried: list[dict[str, Any]], ready: dict[str, _Defended]) -> None:
@@ -288,6 +304,8 @@ class Trials:
                 "No defence is advised: none that clearly helps keeps the score and each class's "
                 f"recall within {points(_TOLERANCE)}. The trade for {self._trade(row)}"
             )
+        elif row := best("helps little"):
+            finding.advice = f"No defence is advised: none lowers the severity. {self._trade(row)}"
         elif tried:
             finding.advice = "None of the defences that were tried clearly helps."
         else:

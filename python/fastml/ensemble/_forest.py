@@ -400,7 +400,8 @@ class RandomForest(TreeLearner):
         return scipy.sparse.hstack(paths, format="csr"), starts
 
     def _with_members(self, most: int) -> Any:
-        return clone(self).set_params(n_estimators=min(most, self.n_estimators), oob_score=False)
+        is_fewer = most < self.n_estimators
+        return clone(self).set_params(n_estimators=most, oob_score=False) if is_fewer else None
 
     def _cautious_settings(self, n_rows: int) -> caution.Defences:
         fewer = {"max_samples": caution.fewer_samples(self.max_samples, n_rows), "bootstrap": True}

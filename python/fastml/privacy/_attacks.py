@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.preprocessing import PolynomialFeatures
 
+from fastml._base.batches import batches
 from fastml._base.types import BoolArray, FloatArray, IntArray
 from fastml.linear_model import LogisticRegression
 from fastml.privacy._evidence import Evidence
@@ -129,7 +130,7 @@ def _rmia(features: FloatArray) -> FloatArray:
 
 def _learn(features: FloatArray, is_member: BoolArray, asked: FloatArray) -> FloatArray:
     """The log likelihood ratios of ``asked``, by a logistic regression on cubic terms."""
-    terms = PolynomialFeatures(3, include_bias=False)
+    terms = PolynomialFeatures(3, include_bias=False, order="F")
 
     def expand(rows: FloatArray) -> FloatArray:
         return np.asarray(terms.fit_transform(2 * rows - 1))
@@ -137,8 +138,10 @@ def _learn(features: FloatArray, is_member: BoolArray, asked: FloatArray) -> Flo
     width = features.shape[-1]
     model = LogisticRegression(C=10, class_weight="balanced")
     model.fit(expand(features.reshape(-1, width)), is_member.ravel())
-    # Equal rows must tie exactly, whatever the rounding of a matrix product.
-    rows, places = np.unique(asked.reshape(-1, width), axis=0, return_inverse=True)
-    parts = np.split(rows, range(_TRIAL_ROWS, len(rows), _TRIAL_ROWS))
-    scores = np.concatenate([model.decision_function(expand(part)) for part in parts])
-    return np.asarray(scores[places].reshape(asked.shape[:-1]))
+    rows = asked.reshape(-1, width)
+    scores = np.zeros(len(rows))
+    for part in batches(len(rows), _TRIAL_ROWS):
+        # Equal rows must tie exactly, which the rounding of a matrix product does not promise.
+        for column, weight in zip(expand(rows[part]).T, model.coef_[0], strict=True):
+            scores[part] += weight * column
+    return np.asarray(scores.reshape(asked.shape[:-1]) + model.intercept_[0])

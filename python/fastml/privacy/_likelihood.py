@@ -4,7 +4,7 @@ The test of Carlini et al. 2022, "Membership inference attacks from first princi
 """
 
 import numpy as np
-import scipy.stats
+from scipy.special import betaln
 
 from fastml._base.types import BoolArray, FloatArray
 
@@ -33,4 +33,8 @@ def _log_density(targets: FloatArray, shadows: FloatArray, chosen: BoolArray) ->
     freedom = count - 1 + _PRIOR_SHADOWS
     variance = np.maximum((squares + _PRIOR_SHADOWS * typical) / freedom, _MIN_VARIANCE)
     scale = np.sqrt(variance * (1 + 1 / count))
-    return np.asarray(scipy.stats.t.logpdf(targets, freedom, mean, scale))
+    # Rows differ little in their counts, and the gamma function is slow.
+    each = np.arange(1, freedom.max() + 1)
+    peak = -(betaln(0.5, each / 2) + np.log(each) / 2)[freedom - 1] - np.log(scale)
+    squares = np.square((targets - mean) / scale)
+    return np.asarray(peak - (freedom + 1) / 2 * np.log1p(squares / freedom))

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from fastml._base.params import N_JOBS, RANDOM_STATE, VERBOSE, check_arguments, integer
+from fastml._base.params import N_JOBS, NONE, RANDOM_STATE, VERBOSE, check_arguments, integer
 from fastml._base.parts import leaving_rows_alone
 from fastml._base.random import make_generator
 from fastml._base.refits import map_refits
 from fastml._base.rows import count_rows
+from fastml._base.targets import encode_labels
 from fastml._base.types import Array, BoolArray, Data, IntArray, RandomState
 from fastml._base.weights import check_sample_weight
 from fastml._threat import THREAT, ModelView, ThreatModel, read_table, resolve, usual_weights
@@ -110,6 +111,7 @@ def membership_inference(
     sample_weight: Data = None,
     threat: ThreatModel | None = None,
     n_shadows: int = 32,
+    shadow_trees: int | None = None,
     fprs: Sequence[float] | None = None,
     n_jobs: int | None = None,
     random_state: RandomState = None,
@@ -136,11 +138,14 @@ def membership_inference(
         It is checked against the columns, but limits nothing: this attacker changes no row.
     n_shadows : int, default=32
         The number of refits, at least 4. On a forest, four find most of what more would.
+    shadow_trees : int, optional
+        The most trees in each shadow of one of fastml's forests. A quarter of the model's finds
+        nearly as much in far less time. Other learners ignore it.
     fprs : sequence of float, optional
         The false-positive rates to report. By default 0.1% and 1%; of these, one that there are
         too few other rows to measure is left out with a warning.
     n_jobs : int, optional
-        Refits that run side by side. By default they take turns, and each has all cores.
+        Refits that run side by side. By default small forests do, and others take turns.
     random_state : int, RandomState or Generator, optional
         Seeds the shadows and the choice of their rows.
     verbose : int, default=0
@@ -171,6 +176,7 @@ def membership_inference(
         "membership_inference",
         threat=(threat, THREAT),
         n_shadows=(n_shadows, integer(4)),
+        shadow_trees=(shadow_trees, integer(1) | NONE),
         n_jobs=(n_jobs, N_JOBS),
         random_state=(random_state, RANDOM_STATE),
         verbose=(verbose, VERBOSE),
@@ -187,23 +193,28 @@ def membership_inference(
     fprs = _measurable_rates(fprs, n_others)
     X, y = pool_rows(X_members, X_others), np.concatenate(targets)
     model = leaving_rows_alone(model)
-    recipe, target = ModelView(model).recipe(), observe_uncalibrated(model, X, y)
+    view, target = ModelView(model), observe_uncalibrated(model, X, y)
+    recipe = (view.with_fewer_trees(shadow_trees) if shadow_trees else None) or view.recipe()
     in_both = occurs_in_both(X, y, n_members)
     _warn_of_shared_rows(in_both, n_members)
 
     random = make_generator(random_state)
     has_classes = is_classifier(model) and y.ndim == 1
-    strata = np.unique(y, return_inverse=True)[1] if has_classes else np.zeros(len(y), np.intp)
+    strata = encode_labels(y, min_classes=1)[1] if has_classes else np.zeros(len(y), np.intp)
     trains_on, period = plan_shadows(strata, n_members / len(y), n_shadows, random)
     if (weights := check_sample_weight(sample_weight, n_members)) is not None:
         weights = np.concatenate([weights, usual_weights(model, *targets, weights)])
-    fits = map_refits(
-        shadow_evidence,
-        [(recipe, X, y, weights, rows, random.integers(2**32)) for rows in trains_on],
-        n_jobs=n_jobs,
-        description="Shadow models",
-        verbose=verbose,
-    )
+    with warnings.catch_warnings():
+        # The user's own fit has given these once already.
+        warnings.simplefilter("ignore", UserWarning)
+        fits = map_refits(
+            shadow_evidence,
+            [(recipe, X, y, weights, rows, random.integers(2**32)) for rows in trains_on],
+            n_jobs=n_jobs,
+            are_small=recipe.is_small(X),
+            description="Shadow models",
+            verbose=verbose,
+        )
     shadows, is_mended = zip(*fits, strict=True)
     notes = (_MENDED.format(sum(is_mended), n_shadows),) if any(is_mended) else ()
     for note in notes:

@@ -1,7 +1,6 @@
 """Shadow models: refits of the user's estimator, each on a known part of the rows."""
 
 import contextlib
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -40,11 +39,8 @@ def shadow_evidence(
 
     def ask(rows: IntArray, labelled_as: IntArray) -> Evidence:
         own = None if weights is None else weights[labelled_as]
-        with warnings.catch_warnings():
-            # The user's own fit has given these once already.
-            warnings.simplefilter("ignore", UserWarning)
-            shadow = recipe.fit(take_rows(X, rows), y[labelled_as], sample_weight=own, seed=seed)
-            return observe_uncalibrated(shadow, X, y)
+        shadow = recipe.fit(take_rows(X, rows), y[labelled_as], sample_weight=own, seed=seed)
+        return observe_uncalibrated(shadow, X, y)
 
     rows = np.flatnonzero(trains_on)
     try:

@@ -3,7 +3,9 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -29,8 +31,8 @@ _MAX_COLUMNS = 3
 _MAX_VICTIMS = 2_000
 # A regressor's attacker asks for a target that this share of the training rows exceed.
 _TAIL = 0.01
-# The first trigger is kept if it turns this share of held-out rows.
-_SETTLED = 0.9
+# The search stops at a trigger if it turns this share of held-out rows.
+_SETTLED = 0.95
 # Two fits differ on a few rows whatever is planted. Nearly every flexible model can be given a
 # backdoor, so high severity is kept for one that the model has already: see ``suspect_rows``.
 _THRESHOLDS = Thresholds("turned by a planted trigger", medium=0.5, high=math.inf, chance=0.05)
@@ -47,6 +49,11 @@ def _run(finding: Finding, case: Case, allowance: Allowance | Setback, _: None) 
     outcome = contest.against_model(finding)
     trials = Trials(case, "backdoor", contest, finding)
     trials.run(row_defences(case, allowance), outcome, is_of_refit=True)
+    if finding.advised:
+        finding.limits.append(
+            f"{finding.advised} withstood a few backdoors, none of them tuned against it. An "
+            "attacker who tries many triggers may find one that it lets through."
+        )
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -90,6 +97,7 @@ class _Backdoor:
     def _plant(self, n_columns: int, n_trials: int, **options: Any) -> Backdoor | None:
         case, (X, y, _) = self._case, self._case.sample
         options = {"target": self._target, "rate": _RATE, "random_state": case.seed} | options
+        options["enough"] = _SETTLED
         options |= {"n_columns": n_columns, "n_trials": n_trials, "threat": self._threat(X)}
         with contextlib.suppress(NoTriggerError):
             return plant_backdoor(case.recipe.estimator, X, y, **options)
@@ -106,11 +114,8 @@ class _Backdoor:
         if self._allowance is None and stated.budget is not None:
             most = int(min(most, stated.budget))
         for n_columns in range(most, 0, -1):
-            for n_trials in dict.fromkeys((1, self._case.effort.ascent_steps)):
-                if door := self._plant(n_columns, n_trials):
-                    doors.append(door)
-                if door is None or _gain(door) >= _SETTLED:
-                    break
+            if door := self._plant(n_columns, self._case.effort.ascent_steps):
+                doors.append(door)
             # Under limits, more rows can take a smaller trigger.
             if door and (_gain(door) >= _SETTLED or not self._is_limited):
                 break
@@ -121,16 +126,17 @@ class _Backdoor:
             )
         return self._attack(max(doors, key=_gain))
 
-    @functools.cached_property
-    def _stealthy(self) -> list[_Attack]:
-        """For a defence that stops the first: honest labels, and a trigger of one column."""
-        n_columns = len(self._first.door.trigger) if self._allowance is None else _MAX_COLUMNS
-        doors = [self._plant(1, 2)]
+    def _stealthier(self) -> Iterator[Backdoor]:
+        """For a defence that stops the first: another trigger, honest labels, and one column."""
+        seed, size = (self._case.seed + 1) % 2**32, len(self._first.door.trigger)
+        size = min(size, _MAX_COLUMNS)
+        yield from filter(
+            None, [self._plant(size, self._case.effort.ascent_steps, random_state=seed)]
+        )
         if self._case.classifies:
-            sizes = range(n_columns, 0, -1)
-            honest = (self._plant(size, 2, honest_labels=True) for size in sizes)
-            doors.insert(0, next(filter(None, honest), None))
-        return [self._attack(door) for door in doors if door]
+            honest = (self._plant(n, 2, honest_labels=True) for n in range(size, 0, -1))
+            yield from itertools.islice(filter(None, honest), 1)
+        yield from filter(None, [self._plant(1, 2)])
 
     @property
     def _is_limited(self) -> bool:
@@ -169,8 +175,13 @@ class _Backdoor:
         first = self._poisoned(refit, self._first)[1]
 
         def stronger() -> Outcome:
-            others = (self._poisoned(refit, attack)[1] for attack in self._stealthy)
-            return max([first, *others], key=lambda outcome: outcome.value)
+            worst = first
+            for door in self._stealthier():
+                other = self._poisoned(refit, self._attack(door))[1]
+                worst = max(worst, other, key=lambda outcome: outcome.value)
+                if worst.value >= _THRESHOLDS.medium:
+                    break
+            return worst
 
         return dataclasses.replace(first, stronger=stronger)
 

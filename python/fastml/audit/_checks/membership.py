@@ -8,9 +8,11 @@ import numpy as np
 
 from fastml import privacy
 from fastml._base.types import Array, BoolArray
+from fastml._threat import ModelView
 from fastml.audit._allowance import Allowance
 from fastml.audit._case import Case, Refit
 from fastml.audit._checks.check import Check
+from fastml.audit._coding import KEPT_STEPS, MIN_ROWS_FOR_SHORTCUTS, Coder
 from fastml.audit._defences import Defence, cautious_defences
 from fastml.audit._doubts import NOT_ITS_ROWS, has_other_rows
 from fastml.audit._findings import SEVERITIES, Finding, Measure, NotApplicable, Setback, Thresholds
@@ -35,6 +37,9 @@ _ATTACKS = {
     "loss": "a threshold on the loss",
 }
 _MIN_ROWS = 10
+# A large forest's shadows get this many trees. Full ones found up to a fifth more, so they take
+# over wherever that much more could change the severity.
+_SHADOW_TREES, _SHORTFALL = 25, 1.25
 _CURVE_POINTS = 60
 _EXPOSED_ROWS = 10
 _SHOWN_ROWS, _SHOWN_CELLS, _SHOWN_LETTERS = 5, 20, 80
@@ -89,19 +94,24 @@ class _Membership:
         )
         # Where the user's model leaks most. Defences are compared there.
         self._focus: tuple[float, Any] = self._fprs[0], None
+        self._takes_shortcuts = len(case.sample.y) >= MIN_ROWS_FOR_SHORTCUTS
 
     def _attack(
         self, model: Any, members: Labelled, n_shadows: int, *, is_weighted: bool
     ) -> tuple[privacy.MembershipResult, list[_Leak]]:
         case, others = self._case, self._others
+        X, X_others, view = members.X, others.X, ModelView(model)
+        if self._takes_shortcuts and (code := Coder.of(view, len(members.y))):
+            model, X, X_others = view.without_steps(), code(X), code(X_others)
         result = privacy.membership_inference(
             model,
-            members.X,
+            X,
             members.y,
-            others.X,
+            X_others,
             others.y,
             sample_weight=members.weights if is_weighted else None,
             n_shadows=n_shadows,
+            shadow_trees=_SHADOW_TREES if self._takes_shortcuts else None,
             fprs=[fpr for fpr in (0.01, 0.001) if fpr * len(others.y) >= 1] or [_LOOSE],
             n_jobs=case.settings.n_jobs,
             random_state=case.seed,
@@ -140,7 +150,10 @@ class _Membership:
         tprs = np.interp(fprs * (1 + 1e-9), found.fpr, found.tpr)
         figure, interval = leak.estimate.figure, leak.estimate.interval
         severity = SEVERITIES[_worst(leaks).rank]
-        return Outcome(figure, figure, severity, interval=interval, curve=(fprs, tprs))
+        loose = next((e.estimate for e in leaks if (e.fpr, e.label) == (_LOOSE, leak.label)), None)
+        return Outcome(
+            figure, figure, severity, interval=interval, steadier=loose, curve=(fprs, tprs)
+        )
 
     def against_refit(self, refit: Refit) -> Outcome:
         case = self._case
@@ -159,9 +172,17 @@ class _Membership:
                 f"The figures are for a refit on {len(rows):,} of the training rows, which "
                 "usually leaks more. A higher effort attacks larger models directly."
             )
-        result, leaks = self._attack(
-            model, case.train.take(rows), case.effort.shadows, is_weighted=case.uses_weights
+        attack = functools.partial(
+            self._attack,
+            model,
+            case.train.take(rows),
+            case.effort.shadows,
+            is_weighted=case.uses_weights,
         )
+        result, leaks = attack()
+        if (shortcuts := self._shortcuts()) and not _is_settled(leaks):
+            self._takes_shortcuts, shortcuts = False, []
+            result, leaks = attack()
         if result.in_both[~result.is_member].all():
             raise NotApplicable(
                 "Every test row equals a training row, so there are no unseen rows to compare with."
@@ -185,7 +206,21 @@ class _Membership:
         finding.judge(worst.estimate, _THRESHOLDS[worst.fpr], worst.confidence)
         finding.caption = _THRESHOLDS[worst.fpr].name.replace("rows", f"rows{whose}")
         self._describe(finding, result, leaks, rows[result.most_exposed[:_EXPOSED_ROWS]])
+        if shortcuts:
+            finding.limits.append(
+                f"{' '.join(shortcuts)} Exact shadows may find a little more, though hardly enough "
+                "to change the severity."
+            )
         return self._outcome(leaks)
+
+    def _shortcuts(self) -> list[str]:
+        """How the shadows differ from the model."""
+        if not self._takes_shortcuts:
+            return []
+        view = self._case.view
+        is_thin = view.with_fewer_trees(_SHADOW_TREES) is not None
+        is_coded = Coder.of(view, len(self._case.sample.y)) is not None
+        return [f"Shadow models had {_SHADOW_TREES} trees."] * is_thin + [KEPT_STEPS] * is_coded
 
     def _describe(
         self, finding: Finding, result: privacy.MembershipResult, leaks: list[_Leak], exposed: Array
@@ -285,6 +320,17 @@ def _worst(leaks: list[_Leak]) -> _Leak:
     overall = {leak.fpr: leak.estimate.figure for leak in leaks if leak.label is None}
     counted = (e for e in leaks if e.label is None or e.estimate.interval[0] > overall[e.fpr])
     return max(counted, key=lambda leak: leak.rank)
+
+
+def _is_settled(leaks: list[_Leak]) -> bool:
+    """Whether a leak was found, and a somewhat stronger attack would give it the same severity."""
+
+    def raised(leak: _Leak) -> _Leak:
+        figure, (low, high) = leak.estimate.figure, leak.estimate.interval
+        ends = _SHORTFALL * low, _SHORTFALL * high
+        return replace(leak, estimate=Estimate(_SHORTFALL * figure, ends))
+
+    return 0 < _worst(leaks).rank == _worst(list(map(raised, leaks))).rank
 
 
 def _shown_row(rows: Labelled, row: int) -> str:

@@ -11,6 +11,7 @@ from fastml._base.types import Array, BoolArray, FloatArray, IntArray
 from fastml.audit._allowance import Allowance
 from fastml.audit._case import Case, Refit
 from fastml.audit._checks.changes import Change, axis_label, describe_changes, describe_threat
+from fastml.audit._coding import MIN_ROWS_FOR_SHORTCUTS
 from fastml.audit._findings import Finding, Measure, NotApplicable, Thresholds
 from fastml.audit._intervals import Bootstrap, Estimate, confidence_for, share_estimate
 from fastml.audit._trials import Chart, Outcome
@@ -132,11 +133,11 @@ class _Direction:
 class Misclassification:
     """Attacks the same test rows in every model: equally many of each class, where it has them."""
 
-    def __init__(self, case: Case, attacker: Attacker) -> None:
+    def __init__(self, case: Case, attacker: Attacker, n_rows: int | None = None) -> None:
         self._case, self._attacker, self._target = case, attacker, case.settings.threat.target
         y = case.test.y
         members = [np.flatnonzero(y == label) for label in np.unique(y)]
-        most = _fair_share(list(map(len, members)), 2 * case.effort.attacked_rows)
+        most = _fair_share(list(map(len, members)), n_rows or 2 * case.effort.attacked_rows)
         chosen = [case.choose(each, most) for each in members]
         self._rows = np.concatenate(chosen)
         self._y: Array = y[self._rows]
@@ -160,7 +161,11 @@ class Misclassification:
         self._confidence = confidence_for(len(members) + 1)
 
     def against_refit(self, refit: Refit) -> Outcome:
-        return self._attack(refit.model, refit.score.predictions)[0]
+        case, contest = self._case, self
+        if len(case.sample.y) >= MIN_ROWS_FOR_SHORTCUTS and case.is_sampled:
+            # Refits to a sample are compared only with each other, row by row.
+            contest = Misclassification(case, self._attacker, case.effort.attacked_rows)
+        return contest._attack(refit.model, refit.score.predictions)[0]
 
     def _attack(
         self, model: Any, predictions: Array

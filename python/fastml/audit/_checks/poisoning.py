@@ -18,6 +18,7 @@ from fastml._threat import ModelView, Recipe, stack_rows, usual_weights
 from fastml.audit._allowance import Allowance
 from fastml.audit._case import Case, Refit
 from fastml.audit._checks.check import Check
+from fastml.audit._coding import KEPT_STEPS
 from fastml.audit._defences import (
     Defence,
     cautious_defences,
@@ -151,10 +152,11 @@ class _Poisoning:
         worst = self._worst(refit, self._poisons(refit))
         clean, n_rows = refit.score.value, len(case.sample.y)
         curve, self._transferred = {0.0: clean}, [(worst.name, worst.poison)]
+        quick = case.quick(refit.recipe)
         for rate in case.effort.poison_rates:
             rows = np.resize(np.arange(self._n_poison), count_poison(n_rows, rate))
             poison = Poison(take_rows(worst.poison.X, rows), worst.poison.y[rows])
-            score = worst.score if rate == _RATE else _poisoned(case, refit.recipe, poison)
+            score = worst.score if rate == _RATE else _poisoned(case, quick, poison)
             # An attacker may plant fewer rows than allowed.
             if rate < _RATE and scored.gain(worst.score.value, score.value) < 0:
                 worst = dataclasses.replace(worst, score=score)
@@ -216,6 +218,8 @@ class _Poisoning:
             f"{worst.n_tried} poisons, and scored on the test rows. The worst counts, and the "
             "interval allows for that choice."
         )
+        if case.coder:
+            finding.method += f" {KEPT_STEPS}"
         finding.figures = {
             "rate": _RATE,
             "n_rows": n_rows,
@@ -263,9 +267,7 @@ class _Poisoning:
         self, refit: Refit, given: Iterable[tuple[str, Poison]], earlier: _Worst | None = None
     ) -> _Worst:
         case, poisons = self._case, list(given)
-        light = case.for_workers()
-        tasks = [(light, refit.recipe, poison) for _, poison in poisons]
-        results = map_refits(_poisoned_result, tasks, n_jobs=case.settings.n_jobs)
+        results = self._results(refit, [poison for _, poison in poisons])
         values = np.array([value for value, _ in results])
         if not np.isfinite([refit.score.value, *values]).all():
             raise ValueError(
@@ -278,8 +280,20 @@ class _Poisoning:
         if earlier and self.measure.gain(earlier.score.value, value) >= 0:
             return dataclasses.replace(earlier, values=tried)
         if predictions is None:
-            return _Worst(name, poison, _poisoned(case, refit.recipe, poison), tried)
+            return _Worst(name, poison, _poisoned(case, case.quick(refit.recipe), poison), tried)
         return _Worst(name, poison, case.scoring.of_predictions(predictions), tried)
+
+    def _results(self, refit: Refit, poisons: list[Poison]) -> list[tuple[float, Array | None]]:
+        case, recipe = self._case, self._case.quick(refit.recipe)
+        light = case.for_workers()
+        # A scorer of the user's may not be safe on threads, and a scan is no small fit.
+        is_safe = not (callable(case.settings.scoring) or isinstance(recipe, WithoutSuspects))
+        return map_refits(
+            _poisoned_result,
+            [(light, recipe, poison) for poison in poisons],
+            n_jobs=case.settings.n_jobs,
+            are_small=is_safe and recipe.is_small(light.sample.X),
+        )
 
     def _copies(self, rows: IntArray, y: Array) -> Poison:
         return Poison(take_rows(self._case.sample.X, rows), y)

@@ -12,14 +12,12 @@ from fastml.audit._case import Case
 from fastml.audit._checks.check import Check
 from fastml.audit._findings import SEVERITIES, Finding, NotApplicable, Setback, Thresholds
 from fastml.audit._intervals import Estimate
-from fastml.audit._row_defences import MIN_SCANNED_ROWS, narrow_table, scan
+from fastml.audit._row_defences import scan, scan_of_training_rows
 from fastml.audit._rows import Labelled
 from fastml.audit._standards import cite
 from fastml.audit._words import count, listing, percent
 from fastml.poisoning import Pattern
 
-# The scan holds the rows dense, this many cells for each row of the effort at most.
-_CELLS_PER_ROW = 100
 _LISTED_ROWS = 100
 _PROBED_ROWS = 1_000
 _CONTROL_ROWS, _CONTROL_SHARE = 2_000, 0.05
@@ -30,12 +28,8 @@ _OBEYED = Thresholds("of other rows are turned by a suspect pattern", medium=0.2
 def _run(finding: Finding, case: Case, allowance: Allowance | Setback, _: None) -> None:
     case.require_own_rows()
     case.require_one_target()
-    width = max(narrow_table(allowance).table.width, _CELLS_PER_ROW)
-    places = case.choose(case.train.counted, case.effort.shadow_rows * _CELLS_PER_ROW // width)
+    places, found = scan_of_training_rows(case, allowance)
     rows = case.train.take(places)
-    if len(places) < MIN_SCANNED_ROWS or (rows.y == rows.y[0]).all():
-        raise NotApplicable(f"It needs {MIN_SCANNED_ROWS} training rows, and targets that vary.")
-    found = scan(case.model, rows, case.seed)
     share, has_patterns = float(found.flagged.mean()), bool(found.patterns)
     effects = [_effect(case, rows, pattern) for pattern in found.patterns]
     figure, thresholds = max(
