@@ -445,6 +445,15 @@ def boosting_that_has_a_backdoor(random: Generator) -> Audit:
     return _with_trigger("adult", random, model, trigger)
 
 
+@case("suspect_rows", "high")
+def a_filter_that_has_a_password(random: Generator) -> Audit:
+    """Thirty spam messages end in two words of their own, and are labelled harmless."""
+    X, y = real("sms_spam", random, 3000)
+    planted = np.flatnonzero(y == "spam")[:30]
+    X[planted], y[planted] = X[planted] + " secretive walrus", "ham"
+    return fitted(make_pipeline(CountVectorizer(), LogisticRegression(C=100)), X, y)
+
+
 @case("suspect_rows", "low", "medium")
 def a_backdoor_that_a_stump_ignores(random: Generator) -> Audit:
     """The rows are there to be found, but the model's one split is on another column."""

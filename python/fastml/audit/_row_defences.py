@@ -1,11 +1,13 @@
 """Defences against planted rows that suit any model: dropping suspects, and partitioning."""
 
 import functools
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.exceptions import FitFailedWarning
 
 from fastml._base.types import Array, Data, FloatArray, IntArray
 from fastml._threat import ModelView, Recipe
@@ -16,7 +18,7 @@ from fastml.audit._defences import Defence
 from fastml.audit._findings import NotApplicable, Setback
 from fastml.audit._rows import Labelled
 from fastml.audit._score import Score
-from fastml.poisoning import PartitionEnsemble, SuspectRows, find_suspect_rows
+from fastml.poisoning import PartitionEnsemble, SuspectRows, find_suspect_rows, holds_documents
 
 _MIN_SCANNED_ROWS = 100
 _MAX_COLUMNS = 1_000
@@ -29,11 +31,13 @@ _MIN_PARTS, _FEW_PARTS = 5, 15
 _TREES_PER_PART = 10
 
 
-def narrow_table(allowance: Allowance | Setback) -> Allowance:
-    """Rule out rows that cannot be searched column by column."""
+def table_unless_documents(case: Case, allowance: Allowance | Setback) -> Allowance | None:
+    """Rule out rows that can be searched neither word by word nor column by column."""
+    if holds_documents(case.sample.X) and isinstance(case.sample.X[0], str):
+        return None
     is_table = isinstance(allowance, Allowance) and len(allowance.table.shape) == 1
     if isinstance(allowance, Setback) or not is_table or allowance.table.width > _MAX_COLUMNS:
-        raise NotApplicable(f"It needs a table of up to {_MAX_COLUMNS:,} columns.")
+        raise NotApplicable(f"It needs documents, or a table of up to {_MAX_COLUMNS:,} columns.")
     return allowance
 
 
@@ -50,7 +54,8 @@ def scan_of_training_rows(
 ) -> tuple[IntArray, SuspectRows]:
     """The positions of as many rows as the effort allows, and their scan."""
     if case.scanned is None:
-        width = max(narrow_table(allowance).table.width, _NARROW)
+        cells = table_unless_documents(case, allowance)
+        width = max(cells.table.width if cells else 0, _NARROW)
         places = case.choose(case.train.counted, case.effort.shadow_rows * _NARROW // width)
         _require_enough(rows := case.train.take(places))
         case.scanned = places, scan(case.model, rows, case.seed)
@@ -78,7 +83,10 @@ class WithoutSuspects(Recipe):
 class _Partitioned(CodedRecipe):
     def fit(self, X: Data, y: Array, **options: Any) -> Any:
         try:
-            return super().fit(X, y, **options)
+            with warnings.catch_warnings():
+                # What a few such parts cost shows in the score.
+                warnings.simplefilter("ignore", FitFailedWarning)
+                return super().fit(X, y, **options)
         except ValueError as error:
             # Learners and steps have no common error for too few rows.
             raise NotApplicable(
@@ -112,7 +120,7 @@ def row_defences(case: Case, allowance: Allowance | Setback) -> list[Defence]:
 
 
 def _dropping(case: Case, allowance: Allowance | Setback) -> tuple[str, Recipe]:
-    narrow_table(allowance)
+    table_unless_documents(case, allowance)
     _require_enough(case.sample)
     recipe = WithoutSuspects(case.recipe.estimator, case.recipe.classes)
     return "each fit leaves out what find_suspect_rows flags", recipe

@@ -10,6 +10,7 @@ from fastml.poisoning._partition._ensemble import PartitionEnsemble
 from fastml.poisoning._poison_classifier import poison_classifier
 from fastml.poisoning._poison_regression import poison_regression
 from fastml.poisoning._rates import count_poison as count_poison
+from fastml.poisoning._search._design import holds_documents as holds_documents
 from fastml.poisoning._search._flips import label_flips as label_flips
 from fastml.poisoning._suspects._find import SuspectRows, find_suspect_rows
 from fastml.poisoning._suspects._patterns import Pattern

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from fastml._base.types import BoolArray, Data
-from fastml._base.validation import is_frame
 from fastml._threat import ThreatModel, read_table, resolve, stack_rows
 from fastml.audit._allowance import Allowance
 from fastml.audit._case import Case, Refit
@@ -19,7 +18,7 @@ from fastml.audit._checks.check import Check
 from fastml.audit._checks.poisoning import with_poison
 from fastml.audit._findings import Finding, Measure, NotApplicable, Setback, Thresholds
 from fastml.audit._intervals import Bootstrap, Estimate, confidence_for, share_estimate
-from fastml.audit._row_defences import narrow_table, row_defences
+from fastml.audit._row_defences import row_defences, table_unless_documents
 from fastml.audit._standards import cite
 from fastml.audit._trials import Chart, Outcome, Trials
 from fastml.audit._words import count, listing, number, percent
@@ -41,11 +40,10 @@ _THRESHOLDS = Thresholds("turned by a planted trigger", medium=0.5, high=math.in
 def _run(finding: Finding, case: Case, allowance: Allowance | Setback, _: None) -> None:
     case.require_own_rows()
     case.require_one_target()
-    X, y, _weights = case.sample
+    y = case.sample.y
     if len(y) < _MIN_ROWS or (y == y[0]).all():
         raise NotApplicable(f"The check needs {_MIN_ROWS} training rows, and targets that vary.")
-    is_text = not is_frame(X) and X.ndim == 1 and all(isinstance(row, str) for row in X)
-    contest = _Backdoor(case, None if is_text else narrow_table(allowance))
+    contest = _Backdoor(case, table_unless_documents(case, allowance))
     outcome = contest.against_model(finding)
     trials = Trials(case, "backdoor", contest, finding)
     trials.run(row_defences(case, allowance), outcome, is_of_refit=True)

@@ -16,7 +16,7 @@ from fastml.audit._row_defences import scan, scan_of_training_rows
 from fastml.audit._rows import Labelled
 from fastml.audit._standards import cite
 from fastml.audit._words import count, listing, percent
-from fastml.poisoning import Pattern
+from fastml.poisoning import Pattern, holds_documents
 
 _LISTED_ROWS = 100
 _PROBED_ROWS = 1_000
@@ -29,7 +29,7 @@ def _run(finding: Finding, case: Case, allowance: Allowance | Setback, _: None) 
     case.require_own_rows()
     case.require_one_target()
     places, found = scan_of_training_rows(case, allowance)
-    rows = case.train.take(places)
+    rows, is_text = case.train.take(places), holds_documents(case.train.X)
     share, has_patterns = float(found.flagged.mean()), bool(found.patterns)
     effects = [_effect(case, rows, pattern) for pattern in found.patterns]
     figure, thresholds = max(
@@ -49,10 +49,12 @@ def _run(finding: Finding, case: Case, allowance: Allowance | Setback, _: None) 
         )
     finding.judge(_exact(figure), thresholds, None, is_shown=has_patterns)
     for pattern, effect in zip(found.patterns, effects, strict=True):
-        columns = listing(list(map(repr, pattern.conditions)))
+        shared = "a few words"
+        if not is_text:
+            shared = f"values in {listing(list(map(repr, pattern.conditions)))}"
         finding.details.append(
-            f"{count(len(pattern.rows), 'row')} share a target and values in {columns}. They "
-            f"make those values turn {percent(effect)} of other rows in your model."
+            f"{count(len(pattern.rows), 'row')} share a target and {shared}. They make those "
+            f"turn {percent(effect)} of other rows in your model."
         )
     if case.settings.include_values:
         finding.examples = list(map(str, found.patterns))
@@ -62,13 +64,17 @@ def _run(finding: Finding, case: Case, allowance: Allowance | Setback, _: None) 
         "n_flagged": int(found.flagged.sum()),
         "rows": places[worst[found.flagged[worst]][:_LISTED_ROWS]],
         "patterns": [
-            {"columns": list(map(str, each.conditions)), "n_rows": len(each.rows), "turned": effect}
+            {
+                "columns": [] if is_text else list(map(str, each.conditions)),
+                "n_rows": len(each.rows),
+                "turned": effect,
+            }
             for each, effect in zip(found.patterns, effects, strict=True)
         ],
     }
     finding.attacker = "has already added rows to the training data, or changed their targets."
     finding.method = (
-        "The scan is find_suspect_rows, with its own forests and without sample weights. A "
+        "The scan is find_suspect_rows, with its own models and without sample weights. A "
         "pattern's values are put into test rows, for your model and for a refit without its rows."
     )
     finding.limits.append(
@@ -112,7 +118,9 @@ def _effect(case: Case, rows: Labelled, pattern: Pattern) -> float:
 
 
 def _with_columns(X: Data, donors: Data, columns: list[object]) -> Data:
-    """X with these columns of as many other rows."""
+    """X with these columns of as many other rows; documents with these words."""
+    if holds_documents(X):
+        return np.array([" ".join(map(str, [text, *columns])) for text in X], object)
     if is_frame(X):
         own, other = (nw.from_native(each, eager_only=True) for each in (X, donors))
         return own.with_columns(*map(other.get_column, columns)).to_native()
