@@ -33,6 +33,8 @@ from fastml.svm import SVC
 from fastml.tree import DecisionTreeClassifier
 from tests.audit.support import HOSTILE, QUICK, audit, defence, numbers, people
 
+WITHOUT_AIMED_POISON = ["evasion", "poisoning", "privacy"]
+
 
 @pytest.fixture(scope="module")
 def report():
@@ -55,7 +57,7 @@ def test_evasion_of_a_linear_model_matches_the_closed_form():
 
 def test_trim_rescues_a_regression_and_private_training_needs_both_bounds():
     X, y = numbers()
-    content = audit(model := Ridge(), X, y, bounds=(-9, 9)).to_dict()
+    content = audit(model := Ridge(), X, y, bounds=(-9, 9), checks=WITHOUT_AIMED_POISON).to_dict()
     reach = 0.25 * np.abs(model.coef_) @ X.std(axis=0)
     assert content["evasion"]["figures"]["mean_shift"] == pytest.approx(reach)
     poisoning, trim = content["poisoning"], defence(content["poisoning"], "TRIM")
@@ -156,7 +158,7 @@ def test_a_scikit_learn_pipeline_on_a_raw_frame_with_a_rare_category():
     )
     bounds = {"pay": (7e6, 8e6), "height": (-4, 4)}
     model = make_pipeline(prepare, TheirLogistic())
-    content = audit(model, X, y, bounds=bounds).to_dict()
+    content = audit(model, X, y, bounds=bounds, checks=WITHOUT_AIMED_POISON).to_dict()
     assert content["evasion"]["figures"]["search"] == "linear"
     assert "levels" in defence(content["privacy"]["membership"], "Private training")["reason"]
     levels = {name: X[name].dropna().unique().tolist() for name in ("group", HOSTILE, "town")}

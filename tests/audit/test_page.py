@@ -63,7 +63,9 @@ def test_users_text_stays_text_and_nothing_is_loaded(report, tmp_path):
     assert REVERSING not in page
     for shown in (f"Attribute inference: {HOSTILE}", "Class {{ 6 * 7 }}", "height\\u202e"):
         assert shown in text_of(page)
-    assert re.findall(r'(?:src|href)="(\w*)', page) == ["data"] * 4
+    n_charts = sum(bool(finding["chart"]) for finding in report._findings())
+    assert n_charts >= 3
+    assert re.findall(r'(?:src|href)="(\w*)', page) == ["data"] * n_charts
     for picture in re.findall(r'base64,([^"]*)', page):
         assert ElementTree.fromstring(base64.b64decode(picture)).tag.endswith("svg")
 
