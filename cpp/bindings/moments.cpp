@@ -48,6 +48,22 @@ py::tuple sum_products(py::handle x, py::handle y, py::handle weights, py::handl
   });
 }
 
+Array<double> sum_products_in_groups(py::handle x, py::handle weights, py::handle groups,
+                                     py::handle given_shifts, bool float32) {
+  return with_rows(x, "X", [&]<class Rows>(Rows view) {
+    const auto shifts = matrix_view<const double>(given_shifts, "shifts", kAnySize, view.cols);
+    const moments::WeightedRows<Rows> rows{
+        view, {}, optional_vector_view<const double>(weights, "weights", view.rows), std::nullopt,
+        vector_view<const std::int32_t>(groups, "groups", view.rows)};
+    require_indices(rows.groups, shifts.rows, "A group is out of range.");
+    Array<double> sums({view.cols + 1, view.cols + 1});
+    const auto out = matrix_view<double>(sums, "sums");
+    const std::span<const double> all(shifts.data, shifts.rows * shifts.cols);
+    run_kernel([&] { moments::sum_products(rows, all, float32, out); });
+    return sums;
+  });
+}
+
 Array<double> estimate_mean(py::handle x, py::handle weights) {
   return with_rows(x, "X", [&]<class Rows>(Rows view) {
     const moments::WeightedRows<Rows> rows{
@@ -62,6 +78,8 @@ void bind_moments(py::module_& module) {
   module.def("sum_products", sum_products, py::arg("X"), py::arg("y"), py::arg("weights"),
              py::arg("rows"), py::arg("shift"), py::arg("float32"));
   module.def("sum_cross_products", sum_cross_products);
+  module.def("sum_products_in_groups", sum_products_in_groups, "X"_a, "weights"_a, "groups"_a,
+             "shifts"_a, "float32"_a);
   module.def("estimate_mean", estimate_mean);
 }
 

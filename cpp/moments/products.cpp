@@ -67,7 +67,7 @@ class PackedRun {
         values_(slabs_ * slab_stride_, P{0}) {}
 
   template <class Rows>
-  void pack(const WeightedRows<Rows>& rows, std::span<const Index> chosen, const double* shift,
+  void pack(const WeightedRows<Rows>& rows, std::span<const Index> chosen, const double* shifts,
             int threads) {
     using T = typename Rows::Value;
     const auto pack_row = simd::packer<T, P>();
@@ -79,6 +79,7 @@ class PackedRun {
         const Index i = chosen[k];
         if (k + kPrefetchRows < depth_) prefetch_row(rows, chosen[k + kPrefetchRows]);
         const double scale = std::sqrt(rows.weight(i));
+        const double* shift = shifts + (rows.groups.empty() ? 0 : rows.groups[i] * rows.width());
         const T* row = dense_row(rows.x, i, scratch);
         pack_row(row, shift, scale, features, &at(k, 0), slab_stride_);
         for (Index j = 0; j < rows.y.cols; ++j) {

@@ -18,6 +18,7 @@ struct WeightedRows {
   MatrixView<const double> y;                    // may have no columns
   std::span<const double> weights;               // one per row of x, or none
   std::optional<std::span<const Index>> subset;  // the rows that count, if not all
+  std::span<const std::int32_t> groups = {};     // if any, each row takes its group's shift
 
   Index size() const { return subset ? std::ssize(*subset) : x.rows; }
   Index width() const { return x.cols + y.cols; }

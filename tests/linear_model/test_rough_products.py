@@ -6,7 +6,7 @@ import sklearn.linear_model
 from numpy.testing import assert_allclose
 
 from fastml._core.loss import Loss
-from fastml._solvers import _regression
+from fastml._solvers import _refinement, _regression
 from fastml._solvers._convex import _directions
 from fastml._solvers._convex._data_fit import RowFit
 from fastml.linear_model import ElasticNet, LogisticRegression, Ridge
@@ -25,7 +25,7 @@ def summaries(monkeypatch):
         taken.append(float32)
         return summarise(*rows, float32=float32)
 
-    monkeypatch.setattr(_regression, "_FLOAT32_FROM_WIDTH", 1)
+    monkeypatch.setattr(_refinement, "_FLOAT32_FROM_WIDTH", 1)
     monkeypatch.setattr(_regression, "summarise", recorded)
     return taken
 

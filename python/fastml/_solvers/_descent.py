@@ -19,6 +19,7 @@ from fastml._core import linear
 from fastml._solvers._active_set import finish_by_active_set
 from fastml._solvers._conjugate_gradient import inner
 from fastml._solvers._penalty import Penalty
+from fastml._solvers._refinement import suits_float32_products
 from fastml._solvers._regression import Regression
 from fastml._solvers._sparse_columns import recentred
 from fastml._solvers._triangle import Triangle
@@ -131,7 +132,7 @@ class SquaredLoss:
             tol >= _FLOAT32_FROM_TOL
             and problem.y.shape[1] == 1
             and 4 * problem.X.shape[1] <= len(problem.y)
-            and problem.suits_float32_products()
+            and suits_float32_products(problem.X, 1)
             and problem.suits_summary(2 * _PRODUCTS_PER_ENTRY)
         ):
             return cls.of_moments(problem.moments(float32=True))

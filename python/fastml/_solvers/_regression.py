@@ -18,10 +18,6 @@ from fastml._solvers._triangle import Triangle, factorise
 
 # A summary this narrow costs nothing, whatever the rows are like.
 _ALWAYS_SUMMARISED = 64
-# From this width, products in float32 save more than a few passes over the rows cost.
-_FLOAT32_FROM_WIDTH = 384
-# So many more targets double the cost of such a pass.
-_TARGETS_PER_PASS = 5
 # A QR factorisation of this many multiplications takes about a second.
 _MAX_QR_WORK = 4e9
 # Sparse rows are badly scaled if the largest entry is this many times the lowest decile.
@@ -73,15 +69,6 @@ class Regression:
         if not len(sample := np.sort(sample[sample > 0])):
             return False
         return bool(max(values.max(), -values.min()) / _MAX_ENTRY_RATIO > sample[len(sample) // 10])
-
-    def suits_float32_products(self) -> bool:
-        """Whether to solve from float32 products, and then correct by exact residuals."""
-        # Float32 rows are read twice as fast, and need fewer digits.
-        least = _FLOAT32_FROM_WIDTH / (3 if self.X.dtype == np.float32 else 1)
-        n_targets = self.y.shape[1]
-        return not self.is_sparse and min(self.X.shape) >= least * (
-            1 + (n_targets - 1) / _TARGETS_PER_PASS
-        )
 
     def residuals(
         self, coef: FloatArray, means: tuple[FloatArray, FloatArray]

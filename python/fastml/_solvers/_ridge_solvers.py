@@ -1,7 +1,5 @@
 """Ways to minimise ``|y - Xw|^2 + alpha |w|^2``. Each takes an alpha per target."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from fastml._base.memory import require_memory
@@ -12,16 +10,13 @@ from fastml._solvers._cholesky import Cholesky
 from fastml._solvers._descent import SquaredLoss
 from fastml._solvers._least_norm import ridge_from_triangle
 from fastml._solvers._penalty import Penalty
+from fastml._solvers._refinement import solve_refined, suits_float32_products
 from fastml._solvers._regression import Means, Regression
 from fastml._solvers._sparse_columns import recentred
 from fastml._solvers._sparse_ridge import ridge_by_gradients
 
 # Beyond this condition number of the scaled system, a solution keeps fewer than about six digits.
 MAX_SOLVE_CONDITION = 1e10
-# Float32 products move the scaled system's eigenvalues by up to about 1e-5. Along one that rounding
-# made up, refinement would take tiny steps, and seem to have arrived.
-_LEAST_FLOAT32_EIGENVALUE = 1e-4
-_MAX_REFINEMENTS = 5
 # Conjugate gradients read sparse rows some tens of times, at the cost of many products in X'X.
 _PRODUCTS_PER_ENTRY = 1000
 
@@ -39,45 +34,6 @@ def _solve_shifted(
     return solutions
 
 
-def _refined(
-    products: FloatArray,
-    alpha: float,
-    right: FloatArray,
-    residuals: Callable[[FloatArray], FloatArray],
-    problem: Regression,
-) -> FloatArray | None:
-    """Solve with float32 products, and refine by exact residuals; ``None`` if that fails.
-
-    It stops when the error left is below what rounding could do to a solution from float64
-    products, or to the coefficients in the type of X.
-    """
-    is_in_range = fits_single(products.diagonal().astype(np.float64) + alpha)
-    cholesky = Cholesky(products, alpha, dtype=np.float32 if is_in_range else np.float64)
-    if not cholesky.norm / cholesky.condition > _LEAST_FLOAT32_EIGENVALUE:
-        return None
-
-    def sizes(columns: FloatArray, scales: FloatArray) -> FloatArray:
-        return np.asarray(np.abs(columns * scales[:, None]).max(axis=0))
-
-    def solve(columns: FloatArray) -> FloatArray:
-        # Float32 has a short range.
-        units = np.maximum(sizes(columns, cholesky.scales), np.finfo(float).tiny)
-        return np.asarray(cholesky.solve(columns / units) * units)
-
-    rounding = cholesky.condition * np.sqrt(max(problem.X.shape)) * np.finfo(float).eps
-    rounding = max(rounding, float(np.finfo(problem.X.dtype).eps) / 4)
-    solution = solve(right)
-    size = previous = sizes(solution, cholesky.roots)
-    for _ in range(_MAX_REFINEMENTS):
-        step = solve(residuals(solution))
-        solution, moved = solution + step, sizes(step, cholesky.roots)
-        # Each step shrinks the error by about the same factor.
-        if (moved <= np.sqrt(rounding * size) * np.sqrt(previous)).all():
-            return solution
-        previous = moved
-    return None
-
-
 def _refine_on_columns(problem: Regression, alpha: float) -> tuple[FloatArray, Means] | None:
     summary = problem.moments(float32=True)
     x_mean, y_mean, weights = summary.x_mean, summary.y_mean.copy(), problem.row_weights()
@@ -92,7 +48,7 @@ def _refine_on_columns(problem: Regression, alpha: float) -> tuple[FloatArray, M
         y_mean[:] += problem.fit_intercept * weighted.sum(axis=0) / summary.weight
         return centred_products(problem.X, x_mean, weighted) - alpha * coef
 
-    coef = _refined(summary.xx, alpha, summary.xy, residuals, problem)
+    coef = solve_refined(summary.xx, alpha, summary.xy, residuals, problem.X)
     return None if coef is None else (coef.T, (x_mean, y_mean))
 
 
@@ -111,7 +67,7 @@ def _refine_on_rows(problem: Regression, alpha: float) -> tuple[FloatArray, Mean
     def residuals(dual: FloatArray) -> FloatArray:
         return roots * problem.errors(coef_from_dual(problem, means[0], dual), means) - alpha * dual
 
-    dual = _refined(products, alpha, roots * (problem.y - means[1]), residuals, problem)
+    dual = solve_refined(products, alpha, roots * (problem.y - means[1]), residuals, problem.X)
     return None if dual is None else (coef_from_dual(problem, means[0], dual), means)
 
 
@@ -166,7 +122,7 @@ def solve_ridge(
 ) -> tuple[FloatArray, Means, int]:
     """By the fastest accurate way: a row of coefficients per target, the means, and the steps."""
     by_columns = problem.suits_summary(_PRODUCTS_PER_ENTRY if problem.is_sparse else np.inf)
-    if problem.suits_float32_products() and (alphas == alphas[0]).all():
+    if suits_float32_products(problem.X, len(alphas)) and (alphas == alphas[0]).all():
         refine = _refine_on_columns if by_columns else _refine_on_rows
         if found := refine(problem, float(alphas[0])):
             return *found, 1

@@ -20,6 +20,7 @@ from fastml._base.targets import check_labels, encode_labels
 from fastml._base.types import Array, Data, FloatArray, Matrix
 from fastml._base.validation import check_fit_features
 from fastml._linear import WidthOfCoef, class_scores
+from fastml._solvers import suits_float32_products
 from fastml.discriminant_analysis import _scatter, _whitening
 from fastml.discriminant_analysis._scatter import ClassScatter
 
@@ -165,7 +166,7 @@ class LinearDiscriminantAnalysis(
             with blas_threads_for(n_features, n_features):
                 if self._needs_all_rows():
                     self._fit_class_by_class(X, codes)
-                else:
+                elif not self._fit_by_refinement(X, codes):
                     self._solve(self._summarise(X, codes, None))
         for name in _FITTED_ARRAYS:
             if name in self.__dict__:
@@ -204,6 +205,18 @@ class LinearDiscriminantAnalysis(
             self._solve_lsqr()
         else:
             self._solve_eigen(_scatter.shrunk(summary.total_covariance(), shrinkage))
+
+    def _fit_by_refinement(self, X: FloatArray, codes: Array) -> bool:
+        """Fit from float32 products, if that pays and succeeds."""
+        n_classes = len(self.classes_)
+        needs_covariance = self.solver != "svd" or self.store_covariance
+        if needs_covariance or n_classes < 2 or not suits_float32_products(X, n_classes - 1):
+            return False
+        moments = ClassMoments.of(X, codes, None, n_classes, allow_nan=False)
+        if (whitener := _whitening.whiten_between_classes(X, codes, moments, self.tol)) is not None:
+            self._set_classes(moments)
+            self._solve_svd(whitener)
+        return whitener is not None
 
     def _fit_residuals(self, X: FloatArray, codes: Array) -> None:
         self._set_classes(ClassMoments.of(X, codes, None, len(self.classes_), allow_nan=False))

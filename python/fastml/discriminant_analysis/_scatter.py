@@ -1,22 +1,18 @@
 """How rows spread about their class means, and covariances made from that."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from fastml._base.batches import batches
 from fastml._base.memory import require_memory
 from fastml._base.moments import summarise
 from fastml._base.numeric.class_moments import ClassMoments
 from fastml._base.types import Array, FloatArray, IntArray
+from fastml._base.validation import plain_array
+from fastml._core.moments import sum_products_in_groups
 
-# A class with fewer rows than this, or than there are columns, does not repay a matrix of its own.
-_MIN_CLASS_ROWS = 512
-# The rows of such classes are centred together, this many at a time.
-_BATCH_ROWS = 2048
 
 
 def rows_by_class(codes: Array, n_classes: int) -> list[IntArray]:
@@ -27,29 +23,25 @@ def rows_by_class(codes: Array, n_classes: int) -> list[IntArray]:
     return np.split(order, ends[:-1])
 
 
-def _scatters(
-    X: FloatArray, codes: Array, weights: FloatArray | None, means: FloatArray
-) -> Iterator[FloatArray]:
-    """Matrices that add up to the scatter within the classes.
+def scatter_within(
+    X: FloatArray,
+    codes: Array,
+    weights: FloatArray | None,
+    means: FloatArray,
+    *,
+    float32: bool = False,
+) -> FloatArray:
+    """The sums of products of the rows less their class means.
 
     The total scatter less that between the classes would be simpler, but cancels when the classes
     are far apart.
     """
-    is_small = np.bincount(codes, minlength=len(means)) < max(_MIN_CLASS_ROWS, X.shape[1])
-    if not is_small.all():
-        for rows, small in zip(rows_by_class(codes, len(means)), is_small, strict=True):
-            if not small:
-                yield summarise(X, weights=weights, rows=rows).scatter
-    others = np.flatnonzero(is_small[codes])
-    for span in batches(len(others), _BATCH_ROWS):
-        rows = others[span]
-        residuals, shares = X[rows] - means[codes[rows]], None if weights is None else weights[rows]
-        batch = summarise(residuals, weights=shares)
-        del residuals
-        yield batch.scatter
-        # A batch that splits a class has a mean of its own.
-        if len(others) > _BATCH_ROWS:
-            yield np.outer(batch.weight * batch.mean, batch.mean)
+    require_memory(32.0 * X.shape[1] ** 2, "The covariance", "Use fewer columns.")
+    groups = plain_array(codes, np.int32)
+    sums = sum_products_in_groups(X, weights, groups, plain_array(means), float32=float32)
+    if not np.isfinite(sums.diagonal()).all():
+        raise ValueError("The squares of X overflow float64. Scale the data down.")
+    return sums[:-1, :-1]
 
 
 @dataclass(frozen=True)
@@ -74,15 +66,12 @@ class ClassScatter:
     ) -> "ClassScatter":
         """Summarise dense rows."""
         moments = ClassMoments.of(X, codes, weights, n_classes, allow_nan=False)
-        shape = (n_classes if per_class else 1, X.shape[1], X.shape[1])
-        require_memory(8.0 * (shape[0] + 3) * shape[1] ** 2, "The covariance", "Use fewer columns.")
-        scatters = np.zeros(shape)
-        if per_class:
-            for at, rows in enumerate(rows_by_class(codes, n_classes)):
-                scatters[at] = summarise(X, weights=weights, rows=rows).scatter
-        else:
-            for part in _scatters(X, codes, weights, moments.means):
-                scatters[0] += part
+        if not per_class:
+            return cls(moments, scatter_within(X, codes, weights, moments.means)[None])
+        require_memory(8.0 * (n_classes + 3) * X.shape[1] ** 2, "The covariance", "Use fewer columns.")
+        scatters = np.empty((n_classes, X.shape[1], X.shape[1]))
+        for at, rows in enumerate(rows_by_class(codes, n_classes)):
+            scatters[at] = summarise(X, weights=weights, rows=rows).scatter
         return cls(moments, scatters)
 
     @property

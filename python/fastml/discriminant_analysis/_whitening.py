@@ -6,10 +6,21 @@ Rank is judged on columns scaled to unit variance, and a constant column gets a 
 import numpy as np
 import scipy.linalg
 
-from fastml._base.types import FloatArray
-from fastml._solvers import Cholesky, pseudo_inverse_root
+from fastml._base.numeric.class_moments import ClassMoments
+from fastml._base.numeric.precision import fits_single
+from fastml._base.types import Array, FloatArray
+from fastml._base.validation import plain_array
+from fastml._core import linear
+from fastml._solvers import Cholesky, pseudo_inverse_root, solve_refined
+from fastml.discriminant_analysis._scatter import scatter_within
 
 _EPS = float(np.finfo(np.float64).eps)
+# Refinement succeeds only if every direction varies by well over this.
+_MAX_REFINED_TOL = 1e-3
+# Its residuals lose the square of the classes' distance, in standard deviations, to cancellation.
+_MAX_CLASS_DISTANCE = 100
+# Class means that are more nearly in line than this would magnify the error that it leaves.
+_MAX_CLASS_CONDITION = 1e4
 
 
 def finest_tolerance(n_features: int) -> float:
@@ -50,6 +61,37 @@ def whiten_covariance(covariance: FloatArray, tol: float) -> FloatArray:
     variances, directions = scipy.linalg.eigh(correlation, driver="evd", check_finite=False)
     kept = variances > least
     return _in_original_units(directions[:, kept] / np.sqrt(variances[kept]), spread)
+
+
+def whiten_between_classes(
+    X: FloatArray, codes: Array, moments: ClassMoments, tol: float
+) -> FloatArray | None:
+    """Only for the directions that part the classes, which are all that a fit needs.
+
+    They solve a system with a side for each class but one, and so can be refined from float32
+    products. ``None`` if the covariance is nearly singular, or the classes are very far apart.
+    """
+    means, counts, within = moments.means, moments.weights[:, :1], moments.squares.sum(axis=0)
+    centre = means[0] + counts[:, 0] @ (means - means[0]) / len(X)
+    offsets = np.sqrt(counts) * (means - centre)
+    if tol > _MAX_REFINED_TOL or not within.any() or not fits_single(within[within > 0]):
+        return None
+    if (np.abs(offsets) > _MAX_CLASS_DISTANCE * np.sqrt(within)).any():
+        return None
+    right, ones = (means[1:] - means[0]).T, np.ones(len(X))
+
+    def residuals(solution: FloatArray) -> FloatArray:
+        total = linear.hessian_times(X, centre, plain_array(solution.T), ones, None).T
+        return np.asarray(right - total + offsets.T @ (offsets @ solution))
+
+    scatter = scatter_within(X, codes, None, means, float32=True)
+    if (solution := solve_refined(scatter, 0.0, right, residuals, X)) is None:
+        return None
+    overlaps = solution.T @ right
+    factor = Cholesky((overlaps + overlaps.T) / (2 * len(X)))
+    if factor.condition > _MAX_CLASS_CONDITION or not factor.roots.all():
+        return None
+    return solution @ factor.inverse_root()
 
 
 def whiten_residuals(residuals: FloatArray, tol: float) -> FloatArray:
