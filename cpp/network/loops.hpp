@@ -53,7 +53,8 @@ struct Loops {
   void (*add_rows)(const RowTransfer<T>&);
   // Adds all rows to the one at `to`.
   void (*sum_rows)(const RowTransfer<T>&);
-  // These two fill the rows that they write with zeros, up to a whole number of vectors.
+  // These two fill the rows that they write with zeros, up to a whole number of vectors. The first
+  // writes panels of `to_stride` columns, one after the other.
   void (*pack_rows)(const RowTransfer<T>&);
   void (*pack_transposed)(const RowTransfer<T>&);
   void (*add_scaled)(T* sum, T weight, const T* row, Index count);

@@ -59,9 +59,19 @@ void sum_rows(const RowTransfer<T>& rows) {
 }
 
 template <class T>
-void pack_rows(const RowTransfer<T>& rows) {
-  each_row_vector(rows,
-                  [](auto lanes, T* to, const T* from) { store(to + lanes.at, lanes(from)); });
+void pack_rows(const RowTransfer<T>& transfer) {
+  const RowTransfer<T> rows = transfer;
+  // A few whole rows at a time, which the processor sees coming.
+  constexpr Index kRows = 4;
+  for (Index first = 0; first < rows.rows; first += kRows) {
+    const Index count = min(kRows, rows.rows - first);
+    for (Index col = 0; col < rows.cols; col += rows.to_stride) {
+      each_row_vector<T>({rows.to + col * rows.rows + first * rows.to_stride, rows.to_stride,
+                          rows.from + first * rows.from_stride + col, rows.from_stride, count,
+                          min(rows.to_stride, rows.cols - col)},
+                         [](auto lanes, T* to, const T* from) { store(to + lanes.at, lanes(from)); });
+    }
+  }
 }
 
 template <class T>

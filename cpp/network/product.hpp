@@ -3,6 +3,9 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
+#include <span>
+#include <vector>
 
 #include "base/buffer.hpp"
 #include "base/matrix.hpp"
@@ -44,15 +47,12 @@ class Panels {
     const auto& tile = simd::routines<simd::TileTable, T>();
     const Index width = std::min(tile.panel_width, round_up(b.cols, tile.lanes));
     storage_.ensure(b.rows * round_up(b.cols, width));
-    for (Index col = 0; col < b.cols; col += width) {
-      T* panel = storage_.data() + col * b.rows;
-      const Index cols = std::min(width, b.cols - col);
-      if (b.col_stride == 1) {
-        loops<T>().pack_rows({panel, width, b.data + col, b.row_stride, b.rows, cols});
-      } else {
-        const T* first = b.data + col * b.col_stride;
-        loops<T>().pack_transposed({panel, width, first, b.col_stride, cols, b.rows});
-      }
+    if (b.col_stride == 1) {
+      loops<T>().pack_rows({storage_.data(), width, b.data, b.row_stride, b.rows, b.cols});
+    }
+    for (Index col = 0; b.col_stride != 1 && col < b.cols; col += width) {
+      loops<T>().pack_transposed({&storage_[col * b.rows], width, b.data + col * b.col_stride,
+                                  b.col_stride, std::min(width, b.cols - col), b.rows});
     }
     data_ = storage_.data();
     panel_stride_ = b.rows * width;
@@ -68,8 +68,47 @@ class Panels {
     depth_stride_ = b.row_stride;
   }
 
+  // Memory for the next product to draw into the cache as it goes, if it is large enough.
+  void fetch_meanwhile(std::initializer_list<std::span<const T>> runs) { upcoming_ = runs; }
+
   // out = a * b, or out += a * b.
-  void multiply(const Factor<T>& a, MatrixView<T> out, Write write) const {
+  void multiply(const Factor<T>& a, MatrixView<T> out, Write write) {
+    const Index strips = ceil_div(a.rows, simd::kTileRows);
+    const Index runs = std::ssize(upcoming_), strips_per_run = strips / std::max<Index>(runs, 1);
+    if (out.cols < kColumnsWorthStrips || strips < 2) {
+      multiply_rows(a, out, write, {});
+    } else {
+      // A few rows of a stay in the first-level cache, while the panels stream past in order.
+      for (Index strip = 0; strip < strips; ++strip) {
+        const Range rows{strip * simd::kTileRows, std::min(a.rows, (strip + 1) * simd::kTileRows)};
+        std::span<const T> wanted;
+        if (strip < runs * strips_per_run) {
+          const std::span<const T> run = upcoming_[strip / strips_per_run];
+          const Index share = std::ssize(run) / strips_per_run;
+          wanted = run.subspan(strip % strips_per_run * share, share);
+        }
+        multiply_rows(compact(a.part(rows, {0, a.cols})), out.row_range(rows), write, wanted);
+      }
+    }
+    upcoming_.clear();
+  }
+
+ private:
+  static constexpr Index kColumnsWorthStrips = 128;
+
+  // The strip of a transposed factor would take a cache line or two for each step.
+  Factor<T> compact(const Factor<T>& strip) {
+    if (strip.row_stride != 1 || strip.rows != simd::kTileRows) return strip;
+    strip_.ensure(strip.cols * simd::kTileRows);
+    for (Index k = 0; k < strip.cols; ++k) {
+      std::memcpy(&strip_[k * simd::kTileRows], strip.data + k * strip.col_stride,
+                  simd::kTileRows * sizeof(T));
+    }
+    return {strip_.data(), strip.rows, strip.cols, 1, simd::kTileRows};
+  }
+
+  void multiply_rows(const Factor<T>& a, MatrixView<T> out, Write write,
+                     std::span<const T> wanted) const {
     simd::routines<simd::TileTable, T>().dot({.rows = out.rows,
                                               .cols = out.cols,
                                               .depth = a.cols,
@@ -81,17 +120,20 @@ class Panels {
                                               .b_depth_stride = depth_stride_,
                                               .out = out.data,
                                               .out_stride = out.stride,
-                                              .accumulate = write == Write::add});
+                                              .accumulate = write == Write::add,
+                                              .next = wanted.data(),
+                                              .next_bytes = std::ssize(std::as_bytes(wanted))});
   }
 
- private:
+  std::vector<std::span<const T>> upcoming_;
+  Buffer<T> strip_;
   Buffer<T> storage_;
   const T* data_ = nullptr;
   Index panel_stride_ = 0;
   Index depth_stride_ = 0;
 };
 
-// One panel of this depth stays in the first-level cache while all rows of a pass over it.
+// A panel of this depth fits the first-level cache, and a block of them the second.
 inline constexpr Index kDepthBlock = 128;
 inline constexpr Index kColumnBlock = 256;
 // With fewer rows than this, packing costs more than it saves.
@@ -111,6 +153,10 @@ void multiply(const Factor<T>& a, const Factor<T>& b, MatrixView<T> out, Write w
         panels.borrow(b.part(depth, cols));
       } else {
         panels.pack(b.part(depth, cols));
+        if (b.row_stride == cols.size()) {
+          const Index next = std::min(depth_block, b.rows - depth.end) * b.row_stride;
+          panels.fetch_meanwhile({std::span(b.data + depth.end * b.row_stride, next)});
+        }
       }
       panels.multiply(a.part({0, a.rows}, depth), out.col_range(cols), k > 0 ? Write::add : write);
     }

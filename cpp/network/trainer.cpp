@@ -150,6 +150,20 @@ double Trainer<T>::add_batch_gradient(std::span<double> sums) {
       });
 }
 
+// What update() needs arrives in the cache while the tile's gradient is summed.
+template <class T>
+void Trainer<T>::fetch_state(const Tile& tile, const Optimiser<T>& optimiser,
+                             Panels<T>& panels) const {
+  const auto& weights = tile.layer->weights;
+  if (tile.cols.size() != weights.cols || tile.rows.begin == weights.rows) {
+    return panels.fetch_meanwhile({});
+  }
+  const auto run = [&](const T* first) { return std::span(first, tile.rows.size() * weights.cols); };
+  panels.fetch_meanwhile({run(weights.row(tile.rows.begin)),
+                          run(optimiser.moments.row(0) + tile.offset),
+                          run(optimiser.moments.row(optimiser.moments.rows - 1) + tile.offset)});
+}
+
 // Returns the sum of the squared weights that decay.
 template <class T>
 double Trainer<T>::update(const Tile& tile, MatrixView<T> gradient, Step<T> step,
@@ -211,6 +225,7 @@ void Trainer<T>::train(const Inputs& inputs, const Targets& targets, std::span<c
       const Step<T> settings = make_step(optimiser, step, 1 / weight, decay);
       squares = sum_over_tiles(
           batch_cost(), [&](const Tile& tile, MatrixView<T> part, Scratch<T>& scratch) {
+            fetch_state(tile, optimiser, scratch.deltas.panels);
             tile.layer->gradient(network_.batch(), tile.rows, tile.cols, part, scratch);
             return update(tile, part, settings, optimiser);
           });

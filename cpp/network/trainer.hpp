@@ -70,6 +70,7 @@ class Trainer {
   template <class Body>
   double sum_over_tiles(double multiply_adds, const Body& body);
   double add_batch_gradient(std::span<double> sums);
+  void fetch_state(const Tile& tile, const Optimiser<T>& optimiser, Panels<T>& panels) const;
   double update(const Tile& tile, MatrixView<T> gradient, Step<T> step,
                 const Optimiser<T>& optimiser) const;
   double batch_cost() const;
