@@ -53,7 +53,10 @@ Array<double> sum_products_in_groups(py::handle x, py::handle weights, py::handl
   return with_rows(x, "X", [&]<class Rows>(Rows view) {
     const auto shifts = matrix_view<const double>(given_shifts, "shifts", kAnySize, view.cols);
     const moments::WeightedRows<Rows> rows{
-        view, {}, optional_vector_view<const double>(weights, "weights", view.rows), std::nullopt,
+        view,
+        {},
+        optional_vector_view<const double>(weights, "weights", view.rows),
+        std::nullopt,
         vector_view<const std::int32_t>(groups, "groups", view.rows)};
     require_indices(rows.groups, shifts.rows, "A group is out of range.");
     Array<double> sums({view.cols + 1, view.cols + 1});

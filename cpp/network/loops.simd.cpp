@@ -66,10 +66,11 @@ void pack_rows(const RowTransfer<T>& transfer) {
   for (Index first = 0; first < rows.rows; first += kRows) {
     const Index count = min(kRows, rows.rows - first);
     for (Index col = 0; col < rows.cols; col += rows.to_stride) {
-      each_row_vector<T>({rows.to + col * rows.rows + first * rows.to_stride, rows.to_stride,
-                          rows.from + first * rows.from_stride + col, rows.from_stride, count,
-                          min(rows.to_stride, rows.cols - col)},
-                         [](auto lanes, T* to, const T* from) { store(to + lanes.at, lanes(from)); });
+      each_row_vector<T>(
+          {rows.to + col * rows.rows + first * rows.to_stride, rows.to_stride,
+           rows.from + first * rows.from_stride + col, rows.from_stride, count,
+           min(rows.to_stride, rows.cols - col)},
+          [](auto lanes, T* to, const T* from) { store(to + lanes.at, lanes(from)); });
     }
   }
 }

@@ -158,7 +158,9 @@ void Trainer<T>::fetch_state(const Tile& tile, const Optimiser<T>& optimiser,
   if (tile.cols.size() != weights.cols || tile.rows.begin == weights.rows) {
     return panels.fetch_meanwhile({});
   }
-  const auto run = [&](const T* first) { return std::span(first, tile.rows.size() * weights.cols); };
+  const auto run = [&](const T* first) {
+    return std::span(first, tile.rows.size() * weights.cols);
+  };
   panels.fetch_meanwhile({run(weights.row(tile.rows.begin)),
                           run(optimiser.moments.row(0) + tile.offset),
                           run(optimiser.moments.row(optimiser.moments.rows - 1) + tile.offset)});

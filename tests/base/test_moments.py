@@ -88,3 +88,15 @@ def test_sparse_products_in_blocks_of_any_size(monkeypatch, products):
     monkeypatch.setattr("fastml._base.moments._PRODUCTS_PER_BLOCK", products)
     X = scipy.sparse.random_array((200, 30), density=0.02, format="csr", rng=0)
     np.testing.assert_allclose(summarise(X).xx, 199 * np.cov(X.toarray().T), atol=1e-12)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize(("width", "n_targets"), [(3, 95), (100, 200)])
+def test_many_targets_take_a_pass_of_their_own(simd, layout, width, n_targets):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(1e6, size=(700, width)), rng.normal(-1e6, size=(700, n_targets))
+    y[:, 1], y[0, 2] = 0.1, 0
+    weights, rows = rng.integers(0, 3, 700) / 2, np.arange(1, 700)
+    moments = summarise(layout(X), y, weights, rows=rows)
+    assert_summarises(moments, X[rows], y[rows], weights[rows])
+    assert moments.yy[1] == 0

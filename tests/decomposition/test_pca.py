@@ -172,3 +172,18 @@ def test_near_square_float32_is_exact_in_little_memory(shape):
     tracemalloc.stop()
     assert peak < 2.3 * X.nbytes
     assert_same_fit(model, Peer(5, svd_solver="full").fit(X.astype(np.float64)), 1e-4)
+
+
+@pytest.mark.parametrize("shape", [(500, 480), (5000, 300)], ids=["rows", "scatter"])
+@pytest.mark.parametrize(
+    "values",
+    [1 / np.arange(1, 101), np.r_[[5.0] * 12, 0.5 ** np.arange(20)], np.linspace(2, 1.9, 250)],
+    ids=["decaying", "repeated", "flat"],
+)
+def test_iteration_finds_every_leading_direction_or_hands_over(shape, values):
+    X = with_spectrum(*shape, values) + 1000
+    model = PCA(11).fit(X)
+    assert_allclose(model.singular_values_, values[:11], rtol=1e-9)
+    centred = X - model.mean_
+    images = model.components_ @ centred.T @ centred
+    assert_allclose(images, values[:11, None] ** 2 * model.components_, atol=1e-9)

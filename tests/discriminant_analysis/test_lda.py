@@ -15,7 +15,6 @@ PRIORS = [0.5, 0.2, 0.3]
 
 
 def blobs(n_rows=900, n_features=6, n_classes=3):
-    """The first class is large enough for a matrix of its own, and the others are not."""
     rng = np.random.default_rng(0)
     y = (np.arange(n_rows) % 7).clip(7 - n_classes) - (7 - n_classes)
     noise = rng.normal(size=(n_rows, n_features)) @ rng.normal(size=(n_features, n_features))
@@ -133,3 +132,21 @@ def test_threads_do_not_change_bits():
 def test_many_small_classes_equal_scikit_learn():
     X, y = blobs(5000)[0], np.arange(5000) % 40
     assert_equals_peer(X + np.sin(np.outer(y, np.arange(1, 7))), y, store_covariance=True)
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+@pytest.mark.parametrize("kind", ["plain", "dependent", "far apart"])
+def test_float32_products_end_where_float64_ones_do(monkeypatch, n_classes, kind):
+    rng = np.random.default_rng(0)
+    y = rng.integers(n_classes, size=2000)
+    X = rng.normal(size=(2000, 30)) + rng.normal(size=(2000, 1))
+    X += rng.normal(size=(n_classes, 30))[y] * (1e5 if kind == "far apart" else 1)
+    X[:, 0] = X[:, 1] + X[:, 2] if kind == "dependent" else 0.1
+    X = X * 10.0 ** rng.integers(-3, 4, 30) + 100
+    expected = LDA().fit(X, y)
+    monkeypatch.setattr("fastml._solvers._refinement._FLOAT32_FROM_WIDTH", 1)
+    found = LDA().fit(X, y)
+    assert np.array_equal(found.coef_, expected.coef_) == (kind != "plain")
+    assert_allclose(found.explained_variance_ratio_, expected.explained_variance_ratio_, 1e-9)
+    assert_allclose(found.transform(X), expected.transform(X), atol=1e-8)
+    assert_allclose(found.decision_function(X), expected.decision_function(X), atol=1e-8)

@@ -156,3 +156,19 @@ def test_huge_cells_in_float32_end_where_they_do_in_float64(monkeypatch, C, fit_
         for rows in (X, X.astype(float))
     )
     assert_allclose(single, double, atol=1e-5)
+
+
+@pytest.mark.parametrize("fit_intercept", [False, True])
+@pytest.mark.parametrize("shape", [(300, 40), (40, 300)])
+@pytest.mark.parametrize(("dtype", "digits"), [("f8", 1e-10), ("f4", 1e-5)])
+def test_ridge_refines_several_targets_on_either_side(
+    summaries, monkeypatch, shape, fit_intercept, dtype, digits
+):
+    monkeypatch.setattr("fastml._solvers._ridge_solvers._solve_shifted", None)
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(1, size=shape).astype(dtype), rng.integers(0, 4, shape[0]) / 2
+    Y = rng.normal(3, size=(len(X), 3)) * [1, 1e-9, 1e9]
+    model = Ridge(0.01, fit_intercept=fit_intercept).fit(X, Y, weights)
+    for found, y in zip(np.c_[model.coef_, np.zeros(3) + model.intercept_], Y.T, strict=True):
+        expected = stacked_fit(X, y, weights, 0.01, fit_intercept)
+        assert_allclose(found, expected, atol=digits * np.ptp(expected))

@@ -10,7 +10,7 @@ from fastml._base.memory import require_memory
 from fastml._base.sparse import kernel_rows
 from fastml._base.types import Array, FloatArray, IntArray, Matrix
 from fastml._base.validation import plain_array, require_finite
-from fastml._core import moments
+from fastml._core import linear, moments
 
 # Sums are taken about a guess at the mean. They are taken again if moving to the true mean would
 # cancel more than about five bits.
@@ -21,6 +21,8 @@ _SPARSE_DENSITY = 0.03
 _PRODUCTS_PER_BLOCK = 5_000_000
 # Up to so many targets, or as many as X has columns, their products with each other cost little.
 _FEW_TARGETS = 32
+# So few columns are multiplied with X faster by a pass each than by register tiles.
+_FEW_COLUMNS = 3
 # Products of numbers this small lose bits to underflow in float32.
 _SMALLEST_FLOAT32 = 1e-12
 _OVERFLOW = "The squares of X or y overflow float64. Scale the data down."
@@ -160,6 +162,11 @@ def summarise(
 
 def centred_products(X: FloatArray, centre: FloatArray, columns: FloatArray) -> FloatArray:
     """``(X - centre).T @ columns`` in float64, without a copy of the dense rows X."""
+    if columns.shape[1] <= _FEW_COLUMNS:
+        # The gradient of a line of zeros is minus this product.
+        line, ones = np.zeros((1, len(centre))), np.ones(len(X))
+        passes = (linear.squared_loss_and_gradient(X, centre, line, -y, ones) for y in columns.T)
+        return np.concatenate([gradient for _, gradient in passes]).T
     shift = np.concatenate([centre, np.zeros(columns.shape[1])])
     return moments.sum_cross_products(X, plain_array(columns), None, None, shift)[0][:-1, :-1]
 

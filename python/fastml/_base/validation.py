@@ -104,8 +104,6 @@ def _is_ready(X: Data, dtypes: tuple[type, ...], min_rows: int) -> bool:
         type(X) is np.ndarray
         and X.ndim == 2
         and X.dtype in dtypes
-        and X.flags.forc
-        and X.flags.aligned
         and X.shape[0] >= min_rows
         and X.shape[1] > 0
     )
@@ -141,15 +139,14 @@ def check_matrix(
 
     The result may be the user's own array: never write into it. A caller that would see a NaN in
     its own sums can save a pass with ``check_finite=False``, and then calls ``require_finite``.
-    ``any_order`` is for ``linear_map``: it keeps Fortran order, and a CSR matrix's indices are
-    neither sorted nor checked.
+    ``any_order`` is for ``linear_map``: it keeps the layout of an array, and a CSR matrix's indices
+    are neither sorted nor checked.
     """
     dtypes = dtype if isinstance(dtype, tuple) else (np.dtype(dtype).type,)
     if (held := numpy_dtypes(X)) and len(X) >= min_rows:
         common = np.result_type(*held)
         with np.errstate(over="ignore"):
             X = X.to_numpy(common if common in dtypes else dtypes[0])
-        X = X if _is_ready(X, dtypes, min_rows) else plain_array(X)
     elif sparse and _is_ready_csr(X, dtypes, min_rows):
         if not any_order or X.indices.dtype != np.int32 or len(X.indptr) != X.shape[0] + 1:
             check_compressed(X)

@@ -38,7 +38,8 @@ def set_line(
     """
     with np.errstate(over="ignore", invalid="ignore"):
         rounded: Array = np.ascontiguousarray(coef, dtype=dtype)
-        intercept = (means[1] - rounded @ means[0]).astype(dtype)
+        # Not by BLAS, whose threads would spin against those of the next kernel.
+        intercept = (means[1] - np.einsum("ij,j->i", rounded, means[0])).astype(dtype)
     if not np.isfinite(intercept).all():
         raise ValueError(f"The coefficients overflow {rounded.dtype}. Scale X and y nearer to 1.")
     model.coef_ = rounded[0] if len(coef) == 1 and (vector_target or flatten_column) else rounded

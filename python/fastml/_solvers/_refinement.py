@@ -22,7 +22,9 @@ def suits_float32_products(X: Matrix, n_sides: int) -> bool:
     """Whether they pay, for a system with so many right-hand sides."""
     # Float32 rows are read twice as fast, and need fewer digits.
     least = _FLOAT32_FROM_WIDTH / (3 if X.dtype == np.float32 else 1)
-    return isinstance(X, np.ndarray) and min(X.shape) >= least * (1 + (n_sides - 1) / _SIDES_PER_PASS)
+    return isinstance(X, np.ndarray) and min(X.shape) >= least * (
+        1 + (n_sides - 1) / _SIDES_PER_PASS
+    )
 
 
 def solve_refined(

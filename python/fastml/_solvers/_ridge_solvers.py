@@ -88,6 +88,7 @@ def row_products(problem: Regression, x_mean: FloatArray, dtype: type = np.float
         along_mean = X @ x_mean - x_mean @ x_mean / 2
         products: FloatArray = (X @ X.T).toarray() - along_mean - along_mean[:, None]
     else:
+        x_mean = x_mean.astype(np.promote_types(problem.X.dtype, dtype))
         centred = np.subtract(problem.X, x_mean, out=np.empty(problem.X.shape, dtype))
         products = centred @ centred.T
     if problem.weights is not None:

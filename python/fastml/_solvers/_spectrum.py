@@ -17,8 +17,9 @@ from fastml._solvers._triangle import eliminate
 
 # Eigenvalues of products are trusted if, with the penalty added, they span at most this ratio.
 _MAX_CONDITION = 1e10
-# Rows are rotated this many values at a time.
+# Columns are rotated this many values at a time, and rows this many, which stay in cache.
 _BLOCK_VALUES = 1 << 20
+_CACHED_VALUES = 1 << 16
 # Above this leverage, subtracting it from 1 loses half the digits.
 _MAX_LEVERAGE = 1 - 1e-7
 
@@ -47,7 +48,7 @@ class _ColumnSpectrum:
         residuals = np.empty((*self.problem.y.shape, len(alphas)))
         own_share = self.problem.fit_intercept / weights.sum()
         is_extreme = np.zeros(len(weights), dtype=bool)
-        for rows in batches(len(weights), max(_BLOCK_VALUES // X.shape[1], 256)):
+        for rows in batches(len(weights), max(_CACHED_VALUES // sum(coefs.shape), 128)):
             if self.problem.is_sparse:
                 rotated = X[rows] @ self.vectors - x_mean @ self.vectors
             else:

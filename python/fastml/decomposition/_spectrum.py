@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ import scipy.sparse.linalg
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from fastml._base.batches import batches
-from fastml._base.blas import blas_threads_for
+from fastml._base.blas import blas_threads_for, one_blas_thread
 from fastml._base.memory import require_memory
 from fastml._base.moments import Moments
 from fastml._base.numeric.class_moments import ClassMoments
@@ -281,12 +282,13 @@ class Centred:
         rest = self.total
         while True:
             # ARPACK's test of convergence is absolute for small eigenvalues.
-            U, values, Vt = scipy.sparse.linalg.svds(
-                operator * (1 / np.sqrt(rest)),
-                k=count - len(squares),
-                tol=tol,
-                v0=generator.uniform(-1, 1, min(n_rows, width)),
-            )
+            with nullcontext() if self.parts is None else one_blas_thread:
+                U, values, Vt = scipy.sparse.linalg.svds(
+                    operator * (1 / np.sqrt(rest)),
+                    k=count - len(squares),
+                    tol=tol,
+                    v0=generator.uniform(-1, 1, min(n_rows, width)),
+                )
             found, U, Vt = values[::-1] ** 2 * rest, U[:, ::-1], Vt[::-1]
             directions, least = np.vstack([right.T, Vt]), LEAST_SHARE * found[0]
             if min(found[-1], rest - found.sum()) > least:

@@ -14,7 +14,6 @@ from fastml._base.validation import plain_array
 from fastml._core.moments import sum_products_in_groups
 
 
-
 def rows_by_class(codes: Array, n_classes: int) -> list[IntArray]:
     """The ascending indices of each class's rows."""
     ends = np.cumsum(np.bincount(codes, minlength=n_classes))
@@ -68,7 +67,9 @@ class ClassScatter:
         moments = ClassMoments.of(X, codes, weights, n_classes, allow_nan=False)
         if not per_class:
             return cls(moments, scatter_within(X, codes, weights, moments.means)[None])
-        require_memory(8.0 * (n_classes + 3) * X.shape[1] ** 2, "The covariance", "Use fewer columns.")
+        require_memory(
+            8.0 * (n_classes + 3) * X.shape[1] ** 2, "The covariance", "Use fewer columns."
+        )
         scatters = np.empty((n_classes, X.shape[1], X.shape[1]))
         for at, rows in enumerate(rows_by_class(codes, n_classes)):
             scatters[at] = summarise(X, weights=weights, rows=rows).scatter

@@ -7,6 +7,7 @@ import scipy.optimize
 from sklearn.base import MultiOutputMixin
 
 from fastml._base import objectives, params
+from fastml._base.blas import one_blas_thread
 from fastml._base.estimator import fit_method
 from fastml._base.types import Array, Data, FloatArray, Matrix
 from fastml._linear import LinearRegressor, check_regression, set_line
@@ -118,7 +119,8 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         shape = {"vector_target": vector_target, "dtype": problem.X.dtype}
         if problem.is_sparse and not self._factorises_sparse(problem):
             means = problem.means()
-            coef = solve_sparse(problem, means, self.tol)
+            with one_blas_thread:
+                coef = solve_sparse(problem, means, self.tol)
             set_line(self, coef, means, flatten_column=False, **shape)
         else:
             with problem.blas_threads():

@@ -202,9 +202,13 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
     def _judge(
         self, problem: Regression, residuals: FloatArray, groups: Any, metadata: dict[str, Any]
     ) -> tuple[FloatArray, list[Any]]:
-        """What ``cv_results_`` holds, and a score for each group of targets and each alpha."""
+        """What ``cv_results_`` holds, and a score for each group of targets and each alpha.
+
+        Overwrites ``residuals``.
+        """
         if self.scoring is None:
-            errors = residuals**2 * problem.row_weights()[:, None, None]
+            errors = np.square(residuals, out=residuals)
+            errors *= problem.row_weights()[:, None, None]
             means = errors.mean(axis=0)
             return errors, [-np.atleast_2d(means[group]).mean(axis=0) for group in groups]
         predictions, scorer = problem.y[:, :, None] - residuals, get_scorer(self.scoring)
