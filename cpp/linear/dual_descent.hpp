@@ -19,6 +19,7 @@ struct DualProblem {
   double tolerance;     // on the projected gradient
   double relative_gap;  // the largest duality gap, as a share of the objective
   Index max_epochs;
+  bool has_l1;  // |w|_1 in place of |w|^2 / 2, for hinge_newton.hpp and the squared hinge only
 };
 
 struct DualResult {

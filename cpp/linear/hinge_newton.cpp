@@ -8,6 +8,7 @@
 
 #include "base/parallel.hpp"
 #include "linear/cholesky.hpp"
+#include "linear/descent.hpp"
 #include "linear/entries.hpp"
 
 namespace fastml::linear {
@@ -25,6 +26,9 @@ constexpr double kLeftSlope = 1e-2;
 constexpr int kMaxTrials = 40;
 // If this many steps do not halve the gap, rounding has the upper hand.
 constexpr Index kPatience = 40;
+// How exactly coordinate descent solves for a step.
+constexpr double kStepAccuracy = 1e-2;
+constexpr Index kMaxRounds = 10;
 
 struct Row {
   double base, multiplier;
@@ -72,12 +76,50 @@ class HingeNewton {
 
       std::vector<double> step = downhill;
       Cholesky(std::move(sums.hessian), width).solve(step);
-      const double promise = dot(step, downhill), length = search(step, promise);
+      const double promise = dot(step, downhill),
+                   length = search(step, promise, dot(step, step), kInfinity);
       for (Index j = 0; j < width; ++j) w_[j] += length * step[j];
       // A row's gap is settled once it is far below what is asked.
       if (!is_squared_ && promise < kRenewal * sums.gap &&
           sums.gap > problem_.relative_gap * objective / 2)
         renew(length);
+    }
+  }
+
+  // Proximal steps, each from coordinate descent on the quadratic that holds at its start.
+  DualResult run_with_l1() {
+    std::ranges::fill(w_, 0.0);
+    const Index width = std::ssize(w_);
+    const std::vector<double> ones(width, 1.0), zeros(width);
+    for (Index steps = 0;; ++steps) {
+      Sums sums = evaluate();
+      double norm = 0, steepest = 1;
+      std::vector<double> gradient(width);
+      for (Index j = 0; j < width; ++j) {
+        norm += std::abs(w_[j]);
+        gradient[j] = -sums.rows[j];
+        steepest = std::max(steepest, std::abs(gradient[j]));
+        for (Index k = 0; k < j; ++k) sums.hessian[k * width + j] = sums.hessian[j * width + k];
+      }
+      // The multipliers, divided by `steepest`, are feasible for the dual.
+      const double excess = 1 - 1 / steepest;
+      const double gap = sums.loss * excess * excess + norm + dot(gradient, w_) / steepest;
+      if (!std::isfinite(gap + dot(sums.hessian, sums.hessian))) return {steps, false};
+      if (std::abs(gap) <= problem_.relative_gap * (sums.loss + norm)) return {steps, true};
+      if (steps >= std::min(problem_.max_epochs, kPatience)) return {steps, false};
+
+      const auto quadratic = stored_quadratic({sums.hessian.data(), width, width}, gradient);
+      Descent descent(*quadratic, {ones, zeros}, w_, gradient, 0);
+      descent.reduce_violation(kStepAccuracy, kMaxRounds);
+      std::vector<double> step(width);
+      double promise = 0;
+      for (Index j = 0; j < width; ++j) {
+        step[j] = descent.point()[j] - w_[j];
+        promise -= gradient[j] * step[j] + (std::abs(descent.point()[j]) - std::abs(w_[j]));
+      }
+      // Up to the step's end, the penalty lies below its chord.
+      const double length = promise > 0 ? search(step, promise, 0, 1) : 1;
+      for (Index j = 0; j < width; ++j) w_[j] += length * step[j];
     }
   }
 
@@ -135,9 +177,9 @@ class HingeNewton {
   }
 
   // The slope along the step is piecewise linear. Newton's method finds its zero, within a bracket.
-  double search(std::span<const double> step, double promise) {
-    const double square = dot(step, step);
-    double low = 0, high = kInfinity, length = 1;
+  // `square` is the penalty's second derivative along the step.
+  double search(std::span<const double> step, double promise, double square, double longest) {
+    double low = 0, high = longest, length = 1;
     for (int trial = 0; trial < kMaxTrials; ++trial) {
       const auto [rise, bend] = parallel_sum(
           x_.rows, kRowsPerItem, threads_,
@@ -158,7 +200,8 @@ class HingeNewton {
             left.second += right.second;
           });
       const double slope = rise + length * square - promise;
-      if (!(std::abs(slope) > kLeftSlope * promise)) return length;
+      if (!(std::abs(slope) > kLeftSlope * promise) || (slope < 0 && length == longest))
+        return length;
       (slope < 0 ? low : high) = length;
       length -= slope / (square + stiffness_ * bend);
       if (!(length > low && length < high)) length = (low + high) / 2;
@@ -188,7 +231,8 @@ class HingeNewton {
 
 template <class Rows>
 DualResult minimise_hinge(Rows x, const DualProblem& problem, std::span<double> w) {
-  return HingeNewton<Rows>(x, problem, w).run();
+  HingeNewton<Rows> newton(x, problem, w);
+  return problem.has_l1 ? newton.run_with_l1() : newton.run();
 }
 
 template DualResult minimise_hinge(MatrixView<const float>, const DualProblem&, std::span<double>);

@@ -8,7 +8,8 @@ namespace {
 template <bool by_newton>
 py::tuple separate(py::handle x, py::handle codes, py::handle classes, py::handle member_costs,
                    py::handle rest_costs, loss::Kind kind, double bias, double tolerance,
-                   double relative_gap, Index max_iter) {
+                   double relative_gap, Index max_iter, bool l1) {
+  require(!l1 || (by_newton && kind == loss::Kind::squared_hinge), "This takes no L1 penalty.");
   require(kind == loss::Kind::hinge || kind == loss::Kind::squared_hinge, "The loss is no hinge.");
   return with_rows(x, "X", [&](auto rows) -> py::tuple {
     const auto labels = vector_view<const std::int32_t>(codes, "codes", rows.rows);
@@ -29,8 +30,8 @@ py::tuple separate(py::handle x, py::handle codes, py::handle classes, py::handl
           is_member[i] = labels[i] == chosen[item];
           costs[i] = is_member[i] ? members[i] : rest[i];
         }
-        const linear::DualProblem problem{is_member, costs,        bias,    kind,
-                                          tolerance, relative_gap, max_iter};
+        const linear::DualProblem problem{is_member, costs,        bias,     kind,
+                                          tolerance, relative_gap, max_iter, l1};
         const std::span w(out.row(item), out.cols);
         const auto result = by_newton ? linear::minimise_hinge(rows, problem, w)
                                       : linear::descend_dual(rows, problem, w);
@@ -46,7 +47,8 @@ void bind_hinge(py::module_& module) {
   for (const auto& [name, function] :
        {std::pair{"by_newton", &separate<true>}, std::pair{"by_dual_descent", &separate<false>}}) {
     module.def(name, function, "X"_a, "codes"_a, "classes"_a, "member_costs"_a, "rest_costs"_a,
-               "loss"_a, py::kw_only(), "bias"_a, "tolerance"_a, "relative_gap"_a, "max_iter"_a);
+               "loss"_a, py::kw_only(), "bias"_a, "tolerance"_a, "relative_gap"_a, "max_iter"_a,
+               "l1"_a);
   }
 }
 

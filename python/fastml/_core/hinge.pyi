@@ -15,6 +15,7 @@ def by_dual_descent(
     tolerance: float,
     relative_gap: float,
     max_iter: int,
+    l1: bool,
 ) -> tuple[FloatArray, IntArray, IntArray]: ...
 
 by_newton = by_dual_descent

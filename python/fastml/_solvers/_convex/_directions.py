@@ -137,7 +137,7 @@ def _without_mean(rows: FloatArray) -> FloatArray:
 class Descended:
     """Coordinate descent, on a Hessian or on the columns of X. For an L1 penalty.
 
-    Dense rows are cut down to a working set: the columns in use, and those that most want to be.
+    The rows are cut down to a working set: the columns in use, and those that most want to be.
     """
 
     is_fresh = True
@@ -149,7 +149,9 @@ class Descended:
         """The step from ``coef``, to violations of ``accuracy`` times the present ones."""
         fit = self._fit
         chosen: slice | IntArray = slice(None)
-        if isinstance(fit, RowFit) and fit.extent.is_dense and fit.extent.width > 2 * _MIN_ADMITTED:
+        # Taking sparse columns costs as much as the descent for one score.
+        is_cut_cheaply = fit.extent.is_dense or len(coef) > 1
+        if isinstance(fit, RowFit) and is_cut_cheaply and fit.extent.width > 2 * _MIN_ADMITTED:
             working = self._working_set(coef, gradient)
             if 2 * len(working) <= fit.extent.width:
                 fit, chosen = fit.of_columns(working), working

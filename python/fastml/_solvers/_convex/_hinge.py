@@ -24,7 +24,8 @@ from fastml._solvers._penalty import Penalty
 
 # Dual descent is often done in a few epochs, but may never be. So it gets a share of the time that
 # a second-order method would take: this many epochs for each product of one step on the hinge.
-_EPOCHS_PER_PRODUCT = 0.1
+_EPOCHS_PER_PRODUCT = 0.3
+_FEWEST_EPOCHS = 10
 _EPOCHS_BEFORE_LBFGS = 50
 # On ordinary data, slopes within ``tol`` leave a relative duality gap below this multiple of it.
 _GAP_PER_TOL = 10
@@ -34,7 +35,8 @@ _SMALLEST_GAP = 1e-13
 # The compiled Newton method takes products of rows one by one, at this multiple of the usual cost.
 # On the hinge it needs more steps than the interior-point method, which wins from this width.
 _UNTILED_COST = 2
-_WIDEST_FOR_NEWTON = 200
+_NEWTON_ROW_COST = 100
+_WIDEST_FOR_NEWTON = 100
 # With this few stored entries in a column, dual descent is faster than L-BFGS.
 _FEW_ENTRIES_PER_COLUMN = 30
 
@@ -82,6 +84,7 @@ class OneVsRest:
                 tolerance=self.tol / 2,
                 relative_gap=gap,
                 max_iter=min(max_iter, self.max_iter),
+                l1=bool(self.penalty.l1[0, 0]),
             )
             coef[:, -1] *= self.bias
             for at, code in enumerate(left):
@@ -94,23 +97,28 @@ class OneVsRest:
         self,
     ) -> Iterator[tuple[_Method, float, int]]:
         """Each with its relative duality gap, and its most steps or epochs."""
-        if np.count_nonzero(self.penalty.l1):
-            return
         (n_rows, width), n_stored = self.X.shape, self.X.size
-        products = (n_stored + width**2) * width
+        has_l1 = bool(self.penalty.l1[0, 0])
         if self.loss is Loss.hinge:
             by_newton = width <= _WIDEST_FOR_NEWTON
-            epochs = int(_EPOCHS_PER_PRODUCT * (n_rows + width) * width**2 / (n_stored + n_rows))
-            epochs = self.max_iter if width >= MAX_FACTORISED else epochs
+            products = (n_rows + width) * width**2 + (0 if by_newton else CALL_COST)
+            epochs = int(_EPOCHS_PER_PRODUCT * products / (n_stored + n_rows))
+            if width >= MAX_FACTORISED:
+                epochs = self.max_iter
         else:
-            by_newton = _UNTILED_COST * (products + 100 * n_rows) <= CALL_COST
+            products = (n_stored + width**2) * width + _NEWTON_ROW_COST * n_rows
+            by_newton = _UNTILED_COST * products <= CALL_COST
             is_sparse = n_stored < _FEW_ENTRIES_PER_COLUMN * width
             # Wide rows are nearly separable, which is where primal methods are slowest.
             epochs = self.max_iter if n_rows < width else _EPOCHS_BEFORE_LBFGS * is_sparse
+        if (
+            epochs >= min(_FEWEST_EPOCHS, self.max_iter)
+            and not has_l1
+            and (self.loss is Loss.hinge or not by_newton)
+        ):
+            yield hinge.by_dual_descent, _GAP_PER_TOL * self.tol, epochs
         if by_newton:
             yield hinge.by_newton, max(_NEWTON_GAP_PER_TOL * self.tol, _SMALLEST_GAP), self.max_iter
-        elif epochs:
-            yield hinge.by_dual_descent, _GAP_PER_TOL * self.tol, epochs
 
     def _finish(self, code: int, first: Solution) -> Solution:
         if first.converged:

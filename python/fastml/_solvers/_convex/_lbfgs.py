@@ -38,7 +38,7 @@ _PROMISE_PER_SQUARE = 10
 
 def first_order_pays(extent: Extent) -> bool:
     """False where Newton's steps cost little but their calls, and so are exact for nothing."""
-    return hessian_cost(extent) + pass_cost(extent) > 2 * CALL_COST
+    return hessian_cost(extent) + pass_cost(extent) > min(extent.n_scores + 1, 3) * CALL_COST
 
 
 def liblinear_slope(fit: RowFit, labels: Array, tol: float) -> float:

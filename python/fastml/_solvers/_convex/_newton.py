@@ -43,8 +43,9 @@ _LOST_CURVATURE = 1e-11
 # A step cut to less than this share has run into a row that its Hessian did not show.
 _BLOCKED_STEP = 1e-3
 # With non-zero coefficients for this share of the rows, the squared hinge under an L1 penalty is
-# nearly a linear programme. Each step then runs into rows that had no curvature.
+# nearly a linear programme. Each step then runs into rows that had no curvature, so it gets few.
 _FULL_SUPPORT = 0.75
+_STEPS_AT_FULL_SUPPORT = 15
 # Beyond this ``DataFit.disproportion``, small steps and slopes do not show an optimum.
 MAX_PROPORTION = 1e3
 
@@ -179,7 +180,7 @@ def _newton(
             return coef, objective, n_iter, _End.BLOCKED
         if (
             may_interpolate
-            and length < 1
+            and n_iter >= _STEPS_AT_FULL_SUPPORT
             and np.count_nonzero(coef) > _FULL_SUPPORT * fit.extent.n_rows
         ):
             return coef, objective, n_iter, _End.BLOCKED
