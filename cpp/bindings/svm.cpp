@@ -77,20 +77,13 @@ void add_kernel_sums(py::handle support_vectors, py::handle X, py::handle formul
                      bool float32_products, py::handle class_starts, py::handle coefficients,
                      py::handle decisions) {
   require(!formula.is_none(), "A formula is needed.");
-  // Float32 products stay with the tiles, so that a row alone is rounded as it is in a batch.
-  const bool is_lone = is_dense(X) && py::len(X) == 1 && !float32_products;
-  const auto kernel = is_lone ? kernel_matrix(X, support_vectors, formula, float32_products)
-                              : kernel_matrix(support_vectors, X, formula, float32_products);
-  const Index vectors = is_lone ? kernel.cols() : kernel.rows(),
-              queries = is_lone ? 1 : kernel.cols();
-  const auto starts = class_starts_view(class_starts, vectors);
+  const auto kernel = kernel_matrix(support_vectors, X, formula, float32_products);
+  const auto starts = class_starts_view(class_starts, kernel.rows());
   const Index classes = std::ssize(starts) - 1;
-  const auto weights = matrix_view<const double>(coefficients, "dual_coef_", classes - 1, vectors);
-  const auto out = matrix_view<double>(decisions, "decisions", queries, pair_count(classes));
-  run_kernel([&] {
-    is_lone ? svm::add_lone_sums(kernel, starts, weights, out.data)
-            : svm::add_kernel_sums(kernel, starts, weights, out);
-  });
+  const auto weights =
+      matrix_view<const double>(coefficients, "dual_coef_", classes - 1, kernel.rows());
+  const auto out = matrix_view<double>(decisions, "decisions", kernel.cols(), pair_count(classes));
+  run_kernel([&] { svm::add_kernel_sums(kernel, starts, weights, out); });
 }
 
 void count_votes(py::handle decisions, py::handle votes, py::handle confidence) {

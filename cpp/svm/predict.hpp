@@ -14,11 +14,6 @@ namespace fastml::svm {
 void add_kernel_sums(const pairwise::KernelMatrix& kernel, std::span<const Index> class_starts,
                      MatrixView<const double> coefficients, MatrixView<double> decisions);
 
-// The same for one dense query, which is here the left row, and the support vectors the right
-// ones. They are read once, where they lie. The sums may differ from a batch's in their last bits.
-void add_lone_sums(const pairwise::KernelMatrix& kernel, std::span<const Index> class_starts,
-                   MatrixView<const double> coefficients, double* decisions);
-
 // For each row and class, the votes and the sum of the decisions in its favour.
 void count_votes(MatrixView<const double> decisions, MatrixView<double> votes,
                  MatrixView<double> confidence);

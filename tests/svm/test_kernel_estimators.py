@@ -263,13 +263,3 @@ def test_an_asymmetric_kernel_is_made_symmetric(estimator):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         model.fit(gram + 1e-14 * noise, y)
-
-
-@pytest.mark.parametrize("kernel", ["rbf", "poly", "sigmoid"])
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_a_row_alone_has_the_decisions_that_it_has_in_a_batch(kernel, dtype):
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(80, 19)).astype(dtype), rng.integers(4, size=80)
-    model = SVC(kernel=kernel, coef0=0.5, decision_function_shape="ovo").fit(X, y)
-    alone = [model.decision_function(row[None])[0] for row in X[:5]]
-    np.testing.assert_allclose(alone, model.decision_function(X[:5]), rtol=0, atol=1e-12)
