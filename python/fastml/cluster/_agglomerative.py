@@ -59,6 +59,20 @@ class AgglomerativeClustering(ClusterMixin, Estimator):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The names of the columns, if X had them.
+
+    See Also
+    --------
+    KMeans : Faster on many rows, and can place new ones.
+    fastml.plot.dendrogram : Draws the merges.
+
+    Examples
+    --------
+    Merge until no two clusters are within 3 of each other.
+
+    >>> from fastml.cluster import AgglomerativeClustering
+    >>> model = AgglomerativeClustering(None, linkage="single", distance_threshold=3)
+    >>> model.fit_predict([[0], [1], [2], [10], [11], [30]]).tolist()
+    [2, 2, 2, 0, 0, 1]
     """
 
     _rules: ClassVar[params.Rules] = {

@@ -86,6 +86,21 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The names of the columns, if X had them.
+
+    See Also
+    --------
+    AgglomerativeClustering : Builds a hierarchy, and needs no random start.
+
+    References
+    ----------
+    Arthur and Vassilvitskii (2007). "k-means++: the advantages of careful seeding".
+
+    Examples
+    --------
+    >>> from fastml.cluster import KMeans
+    >>> model = KMeans(2, random_state=0).fit([[0, 0], [0, 2], [10, 0], [10, 2]])
+    >>> sorted(model.cluster_centers_.tolist()), round(model.inertia_, 2)
+    ([[0.0, 1.0], [10.0, 1.0]], 4.0)
     """
 
     _rules: ClassVar[params.Rules] = {

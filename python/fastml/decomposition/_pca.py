@@ -88,6 +88,26 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         The mean variance along the directions that were left out.
     n_components_, n_samples_ : int
         The numbers of directions and of training rows.
+
+    See Also
+    --------
+    fastml.discriminant_analysis.LinearDiscriminantAnalysis : Finds directions that part classes.
+    fastml.neural_network.Autoencoder : A compression that need not be linear.
+
+    References
+    ----------
+    Minka (2000). "Automatic choice of dimensionality for PCA".
+
+    Examples
+    --------
+    Two directions hold nearly all the variance of four measurements.
+
+    >>> from sklearn.datasets import load_iris
+    >>> from fastml.decomposition import PCA
+    >>> X, _ = load_iris(return_X_y=True)
+    >>> pca = PCA(2).fit(X)
+    >>> pca.explained_variance_ratio_.round(2).tolist(), pca.transform(X).shape
+    ([0.92, 0.05], (150, 2))
     """
 
     _rules: ClassVar[params.Rules] = {

@@ -95,6 +95,19 @@ class LinearDiscriminantAnalysis(
         The linear score of each class; one row for two classes.
     scalings_, explained_variance_ratio_ : ndarray
         The discriminant directions, as columns, and their shares of the spread between the classes.
+
+    See Also
+    --------
+    fastml.decomposition.PCA : Finds directions without regard to classes.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from fastml.discriminant_analysis import LinearDiscriminantAnalysis
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = LinearDiscriminantAnalysis().fit(X, y)
+    >>> round(model.score(X, y), 2), model.transform(X).shape
+    (0.98, (150, 2))
     """
 
     _stored: ClassVar = {"_discriminants": "discriminants"}

@@ -45,6 +45,23 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
         Only after fitting on a frame.
     feature_importances_ : ndarray of shape (n_features,)
         Only if the members have it.
+
+    See Also
+    --------
+    HistGradientBoostingClassifier : Boosting that is usually faster and more accurate.
+
+    References
+    ----------
+    Zhu, Zou, Rosset and Hastie (2009). "Multi-class AdaBoost".
+
+    Examples
+    --------
+    One split cannot pick out the middle of a range, but a vote of several can.
+
+    >>> from fastml.ensemble import AdaBoostClassifier
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], ["out", "out", "in", "in", "out", "out"]
+    >>> AdaBoostClassifier(n_estimators=10, random_state=0).fit(X, y).predict(X).tolist()
+    ['out', 'out', 'in', 'in', 'out', 'out']
     """
 
     _tree_class = DecisionTreeClassifier

@@ -69,6 +69,23 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
         Only after fitting on a frame.
     feature_importances_ : ndarray of shape (n_features,)
         Only if the members have it.
+
+    See Also
+    --------
+    HistGradientBoostingRegressor : Boosting that is usually faster and more accurate.
+
+    References
+    ----------
+    Drucker (1997). "Improving regressors using boosting techniques".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastml.ensemble import AdaBoostRegressor
+    >>> X = np.linspace(0, 6, 200).reshape(-1, 1)
+    >>> y = np.sin(X[:, 0])
+    >>> round(AdaBoostRegressor(n_estimators=20, random_state=0).fit(X, y).score(X, y), 1)
+    1.0
     """
 
     _rules: ClassVar[params.Rules] = {**AdaBoost._rules, "loss": params.one_of(*_LOSSES)}

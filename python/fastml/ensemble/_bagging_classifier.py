@@ -64,6 +64,26 @@ class BaggingClassifier(ClassifierMixin, Bagging):
     classes_ : ndarray of shape (n_classes,)
         The members are fitted on indices into this.
     n_classes_ : int
+
+    See Also
+    --------
+    RandomForestClassifier : Bagged trees that also draw columns at each split.
+
+    References
+    ----------
+    Breiman (1996). "Bagging predictors".
+
+    Examples
+    --------
+    Each row is scored by the models that did not draw it, so no test set is needed.
+
+    >>> from sklearn.datasets import load_iris
+    >>> from fastml.ensemble import BaggingClassifier
+    >>> from fastml.naive_bayes import GaussianNB
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = BaggingClassifier(GaussianNB(), 30, oob_score=True, random_state=0).fit(X, y)
+    >>> round(model.oob_score_, 2)
+    0.95
     """
 
     _tree_class = DecisionTreeClassifier

@@ -55,6 +55,24 @@ class BaggingRegressor(RegressorMixin, Bagging):
     oob_score_ : float
     oob_prediction_ : ndarray of shape (n_samples[, n_outputs])
         Only with ``oob_score``, like ``oob_score_``. 0 for a row that all members drew.
+
+    See Also
+    --------
+    RandomForestRegressor : Bagged trees that can also draw columns at each split.
+
+    References
+    ----------
+    Breiman (1996). "Bagging predictors".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastml.ensemble import BaggingRegressor
+    >>> X = np.linspace(0, 6, 200).reshape(-1, 1)
+    >>> y = np.sin(X[:, 0])
+    >>> model = BaggingRegressor(n_estimators=10, random_state=0).fit(X, y)
+    >>> model.predict([[np.pi / 2], [3 * np.pi / 2]]).round(1).tolist()
+    [1.0, -1.0]
     """
 
     _tree_class = DecisionTreeRegressor

@@ -14,6 +14,14 @@ class ExtraTreesClassifier(RandomForestClassifier):
     Parameters and attributes are those of ``RandomForestClassifier``, but ``bootstrap`` is False by
     default. A number is cut at a uniform threshold, and categories into two random sets.
 
+    See Also
+    --------
+    RandomForestClassifier : Searches for each column's best split.
+
+    References
+    ----------
+    Geurts, Ernst and Wehenkel (2006). "Extremely randomized trees".
+
     Examples
     --------
     >>> from fastml.ensemble import ExtraTreesClassifier
@@ -79,6 +87,14 @@ class ExtraTreesRegressor(RandomForestRegressor):
 
     Parameters and attributes are those of ``RandomForestRegressor``, but ``bootstrap`` is False by
     default. A number is cut at a uniform threshold, and categories into two random sets.
+
+    See Also
+    --------
+    RandomForestRegressor : Searches for each column's best split.
+
+    References
+    ----------
+    Geurts, Ernst and Wehenkel (2006). "Extremely randomized trees".
 
     Examples
     --------

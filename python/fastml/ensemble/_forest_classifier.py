@@ -63,6 +63,27 @@ class RandomForestClassifier(TreeClassifier, RandomForest):
         Only with ``oob_score``, like ``oob_score_``.
     classes_ : ndarray of shape (n_classes,), or a list of those for several outputs
     n_classes_ : int, or one per output
+
+    See Also
+    --------
+    ExtraTreesClassifier : Draws the thresholds at random too.
+    HistGradientBoostingClassifier : Often more accurate on large tables.
+
+    References
+    ----------
+    Breiman (2001). "Random forests".
+
+    Examples
+    --------
+    Text columns and missing cells need no preparation.
+
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from fastml.ensemble import RandomForestClassifier
+    >>> X = pd.DataFrame({"job": ["cook", "nurse", "pilot"] * 8, "age": [25, 60, None, 35] * 6})
+    >>> y = np.where(X["job"] == "nurse", "night", "day")
+    >>> RandomForestClassifier(random_state=0).fit(X, y).predict(X[:3]).tolist()
+    ['day', 'night', 'day']
     """
 
     _rules: ClassVar[params.Rules] = {

@@ -59,6 +59,26 @@ class RandomForestRegressor(TreeRegressor, RandomForest):
     oob_score_ : float
     oob_prediction_ : ndarray of shape (n_samples[, n_outputs])
         Only with ``oob_score``, like ``oob_score_``.
+
+    See Also
+    --------
+    ExtraTreesRegressor : Draws the thresholds at random too.
+    HistGradientBoostingRegressor : Often more accurate on large tables.
+
+    References
+    ----------
+    Breiman (2001). "Random forests".
+
+    Examples
+    --------
+    Only the first column matters, and the forest finds that out.
+
+    >>> import numpy as np
+    >>> from fastml.ensemble import RandomForestRegressor
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (200, 3))
+    >>> model = RandomForestRegressor(30, random_state=0).fit(X, X[:, 0] ** 2)
+    >>> model.feature_importances_.round(1).tolist()
+    [1.0, 0.0, 0.0]
     """
 
     _rules: ClassVar[params.Rules] = {**RandomForest._rules, "criterion": VALUE_CRITERIA}

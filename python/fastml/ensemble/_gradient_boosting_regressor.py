@@ -100,9 +100,9 @@ class GradientBoostingRegressor(BoostedRegressor, GradientBoosting):
 
     References
     ----------
-    J. Friedman, "Greedy function approximation: a gradient boosting machine", 2001.
+    Friedman (2001). "Greedy function approximation: a gradient boosting machine".
 
-    J. Friedman, "Stochastic gradient boosting", 2002.
+    Friedman (2002). "Stochastic gradient boosting".
 
     Examples
     --------

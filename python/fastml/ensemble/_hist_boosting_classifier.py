@@ -96,9 +96,9 @@ class HistGradientBoostingClassifier(BoostedClassifier, HistogramBooster):
 
     References
     ----------
-    J. Friedman, "Greedy function approximation: a gradient boosting machine", 2001.
+    Friedman (2001). "Greedy function approximation: a gradient boosting machine".
 
-    G. Ke and others, "LightGBM: a highly efficient gradient boosting decision tree", 2017.
+    Ke et al. (2017). "LightGBM: a highly efficient gradient boosting decision tree".
 
     Examples
     --------

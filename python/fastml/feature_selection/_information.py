@@ -194,6 +194,24 @@ def mutual_info_classif(
     -------
     ndarray of shape (n_features,)
         Non-negative estimates, in nats.
+
+    See Also
+    --------
+    f_classif : Faster, but compares the classes' means only.
+
+    References
+    ----------
+    Ross (2014). "Mutual information between discrete and continuous data sets".
+
+    Examples
+    --------
+    The first column decides the class, which is worth ln 2 = 0.69 nats. The second is noise.
+
+    >>> import numpy as np
+    >>> from fastml.feature_selection import mutual_info_classif
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (1000, 2))
+    >>> mutual_info_classif(X, abs(X[:, 0]) > 0.5, random_state=0).round(1).tolist()
+    [0.7, 0.0]
     """
     options = discrete_features, n_neighbors, random_state, n_jobs
     return _mutual_information(X, y, *options, labelled=True)
@@ -224,6 +242,24 @@ def mutual_info_regression(
     -------
     ndarray of shape (n_features,)
         Non-negative estimates, in nats.
+
+    See Also
+    --------
+    f_regression : Faster, but sees linear dependence only.
+
+    References
+    ----------
+    Kraskov, Stögbauer and Grassberger (2004). "Estimating mutual information".
+
+    Examples
+    --------
+    The target depends on the first column, though the two are not correlated.
+
+    >>> import numpy as np
+    >>> from fastml.feature_selection import mutual_info_regression
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (500, 2))
+    >>> mutual_info_regression(X, X[:, 0] ** 2, random_state=0).round().tolist()
+    [4.0, 0.0]
     """
     options = discrete_features, n_neighbors, random_state, n_jobs
     return _mutual_information(X, y, *options, labelled=False)

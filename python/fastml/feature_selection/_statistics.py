@@ -57,6 +57,22 @@ def f_classif(X: Data, y: Data) -> tuple[FloatArray, FloatArray]:
     -------
     f_statistic, p_values : ndarray of shape (n_features,)
         NaN for a constant column, which the selectors rank last.
+
+    See Also
+    --------
+    chi2 : For counts.
+    mutual_info_classif : Also sees classes that differ in more than their means.
+
+    Examples
+    --------
+    The last two columns, the petal's length and width, tell the species apart best.
+
+    >>> from sklearn.datasets import load_iris
+    >>> from fastml.feature_selection import f_classif
+    >>> X, y = load_iris(return_X_y=True)
+    >>> statistics, p_values = f_classif(X, y)
+    >>> statistics.round().tolist()
+    [119.0, 49.0, 1180.0, 960.0]
     """
     X = check_matrix(X, sparse=True)
     moments = _labelled_moments(X, y)
@@ -82,6 +98,20 @@ def chi2(X: Data, y: Data) -> tuple[FloatArray, FloatArray]:
     -------
     chi2, p_values : ndarray of shape (n_features,)
         NaN for a column of zeros.
+
+    See Also
+    --------
+    f_classif : For measurements.
+
+    Examples
+    --------
+    The first word occurs in one class only, and the second equally in both.
+
+    >>> from fastml.feature_selection import chi2
+    >>> counts = [[4, 1], [4, 2], [0, 2], [0, 1]]
+    >>> statistics, p_values = chi2(counts, ["spam", "spam", "mail", "mail"])
+    >>> statistics.round(1).tolist(), p_values.round(3).tolist()
+    ([8.0, 0.0], [0.005, 1.0])
     """
     X = check_matrix(X, sparse=True)
     if X.min() < 0:
@@ -136,6 +166,16 @@ def r_regression(X: Data, y: Data, *, center: bool = True, force_finite: bool = 
     -------
     ndarray of shape (n_features,)
         Correlations from -1 to 1.
+
+    See Also
+    --------
+    f_regression : Tests it.
+
+    Examples
+    --------
+    >>> from fastml.feature_selection import r_regression
+    >>> r_regression([[1, 8], [2, 6], [3, 4]], [10, 20, 30]).round(2).tolist()
+    [1.0, -1.0]
     """
     check_arguments("r_regression", center=(center, BOOLEAN), force_finite=(force_finite, BOOLEAN))
     correlations = _correlations(check_matrix(X, sparse=True), y, center)
@@ -163,6 +203,18 @@ def f_regression(
     -------
     f_statistic, p_values : ndarray of shape (n_features,)
         Higher statistics mean stronger linear dependence.
+
+    See Also
+    --------
+    r_regression : The correlation that it tests.
+    mutual_info_regression : Also sees dependence that is not linear.
+
+    Examples
+    --------
+    >>> from fastml.feature_selection import f_regression
+    >>> statistics, p_values = f_regression([[1, 1], [2, 0], [3, 0], [4, 1]], [1, 2, 4, 5])
+    >>> p_values.round(2).tolist()
+    [0.01, 1.0]
     """
     check_arguments("f_regression", center=(center, BOOLEAN), force_finite=(force_finite, BOOLEAN))
     X = check_matrix(X, sparse=True)

@@ -41,6 +41,16 @@ def auc(x: Data, y: Data) -> float:
     Returns
     -------
     float
+
+    See Also
+    --------
+    roc_auc_score : The area under the ROC curve, from labels and scores.
+
+    Examples
+    --------
+    >>> from fastml.metrics import auc
+    >>> auc([0, 1, 2], [0, 1, 1])
+    1.5
     """
     x, y = (np.asarray(values, dtype=np.float64).squeeze() for values in (x, y))
     if x.ndim != 1 or y.ndim != 1 or len(x) < 2:
@@ -196,6 +206,19 @@ def roc_auc_score(
     -------
     float or ndarray of shape (n_classes,)
         NaN, with a warning, where only one class is present.
+
+    See Also
+    --------
+    roc_curve : The curve itself.
+
+    Examples
+    --------
+    In five of the six pairs of a positive and a negative row, the positive one scores higher.
+
+    >>> from fastml.metrics import roc_auc_score
+    >>> y, scores = [0, 0, 1, 0, 1], [0.1, 0.3, 0.5, 0.7, 0.9]
+    >>> round(roc_auc_score(y, scores), 2)
+    0.83
     """
     check_arguments(
         "roc_auc_score",
@@ -260,6 +283,19 @@ def average_precision_score(
     Returns
     -------
     float or ndarray of shape (n_classes,)
+
+    See Also
+    --------
+    precision_recall_curve : The curve itself.
+
+    Examples
+    --------
+    The two positive rows rank first and third, where the precision is 1 and 2/3.
+
+    >>> from fastml.metrics import average_precision_score
+    >>> y, scores = [0, 0, 1, 0, 1], [0.1, 0.3, 0.5, 0.7, 0.9]
+    >>> round(average_precision_score(y, scores), 2)
+    0.83
     """
     check_arguments("average_precision_score", average=(average, _AVERAGE))
     y, scores = check_target(y_true, "y_true"), check_scores(y_score, "y_score")

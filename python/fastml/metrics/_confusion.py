@@ -39,6 +39,18 @@ def confusion_matrix(
     -------
     ndarray of shape (n_classes, n_classes)
         True classes in rows, predicted classes in columns.
+
+    See Also
+    --------
+    fastml.plot.confusion_matrix : Draws it.
+
+    Examples
+    --------
+    One cat was taken for a dog.
+
+    >>> from fastml.metrics import confusion_matrix
+    >>> confusion_matrix(["cat", "cat", "cat", "dog"], ["cat", "cat", "dog", "dog"]).tolist()
+    [[2, 1], [0, 1]]
     """
     check_arguments("confusion_matrix", normalize=(normalize, _NORMALIZE))
     given = Predictions.check(y_true, y_pred, sample_weight)
@@ -88,6 +100,16 @@ def accuracy_score(
     Returns
     -------
     float
+
+    See Also
+    --------
+    confusion_matrix : Shows which classes are confused.
+
+    Examples
+    --------
+    >>> from fastml.metrics import accuracy_score
+    >>> accuracy_score(["cat", "cat", "dog", "dog"], ["cat", "dog", "dog", "dog"])
+    0.75
     """
     check_arguments("accuracy_score", normalize=(normalize, BOOLEAN))
     given = Predictions.check(y_true, y_pred, sample_weight)
@@ -116,6 +138,18 @@ def matthews_corrcoef(y_true: Data, y_pred: Data, *, sample_weight: Data = None)
     -------
     float
         From -1 to 1, and 0 if either side has one class.
+
+    See Also
+    --------
+    confusion_matrix : The counts that it sums up.
+
+    Examples
+    --------
+    Always naming the common class is right three times in four, but scores 0.
+
+    >>> from fastml.metrics import matthews_corrcoef
+    >>> matthews_corrcoef([0, 0, 0, 1], [0, 0, 0, 0])
+    0.0
     """
     given = Predictions.check(y_true, y_pred, sample_weight)
     classes, true, predicted = given.encoded()

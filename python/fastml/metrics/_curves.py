@@ -114,6 +114,19 @@ def roc_curve(
     -------
     fpr, tpr, thresholds : ndarray
         The thresholds descend from infinity.
+
+    See Also
+    --------
+    operating_point : Chooses a threshold on it.
+    fastml.plot.roc : Draws it.
+
+    Examples
+    --------
+    >>> from fastml.metrics import roc_curve
+    >>> y, scores = [0, 0, 1, 0, 1], [0.1, 0.3, 0.5, 0.7, 0.9]
+    >>> fpr, tpr, thresholds = roc_curve(y, scores)
+    >>> fpr.round(2).tolist(), tpr.tolist(), thresholds.tolist()
+    ([0.0, 0.0, 0.33, 0.33, 1.0], [0.0, 0.5, 0.5, 1.0, 1.0], [inf, 0.9, 0.7, 0.5, 0.1])
     """
     check_arguments("roc_curve", drop_intermediate=(drop_intermediate, BOOLEAN))
     sweep = _checked_sweep(y_true, y_score, pos_label, sample_weight)
@@ -148,6 +161,18 @@ def precision_recall_curve(
     -------
     precision, recall, thresholds : ndarray
         The thresholds ascend. A last point, of precision 1 and recall 0, has no threshold.
+
+    See Also
+    --------
+    average_precision_score : The area under it.
+
+    Examples
+    --------
+    >>> from fastml.metrics import precision_recall_curve
+    >>> y, scores = [0, 0, 1, 0, 1], [0.1, 0.3, 0.5, 0.7, 0.9]
+    >>> precision, recall, thresholds = precision_recall_curve(y, scores)
+    >>> precision.round(2).tolist(), recall.tolist()
+    ([0.4, 0.5, 0.67, 0.5, 1.0, 1.0], [1.0, 1.0, 1.0, 0.5, 0.5, 0.0])
     """
     check_arguments("precision_recall_curve", drop_intermediate=(drop_intermediate, BOOLEAN))
     sweep = _checked_sweep(y_true, y_score, pos_label, sample_weight)
@@ -167,6 +192,18 @@ class OperatingPoint:
         Infinite if no positive row can be flagged within the limit.
     fpr, tpr : float
         The shares of the negative and of the positive rows that are flagged.
+
+    See Also
+    --------
+    operating_point : Returns it.
+
+    Examples
+    --------
+    >>> from fastml.metrics import operating_point
+    >>> y, scores = [0, 0, 1, 0, 1], [0.1, 0.3, 0.5, 0.7, 0.9]
+    >>> point = operating_point(y, scores, max_fpr=0.4)
+    >>> point.threshold, round(point.fpr, 2), point.tpr
+    (0.5, 0.33, 1.0)
     """
 
     threshold: float
@@ -197,6 +234,19 @@ def operating_point(
     -------
     OperatingPoint
         ``threshold``, ``fpr`` and ``tpr``.
+
+    See Also
+    --------
+    roc_curve : The rates at every threshold.
+
+    Examples
+    --------
+    With no false alarm allowed, half of the positive rows can be found.
+
+    >>> from fastml.metrics import operating_point
+    >>> y, scores = [0, 0, 1, 0, 1], [0.1, 0.3, 0.5, 0.7, 0.9]
+    >>> operating_point(y, scores, max_fpr=0)
+    OperatingPoint(threshold=0.9, fpr=0.0, tpr=0.5)
     """
     check_arguments("operating_point", max_fpr=(max_fpr, real(0.0, 1.0, "[]")))
     sweep = _checked_sweep(y, scores, pos_label, sample_weight)

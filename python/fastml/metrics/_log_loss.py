@@ -90,6 +90,14 @@ def log_loss(
     Returns
     -------
     float
+
+    Examples
+    --------
+    A coin toss costs ln 2, and a confident mistake far more.
+
+    >>> from fastml.metrics import log_loss
+    >>> round(log_loss([0, 1], [0.5, 0.5]), 2), round(log_loss([0, 1], [0.99, 0.5]), 2)
+    (0.69, 2.65)
     """
     check_arguments("log_loss", normalize=(normalize, BOOLEAN))
     if (y_proba is None) == (y_pred is None):

@@ -115,17 +115,37 @@ def euclidean_distances(
     """The Euclidean distance, or its square, from each row of X to each of Y (by default X).
 
     It is accurate far from the origin too. Given norms are not needed, and are ignored.
+
+    Examples
+    --------
+    >>> from fastml.metrics.pairwise import euclidean_distances
+    >>> euclidean_distances([[1e9, 1e9]], [[1e9 + 3, 1e9 + 4]]).round(2).tolist()
+    [[5.0]]
     """
     return _euclidean(*check_pair(X, Y), squared, X_norm_squared, Y_norm_squared)
 
 
 def manhattan_distances(X: Data, Y: Data = None) -> FloatArray:
-    """The sum of absolute differences from each row of X to each of Y (by default X)."""
+    """The sum of absolute differences from each row of X to each of Y (by default X).
+
+    Examples
+    --------
+    >>> from fastml.metrics.pairwise import manhattan_distances
+    >>> manhattan_distances([[0, 0]], [[3, 4], [-1, 1]]).tolist()
+    [[7.0, 2.0]]
+    """
     return _manhattan(*check_pair(X, Y))
 
 
 def cosine_distances(X: Data, Y: Data = None) -> FloatArray:
-    """One less the cosine of the angle from each row of X to each of Y (by default X)."""
+    """One less the cosine of the angle from each row of X to each of Y (by default X).
+
+    Examples
+    --------
+    >>> from fastml.metrics.pairwise import cosine_distances
+    >>> cosine_distances([[1, 0]], [[5, 0], [0, 5], [-5, 0]]).round(2).tolist()
+    [[0.0, 1.0, 2.0]]
+    """
     return _cosine(*check_pair(X, Y))
 
 
@@ -161,6 +181,19 @@ def pairwise_distances(
     Returns
     -------
     ndarray of shape (n_x, n_y)
+
+    See Also
+    --------
+    pairwise_kernels : Similarities in place of distances.
+    fastml.neighbors.NearestNeighbors : Finds the nearest rows without holding all distances.
+
+    Examples
+    --------
+    >>> from fastml.metrics import pairwise_distances
+    >>> pairwise_distances([[0, 0], [3, 4]]).round(2).tolist()
+    [[0.0, 5.0], [5.0, 0.0]]
+    >>> pairwise_distances([[0, 0]], [[3, 4]], metric="chebyshev").tolist()
+    [[4.0]]
     """
     params.check_arguments(
         "pairwise_distances",

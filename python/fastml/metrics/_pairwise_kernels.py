@@ -49,19 +49,39 @@ def linear_kernel(X: Data, Y: Data = None, dense_output: bool = True) -> Matrix:
     """The dot product of each row of X with each row of Y, which defaults to X.
 
     Without ``dense_output``, two sparse matrices give a sparse result.
+
+    Examples
+    --------
+    >>> from fastml.metrics.pairwise import linear_kernel
+    >>> linear_kernel([[1, 2]], [[3, 4], [1, 0]]).tolist()
+    [[11.0, 1.0]]
     """
     return _products(*check_pair(X, Y), dense_output)
 
 
 def cosine_similarity(X: Data, Y: Data = None, dense_output: bool = True) -> Matrix:
-    """The cosine of the angle between rows, or 0 for a row of zeros; see ``linear_kernel``."""
+    """The cosine of the angle between rows, or 0 for a row of zeros; see ``linear_kernel``.
+
+    Examples
+    --------
+    >>> from fastml.metrics.pairwise import cosine_similarity
+    >>> cosine_similarity([[1, 0]], [[5, 0], [3, 4], [-5, 0]]).round(2).tolist()
+    [[1.0, 0.6, -1.0]]
+    """
     return cosines(*check_pair(X, Y), dense_output)
 
 
 def polynomial_kernel(
     X: Data, Y: Data = None, degree: float = 3, gamma: float | None = None, coef0: float = 1
 ) -> FloatArray:
-    """The kernel ``(gamma x.y + coef0) ** degree``; ``gamma`` defaults to ``1 / n_features``."""
+    """The kernel ``(gamma x.y + coef0) ** degree``; ``gamma`` defaults to ``1 / n_features``.
+
+    Examples
+    --------
+    >>> from fastml.metrics.pairwise import polynomial_kernel
+    >>> polynomial_kernel([[1, 2]], [[3, 4], [1, 0]], degree=2, gamma=1).tolist()
+    [[144.0, 4.0]]
+    """
     params.check_arguments(
         "polynomial_kernel",
         degree=(degree, params.real(1, 2**63, "[)")),
@@ -79,20 +99,41 @@ def polynomial_kernel(
 def sigmoid_kernel(
     X: Data, Y: Data = None, gamma: float | None = None, coef0: float = 1
 ) -> FloatArray:
-    """The kernel ``tanh(gamma x.y + coef0)``; ``gamma`` defaults to ``1 / n_features``."""
+    """The kernel ``tanh(gamma x.y + coef0)``; ``gamma`` defaults to ``1 / n_features``.
+
+    Examples
+    --------
+    >>> from fastml.metrics.pairwise import sigmoid_kernel
+    >>> sigmoid_kernel([[1]], [[-1], [1], [9]], coef0=0).round(2).tolist()
+    [[-0.76, 0.76, 1.0]]
+    """
     params.check_arguments("sigmoid_kernel", coef0=(coef0, params.real()))
     X, Y = check_pair(X, Y)
     return _evaluate(Formula("dot", "tanh", _gamma(gamma, X, "sigmoid_kernel"), coef0), X, Y)
 
 
 def rbf_kernel(X: Data, Y: Data = None, gamma: float | None = None) -> FloatArray:
-    """The kernel ``exp(-gamma |x - y|^2)``; ``gamma`` defaults to ``1 / n_features``."""
+    """The kernel ``exp(-gamma |x - y|^2)``; ``gamma`` defaults to ``1 / n_features``.
+
+    Examples
+    --------
+    >>> from fastml.metrics.pairwise import rbf_kernel
+    >>> rbf_kernel([[0]], [[0], [1], [2]], gamma=1).round(2).tolist()
+    [[1.0, 0.37, 0.02]]
+    """
     X, Y = check_pair(X, Y)
     return _evaluate(Formula("squared_distance", "decay", _gamma(gamma, X, "rbf_kernel")), X, Y)
 
 
 def laplacian_kernel(X: Data, Y: Data = None, gamma: float | None = None) -> FloatArray:
-    """The kernel ``exp(-gamma |x - y|_1)``; ``gamma`` defaults to ``1 / n_features``."""
+    """The kernel ``exp(-gamma |x - y|_1)``; ``gamma`` defaults to ``1 / n_features``.
+
+    Examples
+    --------
+    >>> from fastml.metrics.pairwise import laplacian_kernel
+    >>> laplacian_kernel([[0]], [[0], [1], [2]], gamma=1).round(2).tolist()
+    [[1.0, 0.37, 0.14]]
+    """
     X, Y = check_pair(X, Y)
     return _evaluate(Formula("manhattan", "decay", _gamma(gamma, X, "laplacian_kernel")), X, Y)
 
@@ -161,6 +202,16 @@ def pairwise_kernels(
     Returns
     -------
     ndarray of shape (n_x, n_y)
+
+    See Also
+    --------
+    pairwise_distances : Distances in place of similarities.
+
+    Examples
+    --------
+    >>> from fastml.metrics import pairwise_kernels
+    >>> pairwise_kernels([[0], [1]], metric="rbf", gamma=1).round(2).tolist()
+    [[1.0, 0.37], [0.37, 1.0]]
     """
     params.check_arguments(
         "pairwise_kernels",

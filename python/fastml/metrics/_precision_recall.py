@@ -149,6 +149,18 @@ def precision_score(
     Returns
     -------
     float or ndarray of shape (n_classes,)
+
+    See Also
+    --------
+    recall_score, f1_score : Also count the rows that were missed.
+
+    Examples
+    --------
+    Of the four rows that are flagged, three deserve it.
+
+    >>> from fastml.metrics import precision_score
+    >>> precision_score([1, 1, 1, 0, 0], [1, 1, 1, 1, 0])
+    0.75
     """
     given = Predictions.check(y_true, y_pred, sample_weight)
     return _score("precision_score", given, labels, pos_label, average, zero_division)
@@ -185,6 +197,18 @@ def recall_score(
     Returns
     -------
     float or ndarray of shape (n_classes,)
+
+    See Also
+    --------
+    precision_score, f1_score : Also count false alarms.
+
+    Examples
+    --------
+    Two of the four positive rows are found.
+
+    >>> from fastml.metrics import recall_score
+    >>> recall_score([1, 1, 1, 1, 0], [1, 1, 0, 0, 0])
+    0.5
     """
     given = Predictions.check(y_true, y_pred, sample_weight)
     return _score("recall_score", given, labels, pos_label, average, zero_division)
@@ -221,6 +245,18 @@ def f1_score(
     Returns
     -------
     float or ndarray of shape (n_classes,)
+
+    See Also
+    --------
+    precision_score, recall_score : Its two parts.
+
+    Examples
+    --------
+    The precision is 1 and the recall 1/2.
+
+    >>> from fastml.metrics import f1_score
+    >>> round(f1_score([1, 1, 1, 1, 0], [1, 1, 0, 0, 0]), 2)
+    0.67
     """
     given = Predictions.check(y_true, y_pred, sample_weight)
     return _score("f1_score", given, labels, pos_label, average, zero_division)

@@ -65,6 +65,16 @@ def mean_squared_error(
     Returns
     -------
     float or ndarray of shape (n_outputs,)
+
+    See Also
+    --------
+    r2_score : The same error, relative to the targets' variance.
+
+    Examples
+    --------
+    >>> from fastml.metrics import mean_squared_error
+    >>> mean_squared_error([10, 20], [11, 17])
+    5.0
     """
     check_arguments("mean_squared_error", multioutput=(multioutput, _MULTIOUTPUT))
     true, predicted = _check_outputs(y_true, y_pred)
@@ -97,6 +107,16 @@ def r2_score(
     Returns
     -------
     float or ndarray of shape (n_outputs,)
+
+    See Also
+    --------
+    mean_squared_error : The same error, in the targets' squared units.
+
+    Examples
+    --------
+    >>> from fastml.metrics import r2_score
+    >>> r2_score([1, 2, 3], [1, 2, 4]), r2_score([1, 2, 3], [2, 2, 2])
+    (0.5, 0.0)
     """
     check_arguments(
         "r2_score", multioutput=(multioutput, _R2_MULTIOUTPUT), force_finite=(force_finite, BOOLEAN)

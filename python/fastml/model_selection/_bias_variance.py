@@ -34,6 +34,20 @@ class BiasVariance:
     net_variance : float
         What the variance adds to the loss. Under squared loss that is all of it. Under 0-1 loss it
         is less, and may be negative: where the main prediction is wrong, straying from it can help.
+
+    See Also
+    --------
+    bias_variance : Returns it.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_regression
+    >>> from fastml.linear_model import Ridge
+    >>> from fastml.model_selection import bias_variance
+    >>> X, y = make_regression(60, 5, noise=3, random_state=0)
+    >>> parts = bias_variance(Ridge(), X[:30], y[:30], X[30:], y[30:], n_rounds=20, random_state=0)
+    >>> round(parts.loss), round(parts.bias), round(parts.net_variance)
+    (26, 18, 8)
     """
 
     loss: float
@@ -80,6 +94,32 @@ def bias_variance(
     -------
     BiasVariance
         ``loss``, ``bias``, ``variance`` and ``net_variance``.
+
+    See Also
+    --------
+    fastml.plot.bias_variance : Draws it for a series of models.
+
+    References
+    ----------
+    Domingos (2000). "A unified bias-variance decomposition and its applications".
+
+    Examples
+    --------
+    A tree of one split is too simple for a wave, so its error is mostly bias. A full tree has more
+    variance, as it follows the noise.
+
+    >>> import numpy as np
+    >>> from fastml.model_selection import bias_variance
+    >>> from fastml.tree import DecisionTreeRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 12, (400, 1))
+    >>> y = 2 * np.sin(X[:, 0]) + rng.normal(0, 1, 400)
+    >>> for depth in 1, None:
+    ...     tree = DecisionTreeRegressor(max_depth=depth)
+    ...     parts = bias_variance(tree, X[:200], y[:200], X[200:], y[200:], random_state=0)
+    ...     print(f"depth {depth}: bias {parts.bias:.1f}, variance {parts.variance:.1f}")
+    depth 1: bias 2.1, variance 0.2
+    depth None: bias 1.5, variance 0.6
     """
     params.check_arguments(
         "bias_variance",

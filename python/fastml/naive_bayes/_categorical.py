@@ -68,6 +68,19 @@ class CategoricalNB(DiscreteNaiveBayes):
         For each column, the weight of each category and the logarithm of its probability.
     n_categories_ : ndarray of shape (n_features,)
         The number of categories in each column.
+
+    See Also
+    --------
+    MixedNB : Takes categories as text, and numbers beside them.
+
+    Examples
+    --------
+    The column is the weather: 0 for sun, 1 for cloud and 2 for rain.
+
+    >>> from fastml.naive_bayes import CategoricalNB
+    >>> model = CategoricalNB().fit([[0], [0], [1], [1], [2], [2]], ["walk"] * 3 + ["bus"] * 3)
+    >>> model.classes_.tolist(), model.predict_proba([[2]]).round(2).tolist()
+    (['bus', 'walk'], [[0.75, 0.25]])
     """
 
     _rules: ClassVar[Rules] = {

@@ -76,6 +76,21 @@ class MultinomialNB(_ColumnCounter):
         The weight of each class, and the logarithm of its probability.
     feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
         The sum of each column, and the logarithm of its smoothed share of the class.
+
+    See Also
+    --------
+    BernoulliNB : Asks only whether each column occurs.
+    fastml.evasion.append_words : Attacks such a filter.
+
+    Examples
+    --------
+    >>> from sklearn.feature_extraction.text import CountVectorizer
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from fastml.naive_bayes import MultinomialNB
+    >>> texts, labels = ["win cash", "win a prize", "lunch today"], ["spam", "spam", "mail"]
+    >>> model = make_pipeline(CountVectorizer(), MultinomialNB()).fit(texts, labels)
+    >>> model.predict(["cash prize", "lunch at noon today"]).tolist()
+    ['spam', 'mail']
     """
 
     def _check_queries(self, X: Data) -> Matrix:
@@ -135,6 +150,20 @@ class BernoulliNB(_ColumnCounter):
         The weight of each class, and the logarithm of its probability.
     feature_count_, feature_log_prob_ : ndarray of shape (n_classes, n_features)
         The weight of the rows with each column present, and the logarithm of its probability.
+
+    See Also
+    --------
+    MultinomialNB : Counts how often each column occurs.
+
+    Examples
+    --------
+    The columns say whether a message has the words "prize" and "lunch".
+
+    >>> from fastml.naive_bayes import BernoulliNB
+    >>> X = [[1, 0], [1, 0], [0, 1], [0, 1]]
+    >>> model = BernoulliNB().fit(X, ["spam", "spam", "mail", "mail"])
+    >>> model.classes_.tolist(), model.predict_proba([[1, 0]]).round(2).tolist()
+    (['mail', 'spam'], [[0.1, 0.9]])
     """
 
     _rules: ClassVar[Rules] = {**DiscreteNaiveBayes._rules, "binarize": NON_NEGATIVE | NONE}

@@ -46,6 +46,18 @@ class GaussianNB(IncrementalNaiveBayes):
         Means and smoothed variances.
     epsilon_ : float
         What was added to the variances.
+
+    See Also
+    --------
+    MixedNB : Also takes text columns and missing cells.
+    fastml.privacy.PrivateGaussianNB : The same with differential privacy.
+
+    Examples
+    --------
+    >>> from fastml.naive_bayes import GaussianNB
+    >>> model = GaussianNB().fit([[150], [160], [180], [190]], ["short", "short", "tall", "tall"])
+    >>> model.theta_.tolist(), model.predict([[175]]).tolist()
+    ([[155.0], [185.0]], ['tall'])
     """
 
     _stored: ClassVar = {"_column_moments": "column_moments"}

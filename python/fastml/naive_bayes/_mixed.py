@@ -62,6 +62,19 @@ class MixedNB(NaiveBayes):
         gets those of the whole column.
     feature_log_prob_ : list of ndarray of shape (n_classes, n_categories)
         For each categorical column, the logarithm of each category's probability.
+
+    See Also
+    --------
+    GaussianNB, CategoricalNB : The models of its two kinds of column.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from fastml.naive_bayes import MixedNB
+    >>> X = pd.DataFrame({"sky": ["sun", "sun", "rain", "rain"], "km": [1, 2, 8, 9]})
+    >>> model = MixedNB().fit(X, ["walk", "walk", "bus", "bus"])
+    >>> model.predict(pd.DataFrame({"sky": ["rain", "fog"], "km": [None, 1.5]})).tolist()
+    ['bus', 'walk']
     """
 
     _rules: ClassVar[Rules] = {

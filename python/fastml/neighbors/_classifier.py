@@ -56,6 +56,17 @@ class KNeighborsClassifier(ClassifierMixin, VotingEstimator):
         Their names, if X had names.
     n_samples_fit_ : int
         The number of training rows.
+
+    See Also
+    --------
+    NearestNeighbors : Finds the neighbours, without labels.
+
+    Examples
+    --------
+    >>> from fastml.neighbors import KNeighborsClassifier
+    >>> model = KNeighborsClassifier(3).fit([[0], [1], [2], [9]], ["a", "a", "b", "b"])
+    >>> model.predict([[1.8]]).tolist(), model.predict_proba([[1.8]]).round(2).tolist()
+    (['a'], [[0.67, 0.33]])
     """
 
     classes_: Any

@@ -63,6 +63,16 @@ default="gaussian"
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Their names, if X had names.
+
+    Examples
+    --------
+    The density is high near the rows, and almost zero far from them.
+
+    >>> import numpy as np
+    >>> from fastml.neighbors import KernelDensity
+    >>> density = KernelDensity(bandwidth=0.5).fit([[0.0], [0.2], [0.4], [5.0]])
+    >>> np.exp(density.score_samples([[0.2], [2.5], [5.0]])).round(2).tolist()
+    [0.57, 0.0, 0.2]
     """
 
     _stored: ClassVar = {"_fit_X": "fit_X", "_sample_weight": "sample_weight"}

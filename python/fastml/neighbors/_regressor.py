@@ -50,6 +50,16 @@ class KNeighborsRegressor(RegressorMixin, VotingEstimator):
         Their names, if X had names.
     n_samples_fit_ : int
         The number of training rows.
+
+    See Also
+    --------
+    NearestNeighbors : Finds the neighbours, without targets.
+
+    Examples
+    --------
+    >>> from fastml.neighbors import KNeighborsRegressor
+    >>> KNeighborsRegressor(2).fit([[0], [1], [9]], [10, 20, 90]).predict([[0.4]]).tolist()
+    [15.0]
     """
 
     @fit_method

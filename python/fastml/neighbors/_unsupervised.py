@@ -51,6 +51,18 @@ class NearestNeighbors(NeighborsEstimator):
         Their names, if X had names.
     n_samples_fit_ : int
         The number of training rows.
+
+    See Also
+    --------
+    KNeighborsClassifier, KNeighborsRegressor : Predict from the neighbours.
+
+    Examples
+    --------
+    >>> from fastml.neighbors import NearestNeighbors
+    >>> search = NearestNeighbors(n_neighbors=2).fit([[9, 9], [3, 4], [0, 1]])
+    >>> distances, rows = search.kneighbors([[0, 0]])
+    >>> distances.round(2).tolist(), rows.tolist()
+    ([[1.0, 5.0]], [[2, 1]])
     """
 
     _rules: ClassVar[Rules] = {

@@ -54,6 +54,23 @@ class Autoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseNetwork
     ----------
     n_encoder_layers_ : int
         How many of ``layers_`` make the encoder.
+
+    See Also
+    --------
+    fastml.decomposition.PCA : The linear case, solved exactly.
+
+    Examples
+    --------
+    The rows lie on a line, so one number codes each. A row off the line is rebuilt badly.
+
+    >>> import numpy as np
+    >>> from fastml.neural_network import Autoencoder
+    >>> X = np.linspace(-1, 1, 200).reshape(-1, 1) * [1, 2, 3]
+    >>> model = Autoencoder(1, 16, learning_rate_init=0.02, random_state=0).fit(X)
+    >>> model.transform(X).shape
+    (200, 1)
+    >>> (model.reconstruction_error([[0.5, 1.0, 1.5], [3.0, 0.0, -1.0]]) > 0.5).tolist()
+    [False, True]
     """
 
     _rules: ClassVar[params.Rules] = {

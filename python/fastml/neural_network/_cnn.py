@@ -41,6 +41,20 @@ class CNNClassifier(StackClassifier):
         The height and width of the filters.
     dropout : float, default=0.0
         The rate of dropout after each dense layer.
+
+    See Also
+    --------
+    NetworkClassifier : Takes a stack of layers of your choice.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from fastml.neural_network import CNNClassifier
+    >>> digits = load_digits()
+    >>> images, y = digits.images[:500], digits.target[:500]
+    >>> model = CNNClassifier(8, 32, learning_rate_init=0.02, random_state=0).fit(images, y)
+    >>> model.predict(images[:5]).tolist()
+    [0, 1, 2, 3, 4]
     """
 
     _rules: ClassVar[params.Rules] = {

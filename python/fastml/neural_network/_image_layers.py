@@ -50,6 +50,22 @@ class Conv2D(Layer):
     padding : {"same", "valid"}, default="same"
         ``"same"`` surrounds the image with zeros, so that only the stride shrinks it; an odd row
         or column goes last. ``"valid"`` keeps every window inside the image.
+
+    See Also
+    --------
+    CNNClassifier : A ready-made stack of convolutions.
+
+    Examples
+    --------
+    Four filters of 3 x 3 pixels each have 9 weights, whatever the size of the image.
+
+    >>> import numpy as np
+    >>> from fastml.neural_network import Conv2D, Flatten, NetworkClassifier, ReLU
+    >>> X, y = np.random.default_rng(0).normal(size=(20, 8, 8, 1)), np.arange(20) % 2
+    >>> layers = [Conv2D(4, 3), ReLU(), Flatten()]
+    >>> model = NetworkClassifier(layers, max_iter=1, tol=None).fit(X, y)
+    >>> [array.size for array in model.weights_[0]]
+    [36, 4]
     """
 
     filters: int
@@ -124,6 +140,22 @@ class MaxPool2D(Pool2D):
         The height and width of a window.
     stride : int, optional
         The distance between neighbouring windows; by default the size of a square window.
+
+    See Also
+    --------
+    AvgPool2D : Takes the mean.
+
+    Examples
+    --------
+    An image of 8 x 8 pixels shrinks to 4 x 4, so the output layer has 16 inputs.
+
+    >>> import numpy as np
+    >>> from fastml.neural_network import Flatten, MaxPool2D, NetworkClassifier
+    >>> X, y = np.random.default_rng(0).normal(size=(20, 8, 8, 1)), np.arange(20) % 2
+    >>> layers = [MaxPool2D(2), Flatten()]
+    >>> model = NetworkClassifier(layers, max_iter=1, tol=None).fit(X, y)
+    >>> len(model.weights_[-1][0])
+    16
     """
 
     _kind = "max_pool"
@@ -139,6 +171,22 @@ class AvgPool2D(Pool2D):
         The height and width of a window.
     stride : int, optional
         The distance between neighbouring windows; by default the size of a square window.
+
+    See Also
+    --------
+    MaxPool2D : Takes the largest value.
+
+    Examples
+    --------
+    An image of 8 x 8 pixels shrinks to 2 x 2, so the output layer has 4 inputs.
+
+    >>> import numpy as np
+    >>> from fastml.neural_network import AvgPool2D, Flatten, NetworkClassifier
+    >>> X, y = np.random.default_rng(0).normal(size=(20, 8, 8, 1)), np.arange(20) % 2
+    >>> layers = [AvgPool2D(4), Flatten()]
+    >>> model = NetworkClassifier(layers, max_iter=1, tol=None).fit(X, y)
+    >>> len(model.weights_[-1][0])
+    4
     """
 
     _kind = "average_pool"

@@ -71,6 +71,21 @@ class Dense(Layer):
     ----------
     units : int
         The number of outputs.
+
+    See Also
+    --------
+    NetworkClassifier, NetworkRegressor : Train a stack of layers.
+
+    Examples
+    --------
+    A layer of 8 units over 3 columns has a weight for each pair, and a bias for each unit.
+
+    >>> import numpy as np
+    >>> from fastml.neural_network import Dense, NetworkClassifier, ReLU
+    >>> X, y = np.random.default_rng(0).normal(size=(20, 3)), np.arange(20) % 2
+    >>> model = NetworkClassifier([Dense(8), ReLU()], max_iter=1, tol=None).fit(X, y)
+    >>> [array.shape for array in model.weights_[0]]
+    [(3, 8), (8,)]
     """
 
     units: int
@@ -89,7 +104,20 @@ class Dense(Layer):
 
 @dataclass(frozen=True)
 class Flatten(Layer):
-    """Turns an image, or a sequence of fixed length, into a vector."""
+    """Turns an image, or a sequence of fixed length, into a vector.
+
+    Examples
+    --------
+    Three channels of 8 x 8 pixels become 192 inputs of the output layer.
+
+    >>> import numpy as np
+    >>> from fastml.neural_network import Conv2D, Flatten, NetworkClassifier, ReLU
+    >>> X, y = np.random.default_rng(0).normal(size=(20, 8, 8, 1)), np.arange(20) % 2
+    >>> layers = [Conv2D(3), ReLU(), Flatten()]
+    >>> model = NetworkClassifier(layers, max_iter=1, tol=None).fit(X, y)
+    >>> len(model.weights_[-1][0])
+    192
+    """
 
     def _output_shape(self, shape: Shape) -> Shape:
         require_one_length(shape)
@@ -107,6 +135,22 @@ class Dropout(Layer):
     ----------
     rate : float, default=0.5
         The share of values that is zeroed.
+
+    References
+    ----------
+    Srivastava et al. (2014). "Dropout: a simple way to prevent neural networks from overfitting".
+
+    Examples
+    --------
+    Values are dropped in training only, so predictions repeat.
+
+    >>> import numpy as np
+    >>> from fastml.neural_network import Dense, Dropout, NetworkClassifier, ReLU
+    >>> X, y = np.random.default_rng(0).normal(size=(20, 3)), np.arange(20) % 2
+    >>> layers = [Dense(8), ReLU(), Dropout(0.5)]
+    >>> model = NetworkClassifier(layers, max_iter=1, tol=None).fit(X, y)
+    >>> np.array_equal(model.predict_proba(X), model.predict_proba(X))
+    True
     """
 
     rate: float = 0.5
@@ -129,6 +173,23 @@ class BatchNorm(Layer):
         The weight of the newest minibatch in the running averages.
     epsilon : float, default=1e-5
         Added to each variance.
+
+    References
+    ----------
+    Ioffe and Szegedy (2015). "Batch normalization: accelerating deep network training by reducing
+    internal covariate shift".
+
+    Examples
+    --------
+    As the first layer, it learns the mean of each column.
+
+    >>> import numpy as np
+    >>> from fastml.neural_network import BatchNorm, NetworkClassifier
+    >>> X, y = np.array([[90.0, 1.0], [110.0, 3.0]]), [0, 1]
+    >>> model = NetworkClassifier([BatchNorm()], max_iter=100, tol=None).fit(X, y)
+    >>> gain, bias, mean, variance = model.weights_[0]
+    >>> mean.round().tolist()
+    [100.0, 2.0]
     """
 
     _: KW_ONLY
@@ -161,21 +222,69 @@ class Activation(Layer):
 
 @dataclass(frozen=True)
 class ReLU(Activation):
-    """The activation ``max(x, 0)``."""
+    """The activation ``max(x, 0)``.
+
+    See Also
+    --------
+    Tanh, Sigmoid : Other activations.
+
+    Examples
+    --------
+    Dense layers alone make a linear model. With an activation they can part two rings.
+
+    >>> from sklearn.datasets import make_circles
+    >>> from fastml.neural_network import Dense, NetworkClassifier, ReLU
+    >>> X, y = make_circles(100, factor=0.4, noise=0.05, random_state=0)
+    >>> options = {"learning_rate_init": 0.1, "tol": None, "random_state": 0}
+    >>> NetworkClassifier([Dense(16), ReLU()], **options).fit(X, y).score(X, y)
+    1.0
+    """
 
     _function = "relu"
 
 
 @dataclass(frozen=True)
 class Sigmoid(Activation):
-    """The activation ``1 / (1 + exp(-x))``."""
+    """The activation ``1 / (1 + exp(-x))``.
+
+    See Also
+    --------
+    ReLU, Tanh : Other activations.
+
+    Examples
+    --------
+    Dense layers alone make a linear model. With an activation they can part two rings.
+
+    >>> from sklearn.datasets import make_circles
+    >>> from fastml.neural_network import Dense, NetworkClassifier, Sigmoid
+    >>> X, y = make_circles(100, factor=0.4, noise=0.05, random_state=0)
+    >>> options = {"learning_rate_init": 0.1, "tol": None, "random_state": 0}
+    >>> NetworkClassifier([Dense(16), Sigmoid()], **options).fit(X, y).score(X, y)
+    1.0
+    """
 
     _function = "logistic"
 
 
 @dataclass(frozen=True)
 class Tanh(Activation):
-    """The activation ``tanh(x)``."""
+    """The activation ``tanh(x)``.
+
+    See Also
+    --------
+    ReLU, Sigmoid : Other activations.
+
+    Examples
+    --------
+    Dense layers alone make a linear model. With an activation they can part two rings.
+
+    >>> from sklearn.datasets import make_circles
+    >>> from fastml.neural_network import Dense, NetworkClassifier, Tanh
+    >>> X, y = make_circles(100, factor=0.4, noise=0.05, random_state=0)
+    >>> options = {"learning_rate_init": 0.1, "tol": None, "random_state": 0}
+    >>> NetworkClassifier([Dense(16), Tanh()], **options).fit(X, y).score(X, y)
+    1.0
+    """
 
     _function = "tanh"
 

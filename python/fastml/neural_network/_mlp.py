@@ -81,6 +81,24 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         The layers with input and output, the outputs, and the function applied to them.
     n_features_in_, feature_names_in_
         The columns of the training data.
+
+    See Also
+    --------
+    NetworkClassifier : Takes a stack of layers of your choice.
+
+    References
+    ----------
+    Kingma and Ba (2014). "Adam: a method for stochastic optimization".
+
+    Examples
+    --------
+    No line parts two rings, but one hidden layer does.
+
+    >>> from sklearn.datasets import make_circles
+    >>> from fastml.neural_network import MLPClassifier
+    >>> X, y = make_circles(100, factor=0.4, noise=0.05, random_state=0)
+    >>> MLPClassifier((16,), solver="lbfgs", random_state=0).fit(X, y).score(X, y)
+    1.0
     """
 
     def __init__(
@@ -162,6 +180,19 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     ----------
     loss : {"squared_error", "poisson"}, default="squared_error"
         Half the squared error, or half the Poisson deviance of the exponential of the output.
+
+    See Also
+    --------
+    NetworkRegressor : Takes a stack of layers of your choice.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastml.neural_network import MLPRegressor
+    >>> X = np.linspace(-2, 2, 100).reshape(-1, 1)
+    >>> model = MLPRegressor(learning_rate_init=0.01, random_state=0).fit(X, X[:, 0] ** 2)
+    >>> model.predict([[-1.0], [2.0]]).round().tolist()
+    [1.0, 4.0]
     """
 
     _rules: ClassVar[params.Rules] = {

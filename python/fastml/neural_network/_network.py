@@ -141,6 +141,21 @@ class NetworkClassifier(_OwnLayers, StackClassifier):
         The epochs of the last call, and the examples seen in all.
     n_features_in_ : int
         The values of one example, or of one step if their number may vary.
+
+    See Also
+    --------
+    MLPClassifier, CNNClassifier, RNNClassifier : Ready-made stacks.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_circles
+    >>> from fastml.neural_network import Dense, NetworkClassifier, ReLU
+    >>> X, y = make_circles(100, factor=0.4, noise=0.05, random_state=0)
+    >>> model = NetworkClassifier(
+    ...     [Dense(16), ReLU()], learning_rate_init=0.05, max_iter=100, tol=None, random_state=0
+    ... )
+    >>> model.fit(X, y).score(X, y)
+    1.0
     """
 
 
@@ -150,4 +165,18 @@ class NetworkRegressor(_OwnLayers, StackRegressor):
     A dense layer with one output per column of y is added at the end. If the stack gives a
     sequence, y has shape (n, steps) or (n, steps, outputs). Parameters and attributes are those of
     :class:`NetworkClassifier`, without ``classes_``.
+
+    See Also
+    --------
+    MLPRegressor, RNNRegressor : Ready-made stacks.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastml.neural_network import Dense, NetworkRegressor, ReLU
+    >>> X = np.linspace(-2, 2, 100).reshape(-1, 1)
+    >>> layers = [Dense(32), ReLU()]
+    >>> model = NetworkRegressor(layers, learning_rate_init=0.05, tol=None, random_state=0)
+    >>> model.fit(X, X[:, 0] ** 2).predict([[-1.0], [2.0]]).round().tolist()
+    [1.0, 4.0]
     """

@@ -104,6 +104,22 @@ class RNNClassifier(_RecurrentLayers, StackClassifier):
         Whether there is an output at every step, or one per sequence.
     dropout : float, default=0.0
         The rate of dropout after each recurrent layer.
+
+    See Also
+    --------
+    NetworkClassifier : Takes a stack of layers of your choice.
+
+    Examples
+    --------
+    The sequences may differ in length.
+
+    >>> import numpy as np
+    >>> from fastml.neural_network import RNNClassifier
+    >>> rising = [np.linspace(0, 1, steps) for steps in range(3, 9)]
+    >>> X, y = rising + [each[::-1] for each in rising], ["up"] * 6 + ["down"] * 6
+    >>> model = RNNClassifier(16, random_state=0).fit(X, y)
+    >>> model.predict([[0.1, 0.4, 0.9], [1.0, 0.8, 0.5, 0.1]]).tolist()
+    ['up', 'down']
     """
 
 
@@ -111,4 +127,19 @@ class RNNRegressor(_RecurrentLayers, StackRegressor):
     """A recurrent network that predicts values for sequences, or for each of their steps.
 
     Input, parameters and attributes are those of :class:`RNNClassifier`, without ``classes_``.
+
+    See Also
+    --------
+    NetworkRegressor : Takes a stack of layers of your choice.
+
+    Examples
+    --------
+    It learns to add up a sequence.
+
+    >>> import numpy as np
+    >>> from fastml.neural_network import RNNRegressor
+    >>> X = np.random.default_rng(0).uniform(0, 1, (100, 4))
+    >>> model = RNNRegressor(8, random_state=0).fit(X, X.sum(axis=1))
+    >>> model.predict([[0.2, 0.3, 0.1, 0.4], [0.9, 0.6, 0.8, 0.7]]).round().tolist()
+    [1.0, 3.0]
     """

@@ -19,6 +19,22 @@ class Repeat(Layer):
     ----------
     steps : int
         The length of the sequence.
+
+    See Also
+    --------
+    LSTM, Recurrent : Layers that read the sequence.
+
+    Examples
+    --------
+    From one number, the network counts three steps on.
+
+    >>> import numpy as np
+    >>> from fastml.neural_network import LSTM, NetworkRegressor, Repeat
+    >>> X = np.linspace(0, 4, 50).reshape(-1, 1)
+    >>> layers = [Repeat(3), LSTM(16, return_sequences=True)]
+    >>> model = NetworkRegressor(layers, learning_rate_init=0.05, tol=None, random_state=0)
+    >>> model.fit(X, X + [1, 2, 3]).predict([[2.0]]).round().tolist()
+    [[3.0, 4.0, 5.0]]
     """
 
     steps: int
@@ -78,6 +94,24 @@ class Recurrent(RecurrentLayer):
         The size of the hidden state.
     return_sequences : bool, default=False
         Whether to give the state after every step, or only after a sequence's last.
+
+    See Also
+    --------
+    LSTM : Remembers over more steps.
+
+    Examples
+    --------
+    With an output at every step, it learns to repeat the step before.
+
+    >>> import numpy as np
+    >>> from fastml.neural_network import NetworkRegressor, Recurrent
+    >>> X = np.random.default_rng(0).integers(0, 2, (50, 5))
+    >>> y = np.pad(X[:, :-1], [(0, 0), (1, 0)])
+    >>> layers = [Recurrent(8, return_sequences=True)]
+    >>> model = NetworkRegressor(layers, learning_rate_init=0.02, tol=None, random_state=0)
+    >>> model = model.fit(X[:, :, None], y)
+    >>> (model.predict([[[1], [0], [1], [1], [0]]]) > 0.5).astype(int).tolist()
+    [[0, 1, 0, 1, 1]]
     """
 
     _kind = "recurrent"
@@ -94,6 +128,27 @@ class LSTM(RecurrentLayer):
         The size of the hidden state.
     return_sequences : bool, default=False
         Whether to give the state after every step, or only after a sequence's last.
+
+    See Also
+    --------
+    RNNClassifier, RNNRegressor : Ready-made recurrent networks.
+    Recurrent : A simpler layer, with a shorter memory.
+
+    References
+    ----------
+    Hochreiter and Schmidhuber (1997). "Long short-term memory".
+
+    Examples
+    --------
+    It learns to recall the sign of the first of six steps.
+
+    >>> import numpy as np
+    >>> from fastml.neural_network import LSTM, NetworkClassifier
+    >>> X = np.random.default_rng(0).choice([-1.0, 1.0], (50, 6, 1))
+    >>> y = X[:, 0, 0] > 0
+    >>> model = NetworkClassifier([LSTM(8)], learning_rate_init=0.05, tol=None, random_state=0)
+    >>> model.fit(X, y).score(X, y)
+    1.0
     """
 
     _kind = "lstm"

@@ -56,6 +56,18 @@ class LinearSVC(LinearClassifier, SparseCoefMixin):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The column names, if X was a frame.
+
+    See Also
+    --------
+    SVC : Has kernels, for curved boundaries.
+    fastml.linear_model.LogisticRegression : A linear model that gives probabilities.
+
+    Examples
+    --------
+    >>> from fastml.svm import LinearSVC
+    >>> model = LinearSVC().fit([[-2], [-1], [1], [2]], ["no", "no", "yes", "yes"])
+    >>> model.predict([[-3], [3]]).tolist(), model.decision_function([[-3], [3]]).round(1).tolist()
+    (['no', 'yes'], [-2.4, 2.4])
     """
 
     _rules: ClassVar[params.Rules] = {

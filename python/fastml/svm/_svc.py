@@ -102,11 +102,23 @@ class SVC(ClassifierMixin, KernelMachine):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
 
+    See Also
+    --------
+    LinearSVC : Faster on many rows, where a linear boundary will do.
+
+    References
+    ----------
+    Chang and Lin (2011). "LIBSVM: a library for support vector machines".
+
     Examples
     --------
+    No line parts two rings, but the default kernel does.
+
+    >>> from sklearn.datasets import make_circles
     >>> from fastml.svm import SVC
-    >>> SVC().fit([[0], [1], [4], [5]], ["low", "low", "high", "high"]).predict([[3.5]]).tolist()
-    ['high']
+    >>> X, y = make_circles(100, factor=0.4, noise=0.05, random_state=0)
+    >>> SVC().fit(X, y).score(X, y)
+    1.0
     """
 
     _stored: ClassVar = {"_temperature": "temperature"}

@@ -67,6 +67,14 @@ class SVR(RegressorMixin, KernelMachine):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
 
+    See Also
+    --------
+    SVC : The same for classes.
+
+    References
+    ----------
+    Chang and Lin (2011). "LIBSVM: a library for support vector machines".
+
     Examples
     --------
     >>> from fastml.svm import SVR

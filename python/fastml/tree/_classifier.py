@@ -60,6 +60,26 @@ class DecisionTreeClassifier(TreeClassifier, DecisionTree):
         The columns that ``categorical_features`` chose.
     tree_ : object
         Read-only arrays over the nodes, with scikit-learn's names.
+
+    See Also
+    --------
+    export_text, fastml.plot.tree : Show the fitted tree.
+    fastml.ensemble.RandomForestClassifier : Averages many trees.
+
+    References
+    ----------
+    Breiman, Friedman, Olshen and Stone (1984). "Classification and regression trees".
+
+    Examples
+    --------
+    A text column is split into sets of categories, with no encoding.
+
+    >>> import pandas as pd
+    >>> from fastml.tree import DecisionTreeClassifier
+    >>> X = pd.DataFrame({"sky": ["sun", "rain", "cloud", "snow"]})
+    >>> model = DecisionTreeClassifier().fit(X, ["walk", "bus", "walk", "bus"])
+    >>> model.get_n_leaves(), model.predict(X).tolist()
+    (2, ['walk', 'bus', 'walk', 'bus'])
     """
 
     _rules: ClassVar[params.Rules] = {

@@ -39,6 +39,20 @@ def export_text(
     Returns
     -------
     str
+
+    See Also
+    --------
+    fastml.plot.tree : The same as a picture.
+
+    Examples
+    --------
+    >>> from fastml.tree import DecisionTreeClassifier, export_text
+    >>> model = DecisionTreeClassifier().fit([[20], [30], [60]], ["no", "no", "yes"])
+    >>> print(export_text(model, feature_names=["age"]), end="")
+    |--- age <= 45.00
+    |   |--- class: no
+    |--- age >  45.00
+    |   |--- class: yes
     """
     params.check_arguments(
         "export_text",

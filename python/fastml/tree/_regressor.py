@@ -54,6 +54,24 @@ class DecisionTreeRegressor(TreeRegressor, DecisionTree):
         The columns that ``categorical_features`` chose.
     tree_ : object
         Read-only arrays over the nodes, with scikit-learn's names.
+
+    See Also
+    --------
+    export_text, fastml.plot.tree : Show the fitted tree.
+    fastml.ensemble.RandomForestRegressor : Averages many trees.
+
+    References
+    ----------
+    Breiman, Friedman, Olshen and Stone (1984). "Classification and regression trees".
+
+    Examples
+    --------
+    Each of the two leaves predicts the mean of its rows.
+
+    >>> from fastml.tree import DecisionTreeRegressor
+    >>> model = DecisionTreeRegressor(max_depth=1).fit([[1], [2], [8], [9]], [10, 20, 70, 80])
+    >>> model.predict([[0], [7]]).tolist()
+    [15.0, 75.0]
     """
 
     _rules: ClassVar[params.Rules] = {**DecisionTree._rules, "criterion": VALUE_CRITERIA}
