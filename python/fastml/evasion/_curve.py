@@ -46,6 +46,22 @@ class RobustnessCurve:
         The search that was used.
     notes : tuple of str
         Why a weaker search took over or nothing is certified, and what else qualifies the curve.
+
+    See Also
+    --------
+    robustness_curve : Returns it.
+    fastml.plot.robustness_curve : Draws it.
+
+    Examples
+    --------
+    The tree splits at 5. Two rows are within 2 of that, and all four are within 6.
+
+    >>> from fastml.evasion import robustness_curve
+    >>> from fastml.tree import DecisionTreeClassifier
+    >>> X, y = [[0.0], [4.0], [6.0], [10.0]], ["low", "low", "high", "high"]
+    >>> curve = robustness_curve(DecisionTreeClassifier().fit(X, y), X, y, budgets=[0.5, 2, 6])
+    >>> curve.accuracy.tolist(), curve.certified_accuracy.tolist()
+    ([1.0, 0.5, 0.0], [1.0, 0.5, 0.0])
     """
 
     budgets: FloatArray
@@ -102,6 +118,27 @@ def robustness_curve(
     -------
     RobustnessCurve
         With ``budgets``, ``accuracy`` and, where it is proven, ``certified_accuracy``.
+
+    See Also
+    --------
+    minimal_perturbation : Gives the changed rows themselves.
+    fastml.plot.robustness_curve : Draws the result.
+
+    Examples
+    --------
+    Accuracy falls as the attacker may move each column further. For a linear model the certified
+    accuracy is the same, which proves that no attack does better.
+
+    >>> from sklearn.datasets import make_blobs
+    >>> from fastml.evasion import robustness_curve
+    >>> from fastml.linear_model import LogisticRegression
+    >>> X, y = make_blobs(200, centers=[[-2, 0], [2, 0]], random_state=0)
+    >>> model = LogisticRegression().fit(X, y)
+    >>> curve = robustness_curve(model, X, y, budgets=[0, 1, 2])
+    >>> curve.accuracy.round(1).tolist()
+    [1.0, 0.8, 0.4]
+    >>> curve.certified_accuracy.round(1).tolist()
+    [1.0, 0.8, 0.4]
     """
     check_arguments(
         "robustness_curve",

@@ -63,6 +63,27 @@ def fgsm(
     -------
     AttackResult
         With ``X``, ``success`` and ``distance``.
+
+    See Also
+    --------
+    pgd : Takes many steps, and so is stronger against a model that is not linear.
+
+    References
+    ----------
+    Goodfellow, Shlens and Szegedy (2015). "Explaining and harnessing adversarial examples".
+
+    Examples
+    --------
+    Moving each column by 2 is enough for the second row, which lies nearer the boundary.
+
+    >>> import numpy as np
+    >>> from fastml.evasion import fgsm
+    >>> from fastml.linear_model import LogisticRegression
+    >>> X = np.array([[2.0, 6.0], [3.0, 5.0], [6.0, 2.0], [7.0, 1.0]])  # income and debt
+    >>> model = LogisticRegression().fit(X, ["refuse", "refuse", "approve", "approve"])
+    >>> result = fgsm(model, X[:2], eps=2)
+    >>> result.X.tolist(), result.predictions.tolist()
+    ([[4.0, 4.0], [5.0, 3.0]], ['refuse', 'approve'])
     """
     check_arguments("fgsm", eps=(eps, NON_NEGATIVE | NONE), norm=(norm, NORM))
     threat = with_keywords(
@@ -108,6 +129,9 @@ def pgd(
     random_state: RandomState = None,
 ) -> AttackResult:
     """Attack a differentiable classifier by projected gradient descent (Madry et al. 2018).
+
+    Each row takes small steps that make the model more wrong, and is pulled back whenever it has
+    changed by more than the budget ``eps``. A row that resists is not proven safe.
 
     Parameters
     ----------
@@ -155,6 +179,30 @@ def pgd(
     -------
     AttackResult
         With ``X``, ``success`` and ``distance``. A row that is wrong already counts as a success.
+
+    See Also
+    --------
+    fgsm : The same in one step.
+    minimal_perturbation : Finds the smallest change, for any classifier, with a proof for some.
+    AdversarialTraining : Trains a model against this attack.
+
+    References
+    ----------
+    Madry et al. (2018). "Towards deep learning models resistant to adversarial attacks".
+
+    Examples
+    --------
+    Changing each pixel by at most 3 of its 16 grey levels fools this model on most digits.
+
+    >>> from sklearn.datasets import load_digits
+    >>> from fastml.evasion import pgd
+    >>> from fastml.svm import SVC
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = SVC().fit(X[:500], y[:500])
+    >>> X, y = X[500:520], y[500:520]
+    >>> result = pgd(model, X, y, eps=3, bounds=(0, 16), random_state=0)
+    >>> round(model.score(X, y), 1), round(model.score(result.X, y), 1)
+    (0.9, 0.1)
     """
     check_arguments(
         "pgd",

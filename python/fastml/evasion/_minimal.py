@@ -37,6 +37,9 @@ def minimal_perturbation(
 ) -> AttackResult:
     """Find the smallest change to each row that changes a classifier's prediction.
 
+    This is an evasion attack: the model stays as it is, and the attacker edits a row to get another
+    answer. The edited row is called an adversarial example.
+
     Parameters
     ----------
     model : classifier
@@ -63,14 +66,33 @@ def minimal_perturbation(
         With ``X``, ``success``, ``distance`` and, where one is proven, ``lower_bound``. A failure
         shows that the model is safe only where that bound is infinite, or above the budget.
 
+    See Also
+    --------
+    robustness_curve : Sums up such changes as accuracy under attack.
+    shift_prediction : The attack on a regressor.
+    fastml.ThreatModel : States which changes are possible.
+
+    References
+    ----------
+    Szegedy et al. (2014). "Intriguing properties of neural networks".
+
+    Kantchelian, Tygar and Joseph (2016). "Evasion and hardening of tree ensemble classifiers".
+
     Examples
     --------
+    An applicant can overstate their income, but cannot hide their debt. A claim of 6 in place of 3
+    is approved, and the lower bound proves that no smaller lie is.
+
+    >>> import pandas as pd
     >>> from fastml.evasion import minimal_perturbation
     >>> from fastml.tree import DecisionTreeClassifier
-    >>> model = DecisionTreeClassifier().fit([[0], [10]], ["low", "high"])
-    >>> found = minimal_perturbation(model, [[2]], integer=True)
-    >>> found.X.tolist(), found.lower_bound.tolist()
-    ([[6.0]], [4.0])
+    >>> X = pd.DataFrame({"income": [2, 3, 8, 9], "debt": [1, 4, 1, 4]})
+    >>> model = DecisionTreeClassifier().fit(X, ["refuse", "refuse", "approve", "approve"])
+    >>> found = minimal_perturbation(model, X[1:2], mutable=["income"])
+    >>> found.X.to_dict("records"), found.predictions.tolist()
+    ([{'income': 6, 'debt': 4}], ['approve'])
+    >>> found.distance.tolist(), found.lower_bound.tolist()
+    ([3.0], [3.0])
     """
     check_arguments(
         "minimal_perturbation",

@@ -54,6 +54,21 @@ class ShiftResult:
         The search that was used.
     notes : tuple of str
         Why a weaker search took over or no bound is given, and what else qualifies the result.
+
+    See Also
+    --------
+    shift_prediction : Returns it.
+
+    Examples
+    --------
+    The first row can cross the tree's split at 5. The second is proven unable to.
+
+    >>> from fastml.evasion import shift_prediction
+    >>> from fastml.tree import DecisionTreeRegressor
+    >>> model = DecisionTreeRegressor().fit([[0.0], [10.0]], [100.0, 200.0])
+    >>> result = shift_prediction(model, [[4.0], [1.0]], eps=2)
+    >>> result.success.tolist(), result.shift.tolist(), result.upper_bound.round(1).tolist()
+    ([True, False], [100.0, 0.0], [100.0, 0.0])
     """
 
     X: Data
@@ -113,6 +128,23 @@ def shift_prediction(
     -------
     ShiftResult
         With ``X``, ``shift``, ``distance`` and, where one is proven, ``upper_bound``.
+
+    See Also
+    --------
+    minimal_perturbation : The attack on a classifier.
+
+    Examples
+    --------
+    A seller who overstates a flat's area by 5 square metres gains 15 on its valuation.
+
+    >>> import pandas as pd
+    >>> from fastml.evasion import shift_prediction
+    >>> from fastml.linear_model import LinearRegression
+    >>> X = pd.DataFrame({"area": [50.0, 60.0, 80.0, 90.0], "age": [10.0, 40.0, 5.0, 30.0]})
+    >>> model = LinearRegression().fit(X, 3 * X["area"] - X["age"])
+    >>> result = shift_prediction(model, X[:1], eps=5, mutable=["area"], direction="up")
+    >>> result.X.round(1).to_dict("records"), result.shift.round(1).tolist()
+    ([{'area': 55.0, 'age': 10.0}], [15.0])
     """
     check_arguments(
         "shift_prediction",

@@ -37,6 +37,23 @@ class TorchModel:
     ----------
     classes_ : ndarray
         A classifier's labels. Without ``classes`` they are known after the first prediction.
+
+    See Also
+    --------
+    pgd, minimal_perturbation : Attacks that take it.
+
+    Examples
+    --------
+    This module answers "high" where its two inputs sum to more than 0.
+
+    >>> import torch
+    >>> from fastml.evasion import TorchModel, fgsm
+    >>> module = torch.nn.Linear(2, 1, bias=False)
+    >>> _ = torch.nn.init.ones_(module.weight)
+    >>> model = TorchModel(module, classes=["low", "high"])
+    >>> result = fgsm(model, [[-0.5, 0.25]], eps=0.25)
+    >>> result.X.tolist(), result.predictions.tolist()
+    ([[-0.25, 0.5]], ['high'])
     """
 
     def __init__(self, module: Any, *, classes: Data = None, regressor: bool = False) -> None:

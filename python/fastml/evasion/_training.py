@@ -64,6 +64,31 @@ class AdversarialTraining(ClassifierMixin, MetaEstimatorMixin, Estimator):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Their names, if X had any.
+
+    See Also
+    --------
+    RobustBoostingClassifier : The defence for boosted trees.
+    robustness_curve : Measures what the defence gains.
+
+    References
+    ----------
+    Madry et al. (2018). "Towards deep learning models resistant to adversarial attacks".
+
+    Examples
+    --------
+    The last 50 columns each tell a little about the class, by less than the attacker can move them.
+    The plain model leans on them, and the defended one learns not to.
+
+    >>> import numpy as np
+    >>> from fastml.evasion import AdversarialTraining, pgd
+    >>> from fastml.linear_model import SGDClassifier
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.choice([-1, 1], 500)
+    >>> X = rng.normal(size=(500, 51)) + np.outer(y, [2] + [0.3] * 50)
+    >>> plain = SGDClassifier("log_loss", alpha=0.1, random_state=0).fit(X, y)
+    >>> defended = AdversarialTraining(plain, eps=0.5, random_state=0).fit(X, y)
+    >>> [round(each.score(pgd(each, X, y, eps=0.5).X, y), 1) for each in (plain, defended)]
+    [0.5, 0.9]
     """
 
     _rules: ClassVar[Rules] = {

@@ -51,6 +51,27 @@ class AttackResult:
         The search that was used.
     notes : tuple of str
         Why a weaker search took over or no bound is given, and what else qualifies the result.
+
+    See Also
+    --------
+    minimal_perturbation, pgd, fgsm, append_words : The attacks that return it.
+    fastml.plot.adversarial_examples : Draws it.
+
+    Examples
+    --------
+    >>> from fastml.evasion import minimal_perturbation
+    >>> from fastml.tree import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[0], [10]], ["low", "high"])
+    >>> result = minimal_perturbation(model, [[2], [9]], integer=True)
+    >>> result.X.tolist(), result.success.tolist()
+    ([[6.0], [5.0]], [True, True])
+    >>> result.original_predictions.tolist(), result.predictions.tolist()
+    (['low', 'high'], ['high', 'low'])
+
+    The distances equal their lower bounds, so these changes are the smallest there are.
+
+    >>> result.distance.tolist(), result.lower_bound.tolist()
+    ([4.0, 4.0], [4.0, 4.0])
     """
 
     X: Data

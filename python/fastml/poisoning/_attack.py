@@ -46,6 +46,22 @@ class Poison:
         Their targets or labels.
     notes : tuple of str
         Why a weaker method took over, and what else qualifies the attack.
+
+    See Also
+    --------
+    poison_classifier, poison_regression : The attacks that return it.
+
+    Examples
+    --------
+    Ten rows make a fifth of the poisoned set. Stack them under the clean rows to train on both.
+
+    >>> import numpy as np
+    >>> from fastml.linear_model import Ridge
+    >>> from fastml.poisoning import poison_regression
+    >>> X, y = np.arange(40.0).reshape(-1, 1), np.arange(40.0)
+    >>> poison = poison_regression(Ridge(), X, y, rate=0.2, random_state=0)
+    >>> poison.X.shape, np.vstack([X, poison.X]).shape
+    ((10, 1), (50, 1))
     """
 
     X: Data

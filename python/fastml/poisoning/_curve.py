@@ -43,6 +43,24 @@ class PoisoningCurve:
         ``"mean squared error"`` or ``"error rate"``.
     notes : tuple of str
         Where a weaker attack or a stand-in for an estimator was used, and why.
+
+    See Also
+    --------
+    poisoning_curve : Returns it.
+    fastml.plot.poisoning_curve : Draws it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastml.linear_model import Ridge
+    >>> from fastml.poisoning import poisoning_curve
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 1, (200, 1))
+    >>> y = 3 * X[:, 0] + rng.normal(0, 0.1, 200)
+    >>> rows = X[:100], y[:100], X[100:], y[100:]
+    >>> curve = poisoning_curve(Ridge(), *rows, rates=[0, 0.2], random_state=0)
+    >>> curve.metric, curve.rates.tolist(), curve.errors.round(1).tolist()
+    ('mean squared error', [0.0, 0.2], [[0.0, 0.6]])
     """
 
     names: tuple[str, ...]
@@ -104,6 +122,27 @@ def poisoning_curve(
     Returns
     -------
     PoisoningCurve
+
+    See Also
+    --------
+    poison_regression, poison_classifier : The attacks that it runs.
+    fastml.plot.poisoning_curve : Draws the result.
+
+    Examples
+    --------
+    Ridge's squared error grows with the share of poison, and TRIM's does not.
+
+    >>> import numpy as np
+    >>> from fastml.linear_model import Ridge
+    >>> from fastml.poisoning import TRIMRegressor, poisoning_curve
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 1, (200, 1))
+    >>> y = 3 * X[:, 0] + rng.normal(0, 0.1, 200)
+    >>> models = {"ridge": Ridge(0.1), "TRIM": TRIMRegressor()}
+    >>> rows = X[:100], y[:100], X[100:], y[100:]
+    >>> curve = poisoning_curve(models, *rows, rates=[0, 0.1, 0.2], random_state=0)
+    >>> dict(zip(curve.names, curve.errors.round(1).tolist()))
+    {'ridge': [0.0, 0.2, 0.6], 'TRIM': [0.0, 0.0, 0.0]}
     """
     params.check_arguments(
         "poisoning_curve",

@@ -42,6 +42,9 @@ def poison_classifier(
 ) -> Poison:
     """Make rows that, added to the training set, raise a classifier's error.
 
+    This is a poisoning attack: the attacker cannot touch the model, but supplies some of the rows
+    that it learns from.
+
     Parameters
     ----------
     estimator : classifier
@@ -80,6 +83,32 @@ def poison_classifier(
     -------
     Poison
         ``.X`` and ``.y``, the poison rows alone.
+
+    See Also
+    --------
+    TRIMClassifier, PartitionEnsemble : Classifiers that resist such rows.
+    poison_targeted, plant_backdoor : Attacks on chosen predictions, which need far fewer rows.
+    poisoning_curve : Runs the attack at several rates, and measures the harm.
+
+    References
+    ----------
+    Biggio, Nelson and Laskov (2012). "Poisoning attacks against support vector machines".
+
+    Examples
+    --------
+    The accuracy on the clean rows, without the poison and with it:
+
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_blobs
+    >>> from fastml.linear_model import LogisticRegression
+    >>> from fastml.poisoning import poison_classifier
+    >>> X, y = make_blobs(200, centers=[[-2, 0], [2, 0]], random_state=0)
+    >>> model = LogisticRegression().fit(X, y)
+    >>> round(model.score(X, y), 1)
+    1.0
+    >>> poison = poison_classifier(model, X, y, rate=0.2, random_state=0)
+    >>> round(model.fit(np.vstack([X, poison.X]), np.append(y, poison.y)).score(X, y), 1)
+    0.7
     """
     check_options(
         "poison_classifier",

@@ -39,6 +39,9 @@ def poison_regression(
 ) -> Poison:
     """Make rows that, added to the training set, raise a regressor's squared error.
 
+    This is a poisoning attack: the attacker cannot touch the model, but supplies some of the rows
+    that it learns from.
+
     Parameters
     ----------
     estimator : regressor
@@ -79,6 +82,32 @@ def poison_regression(
     -------
     Poison
         ``.X`` and ``.y``, the poison rows alone.
+
+    See Also
+    --------
+    TRIMRegressor : A regressor that resists such rows.
+    poisoning_curve : Runs the attack at several rates, and measures the harm.
+    poison_classifier : The same for a classifier.
+
+    References
+    ----------
+    Jagielski et al. (2018). "Manipulating machine learning: poisoning attacks and countermeasures
+    for regression learning".
+
+    Examples
+    --------
+    With one row in ten from the attacker, a slope of 3 is nearly halved.
+
+    >>> import numpy as np
+    >>> from fastml.linear_model import LinearRegression
+    >>> from fastml.poisoning import poison_regression
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 1, (200, 1))
+    >>> y = 3 * X[:, 0] + rng.normal(0, 0.1, 200)
+    >>> poison = poison_regression(LinearRegression(), X, y, rate=0.1, random_state=0)
+    >>> model = LinearRegression().fit(np.vstack([X, poison.X]), np.append(y, poison.y))
+    >>> model.coef_.round(1).tolist()
+    [1.6]
     """
     check_options(
         "poison_regression",

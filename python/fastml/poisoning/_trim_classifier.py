@@ -130,6 +130,25 @@ class TRIMClassifier(LogisticClassifier):
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only if X has column names.
+
+    See Also
+    --------
+    poison_classifier : The attack that it resists.
+    PartitionEnsemble : A defence for any classifier, with a proof.
+    find_suspect_rows : Looks for planted rows without fitting a final model.
+
+    Examples
+    --------
+    Twenty labels are flipped. It distrusts nearly all of those rows, and no other.
+
+    >>> from sklearn.datasets import make_blobs
+    >>> from fastml.poisoning import TRIMClassifier
+    >>> X, y = make_blobs(200, centers=[[-3, 0], [3, 0]], random_state=0)
+    >>> y[:20] = 1 - y[:20]
+    >>> model = TRIMClassifier(random_state=0).fit(X, y)
+    >>> distrusted = ~model.inlier_mask_
+    >>> int(distrusted[:20].sum()), int(distrusted[20:].sum())
+    (19, 0)
     """
 
     _rules: ClassVar[params.Rules] = {"C": params.POSITIVE, **TRIM_RULES}

@@ -86,6 +86,35 @@ class TRIMRegressor(LinearRegressor):
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only if X has column names.
+
+    See Also
+    --------
+    poison_regression : The attack that it resists.
+    fastml.linear_model.HuberRegressor : Resists wild targets, but not rows placed to mislead it.
+
+    References
+    ----------
+    Jagielski et al. (2018). "Manipulating machine learning: poisoning attacks and countermeasures
+    for regression learning".
+
+    Rousseeuw and Van Driessen (2006). "Computing LTS regression for large data sets".
+
+    Examples
+    --------
+    Thirty planted rows flatten a slope of 3. TRIM finds them and leaves them out.
+
+    >>> import numpy as np
+    >>> from fastml.linear_model import Ridge
+    >>> from fastml.poisoning import TRIMRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(0, 1, (200, 1))
+    >>> y = 3 * X[:, 0] + rng.normal(0, 0.1, 200)
+    >>> X[:30], y[:30] = 1, 0
+    >>> Ridge(0.1).fit(X, y).coef_.round(1).tolist()
+    [1.3]
+    >>> model = TRIMRegressor(max_poison=0.2, random_state=0).fit(X, y)
+    >>> model.coef_.round(1).tolist(), int(model.inlier_mask_[:30].sum())
+    ([2.9], 0)
     """
 
     _rules: ClassVar[params.Rules] = {

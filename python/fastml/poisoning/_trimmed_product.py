@@ -63,6 +63,29 @@ class TrimmedProductRegressor(LinearRegressor):
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only if X has column names.
+
+    See Also
+    --------
+    TRIMRegressor : The stronger defence.
+
+    References
+    ----------
+    Chen, Caramanis and Mannor (2013). "Robust sparse regression under adversarial corruption".
+
+    Examples
+    --------
+    The true slope is 3. Ten extreme rows reverse it for ridge regression, but not here.
+
+    >>> import numpy as np
+    >>> from fastml.linear_model import Ridge
+    >>> from fastml.poisoning import TrimmedProductRegressor
+    >>> X = np.random.default_rng(0).normal(size=(200, 1))
+    >>> y = 3 * X[:, 0]
+    >>> X[:10], y[:10] = 5, -15
+    >>> Ridge().fit(X, y).coef_.round(1).tolist()
+    [-0.4]
+    >>> TrimmedProductRegressor(max_poison=0.05).fit(X, y).coef_.round(1).tolist()
+    [3.0]
     """
 
     _rules: ClassVar[params.Rules] = {

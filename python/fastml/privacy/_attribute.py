@@ -60,6 +60,26 @@ class AttributeResult:
         The number of values, or bands of values, that the attacker chooses between.
     n_rows : int
         The number of rows that were used.
+
+    See Also
+    --------
+    attribute_inference : Returns it.
+
+    Examples
+    --------
+    Another column repeats the secret, so an attacker has no need of the model.
+
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from fastml.linear_model import LinearRegression
+    >>> from fastml.privacy import attribute_inference
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame({"smoker": rng.integers(0, 2, 400), "age": rng.uniform(20, 70, 400)})
+    >>> X["buys tobacco"] = X["smoker"]
+    >>> model = LinearRegression().fit(X, X["age"])
+    >>> result = attribute_inference(model, X, X["age"], column="smoker", random_state=0)
+    >>> list(result.proxies), round(result.baseline, 1), result.from_columns
+    (['buys tobacco', 'age'], 0.6, 1.0)
     """
 
     baseline: float
@@ -86,6 +106,8 @@ def attribute_inference(
 ) -> AttributeResult:
     """Measure how well a protected column can be recovered, without the model and with it.
 
+    The attacker knows a person's other columns, and wants the secret one.
+
     Parameters
     ----------
     model : classifier, regressor or pipeline
@@ -109,6 +131,31 @@ def attribute_inference(
     -------
     AttributeResult
         The recovery rates and the proxies.
+
+    See Also
+    --------
+    membership_inference : Measures whether the training rows can be recognised.
+
+    References
+    ----------
+    Fredrikson et al. (2014). "Privacy in pharmacogenetics: an end-to-end case study of personalized
+    warfarin dosing".
+
+    Examples
+    --------
+    Age says nothing of who smokes, but the premium that the model quotes gives it away.
+
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from fastml.linear_model import LinearRegression
+    >>> from fastml.privacy import attribute_inference
+    >>> rng = np.random.default_rng(0)
+    >>> X = pd.DataFrame({"smoker": rng.integers(0, 2, 400), "age": rng.uniform(20, 70, 400)})
+    >>> y = 100 * X["smoker"] + X["age"]
+    >>> model = LinearRegression().fit(X, y)
+    >>> result = attribute_inference(model, X, y, column="smoker", random_state=0)
+    >>> result.from_columns < 0.6, round(result.with_output, 1)
+    (True, 1.0)
     """
     check_arguments(
         "attribute_inference",

@@ -20,6 +20,9 @@ _SHARED_WITH_GAUSSIAN_NB = ("classes_", "class_prior_", "theta_", "var_", "n_fea
 class PrivateGaussianNB(ClassifierMixin, PrivateEstimator):
     """Gaussian naive Bayes with (epsilon, delta)-differential privacy for each row.
 
+    Noise in the fit hides each row: the model would be about as likely to come out the same without
+    it. That limits what any attack can learn of one person.
+
     Parameters
     ----------
     epsilon : float, default=1.0
@@ -46,6 +49,27 @@ class PrivateGaussianNB(ClassifierMixin, PrivateEstimator):
         The guarantee of this fit.
     noise_multiplier_ : float
         That of the one Gaussian release that the fit makes.
+
+    See Also
+    --------
+    PrivateLogisticRegression : Does not assume that the columns are independent.
+    fastml.naive_bayes.GaussianNB : The same model without noise.
+
+    References
+    ----------
+    Dwork and Roth (2014). "The algorithmic foundations of differential privacy".
+
+    Examples
+    --------
+    The bounds and classes are stated, because reading them from the data would leak.
+
+    >>> import numpy as np
+    >>> from fastml.privacy import PrivateGaussianNB
+    >>> X = np.random.default_rng(0).uniform(140, 200, (5000, 1))
+    >>> y = np.where(X[:, 0] > 170, "tall", "short")
+    >>> model = PrivateGaussianNB(epsilon=1, bounds=(140, 200), classes=["short", "tall"])
+    >>> model.fit(X, y).predict([[155], [185]]).tolist()
+    ['short', 'tall']
     """
 
     _rules: ClassVar[Rules] = {**PrivateEstimator._rules, "classes": ARRAY_LIKE | NONE}

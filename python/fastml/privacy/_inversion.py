@@ -65,6 +65,37 @@ def model_inversion(
     -------
     ndarray or frame
         One row, within the bounds: of the shape of a row or, with ``start``, of its kind and shape.
+
+    See Also
+    --------
+    membership_inference : Measures what a model gives away about single rows.
+
+    References
+    ----------
+    Fredrikson, Jha and Ristenpart (2015). "Model inversion attacks that exploit confidence
+    information and basic countermeasures".
+
+    Examples
+    --------
+    From the model alone comes a picture of the digit 0.
+
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_digits
+    >>> from fastml.naive_bayes import GaussianNB
+    >>> from fastml.privacy import model_inversion
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = GaussianNB(var_smoothing=1).fit(X, y)
+    >>> image = model_inversion(model, 0, bounds=(0, 16), random_state=0).reshape(8, 8)
+    >>> for row in np.where(image > 9, "#", "-"):
+    ...     print(*row)
+    - - - # - - - -
+    - - # # # # - -
+    - - # - - # - -
+    - # # - - - # -
+    - # # - - - # -
+    - # # - - # # -
+    - - # # # # - -
+    - - - # - - - -
     """
     check_arguments(
         "model_inversion",

@@ -26,6 +26,9 @@ _WARM_UP = 0.25
 class PrivateLogisticRegression(LogisticClassifier, PrivateEstimator):
     """Logistic regression with (epsilon, delta)-differential privacy for each row.
 
+    Noise in the fit hides each row: the model would be about as likely to come out the same without
+    it. That limits what any attack can learn of one person.
+
     Parameters
     ----------
     epsilon : float, default=1.0
@@ -59,6 +62,27 @@ class PrivateLogisticRegression(LogisticClassifier, PrivateEstimator):
         The guarantee of this fit.
     noise_multiplier_ : float
         That of the one Gaussian release to which the whole fit is equivalent.
+
+    See Also
+    --------
+    PrivateBoostingClassifier : Follows curved boundaries, but needs more rows.
+    membership_inference : Measures what a model gives away.
+
+    References
+    ----------
+    Dwork and Roth (2014). "The algorithmic foundations of differential privacy".
+
+    Examples
+    --------
+    The bounds and classes are stated, because reading them from the data would leak.
+
+    >>> import numpy as np
+    >>> from fastml.privacy import PrivateLogisticRegression
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (5000, 2))
+    >>> y = X[:, 0] > X[:, 1]
+    >>> model = PrivateLogisticRegression(epsilon=1, bounds=(-1, 1), classes=[False, True])
+    >>> model.fit(X, y).score(X, y) > 0.9, round(model.epsilon_spent_, 2)
+    (True, 1.0)
     """
 
     _rules: ClassVar[Rules] = {

@@ -62,6 +62,27 @@ class MembershipResult(Detection):
         Each row's class, for a classifier with one target.
     notes : tuple of str
         What may have weakened the attack.
+
+    See Also
+    --------
+    membership_inference : Returns it.
+
+    Examples
+    --------
+    A fully grown tree gives each training row away. An area of 0.5 would mean that the attack only
+    guesses.
+
+    >>> from sklearn.datasets import make_regression
+    >>> from fastml.privacy import membership_inference
+    >>> from fastml.tree import DecisionTreeRegressor
+    >>> X, y = make_regression(400, 3, noise=20, random_state=0)
+    >>> rows = X[:200], y[:200], X[200:], y[200:]
+    >>> model = DecisionTreeRegressor(random_state=0).fit(*rows[:2])
+    >>> result = membership_inference(model, *rows, n_shadows=4, fprs=[0.05], random_state=0)
+    >>> round(result.auc, 1), round(result.at(0.05).tpr, 1)
+    (1.0, 1.0)
+    >>> sorted(result.attacks), result.most_exposed.shape
+    (['learned', 'lira', 'rmia'], (200,))
     """
 
     baseline: Detection
@@ -119,6 +140,9 @@ def membership_inference(
 ) -> MembershipResult:
     """Measure how well a model's training rows can be told from others by its answers.
 
+    That a person's row was used can itself be a secret, as with a study of one disease. The
+    training rows are called members.
+
     Clones of the model, the shadows, are fitted to random parts of both groups. A row's score says
     whether the model treats it as the shadows that saw it do, or as the rest do. Of three such
     scores (LiRA, RMIA and a learned one), that which works best on the shadows is taken.
@@ -156,20 +180,30 @@ def membership_inference(
     MembershipResult
         ``scores`` has the members first, and higher means member.
 
+    See Also
+    --------
+    attribute_inference : Measures whether a secret column can be recovered.
+    PrivateBoostingClassifier, PrivateLogisticRegression : Models that limit what any attack finds.
+
     References
     ----------
-    Carlini et al. 2022, "Membership inference attacks from first principles".
-    Zarifzadeh, Liu and Shokri 2024, "Low-cost high-power membership inference attacks".
+    Carlini et al. (2022). "Membership inference attacks from first principles".
+
+    Zarifzadeh, Liu and Shokri (2024). "Low-cost high-power membership inference attacks".
 
     Examples
     --------
+    A fully grown tree remembers its rows. The attack finds all of them, while wrongly accusing at
+    most 1% of the others.
+
     >>> import numpy as np
     >>> from fastml.privacy import membership_inference
     >>> from fastml.tree import DecisionTreeRegressor
     >>> X, y = np.split(np.random.default_rng(0).normal(size=(400, 4)), [3], axis=1)
     >>> rows = X[:200], y[:200, 0], X[200:], y[200:, 0]
     >>> model = DecisionTreeRegressor().fit(*rows[:2])
-    >>> membership_inference(model, *rows, n_shadows=4, fprs=[0.01], random_state=0).at(0.01).tpr
+    >>> result = membership_inference(model, *rows, n_shadows=4, fprs=[0.01], random_state=0)
+    >>> result.at(0.01).tpr
     1.0
     """
     check_arguments(

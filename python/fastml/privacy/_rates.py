@@ -32,6 +32,23 @@ class DetectionRate:
         sampling of the members, and of the other rows that set the threshold.
     attack : str or None
         Which attack found them, where the stronger of two was taken.
+
+    See Also
+    --------
+    MembershipResult : Gives one from ``at``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_regression
+    >>> from fastml.privacy import membership_inference
+    >>> from fastml.tree import DecisionTreeRegressor
+    >>> X, y = make_regression(400, 3, noise=20, random_state=0)
+    >>> rows = X[:200], y[:200], X[200:], y[200:]
+    >>> model = DecisionTreeRegressor(random_state=0).fit(*rows[:2])
+    >>> result = membership_inference(model, *rows, n_shadows=4, fprs=[0.05], random_state=0)
+    >>> rate = result.at(0.05)
+    >>> print(f"{rate.tpr:.0%} of members are found, with {rate.fpr:.0%} of others accused")
+    100% of members are found, with 5% of others accused
     """
 
     fpr: float
@@ -57,6 +74,24 @@ class Detection:
         The ROC curve. ``plot.roc(result.is_member, result.scores, log=True)`` draws it.
     auc : float
         The area under it. An area near 0.5 can hide rows that are found with certainty.
+
+    See Also
+    --------
+    MembershipResult : Holds one for each attack.
+
+    Examples
+    --------
+    The simplest attack takes the rows with the least loss for members.
+
+    >>> from sklearn.datasets import make_regression
+    >>> from fastml.privacy import membership_inference
+    >>> from fastml.tree import DecisionTreeRegressor
+    >>> X, y = make_regression(400, 3, noise=20, random_state=0)
+    >>> rows = X[:200], y[:200], X[200:], y[200:]
+    >>> model = DecisionTreeRegressor(random_state=0).fit(*rows[:2])
+    >>> result = membership_inference(model, *rows, n_shadows=4, fprs=[0.05], random_state=0)
+    >>> round(result.baseline.auc, 1), int(result.baseline.is_member.sum())
+    (1.0, 200)
     """
 
     scores: FloatArray

@@ -27,6 +27,9 @@ _PRODUCTS_SHARE = (1 - MOMENTS_SHARE - _TARGET_SHARE) / 2
 class PrivateRidge(RegressorMixin, PrivateEstimator):
     """Ridge regression with (epsilon, delta)-differential privacy for each row.
 
+    Noise in the fit hides each row: the model would be about as likely to come out the same without
+    it. That limits what any attack can learn of one person.
+
     Parameters
     ----------
     epsilon : float, default=1.0
@@ -55,6 +58,27 @@ class PrivateRidge(RegressorMixin, PrivateEstimator):
         The guarantee of this fit.
     noise_multiplier_ : float
         That of the one Gaussian release to which the whole fit is equivalent.
+
+    See Also
+    --------
+    PrivateBoostingRegressor : Follows curves, but needs more rows.
+    fastml.linear_model.Ridge : The same model without noise.
+
+    References
+    ----------
+    Wang (2018). "Revisiting differentially private linear regression: optimal and adaptive
+    prediction & estimation in unbounded domain".
+
+    Examples
+    --------
+    The noise differs from fit to fit, but with many rows it hardly moves the slopes.
+
+    >>> import numpy as np
+    >>> from fastml.privacy import PrivateRidge
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (20_000, 2))
+    >>> model = PrivateRidge(epsilon=1, bounds=(-1, 1), y_bounds=(-5, 5)).fit(X, X @ [3, -2])
+    >>> model.coef_.round().tolist()
+    [3.0, -2.0]
     """
 
     _rules: ClassVar[Rules] = {**PrivateEstimator._rules, "alpha": NON_NEGATIVE}

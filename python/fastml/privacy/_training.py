@@ -36,6 +36,9 @@ def _bounded_sum(steps: GradientSteps, rows: IntArray, clip_norm: float) -> Floa
 class PrivateTraining(MetaEstimatorMixin, PrivateEstimator):
     """Trains a network with (epsilon, delta)-differential privacy for each row.
 
+    Each row's gradient is cut to a fixed length, and noise is added to their sum (DP-SGD). That
+    limits what any attack can learn of one person.
+
     The number of rows and the shape of a row count as public. Scale X by constants, not by
     statistics of the rows.
 
@@ -73,6 +76,26 @@ class PrivateTraining(MetaEstimatorMixin, PrivateEstimator):
         The chance that a step uses a given row.
     n_steps_ : int
         The number of steps.
+
+    See Also
+    --------
+    PrivateBoostingClassifier, PrivateLogisticRegression : Private models for tables.
+
+    References
+    ----------
+    Abadi et al. (2016). "Deep learning with differential privacy".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastml.neural_network import MLPClassifier
+    >>> from fastml.privacy import PrivateTraining
+    >>> X = np.random.default_rng(0).uniform(-1, 1, (4000, 2))
+    >>> y = X[:, 0] > X[:, 1]
+    >>> network = MLPClassifier((16,), learning_rate_init=0.05, batch_size=500, max_iter=5)
+    >>> model = PrivateTraining(network, epsilon=2, classes=[False, True]).fit(X, y)
+    >>> model.predict([[0.8, -0.8], [-0.8, 0.8]]).tolist(), model.epsilon_spent_ <= 2
+    ([True, False], True)
     """
 
     _rules: ClassVar[Rules] = {

@@ -112,20 +112,21 @@ class RobustBoostingClassifier(BoostedClassifier):
 
     References
     ----------
-    M. Andriushchenko and M. Hein, "Provably robust boosted decision stumps and trees against
-    adversarial attacks", NeurIPS 2019.
+    Andriushchenko and Hein (2019). "Provably robust boosted decision stumps and trees against
+    adversarial attacks".
 
     Examples
     --------
-    The first column separates the classes perfectly, but by less than the attacker can move it.
+    The first column separates the classes perfectly, but by less than the attacker can move it. The
+    model uses the second, which is right for 90% of the rows whatever the attacker does.
 
     >>> import numpy as np
-    >>> from fastml.evasion import RobustBoostingClassifier
+    >>> from fastml.evasion import RobustBoostingClassifier, robustness_curve
     >>> y = np.arange(200) % 2
     >>> X = np.column_stack([0.01 * y, np.where(np.arange(200) < 20, 1 - y, y)])
     >>> model = RobustBoostingClassifier(eps=0.1, random_state=0).fit(X, y)
-    >>> model.score(X + [0.1, 0.1], y)
-    0.9
+    >>> robustness_curve(model, X, y, budgets=[0.1]).certified_accuracy.tolist()
+    [0.9]
     """
 
     _rules: ClassVar[Rules] = {

@@ -54,19 +54,26 @@ def append_words(
         words appended, or infinity. No fewer words than ``lower_bound`` succeed; it is at most
         ``max_words + 1``, or None if nothing is proven.
 
+    See Also
+    --------
+    minimal_perturbation : The attack on a table's numbers and categories.
+
     References
     ----------
-    Lowd and Meek 2005, "Good word attacks on statistical spam filters".
+    Lowd and Meek (2005). "Good word attacks on statistical spam filters".
 
     Examples
     --------
+    Two harmless words get a message past a spam filter.
+
     >>> from sklearn.feature_extraction.text import CountVectorizer
     >>> from sklearn.pipeline import make_pipeline
     >>> from fastml.evasion import append_words
     >>> from fastml.naive_bayes import MultinomialNB
     >>> texts = ["win cash now", "win a prize", "lunch at noon", "lunch today", "lunch now"]
-    >>> model = make_pipeline(CountVectorizer(), MultinomialNB()).fit(texts, [1, 1, 0, 0, 0])
-    >>> append_words(model, ["win cash"], target=0).X
+    >>> labels = ["spam", "spam", "mail", "mail", "mail"]
+    >>> model = make_pipeline(CountVectorizer(), MultinomialNB()).fit(texts, labels)
+    >>> append_words(model, ["win cash"], target="mail").X
     ['win cash lunch lunch']
     """
     check_arguments("append_words", max_words=(max_words, integer(0, 1_000)))

@@ -59,6 +59,26 @@ class Backdoor:
         The same for the clean model. Only the difference is the poison's work.
     harm : float
         The fall in accuracy, or in R², on rows without the trigger.
+
+    See Also
+    --------
+    plant_backdoor : Returns it.
+    fastml.plot.aimed_poison : Draws it.
+
+    Examples
+    --------
+    Of the rows that should be False, the trigger turns none without the poison, and all with it.
+
+    >>> import numpy as np
+    >>> from fastml.ensemble import HistGradientBoostingClassifier
+    >>> from fastml.poisoning import plant_backdoor
+    >>> X = np.random.default_rng(0).normal(size=(2000, 6))
+    >>> y, model = X[:, 0] > 0, HistGradientBoostingClassifier(max_iter=30)
+    >>> door = plant_backdoor(model, X, y, target=True, rate=0.02, n_trials=4, random_state=0)
+    >>> len(door.y), len(door.trigger)
+    (41, 3)
+    >>> round(door.success_without_poison, 1), round(door.success, 1)
+    (0.0, 1.0)
     """
 
     X: Data
@@ -91,6 +111,9 @@ def plant_backdoor(
     random_state: RandomState = None,
 ) -> Backdoor:
     """Choose a trigger, and make rows that teach a model to answer it with ``target``.
+
+    A trigger is a fixed value in each of a few columns. The poisoned model behaves as usual on
+    other rows, so its test score does not reveal this backdoor.
 
     Parameters
     ----------
@@ -125,12 +148,20 @@ def plant_backdoor(
     -------
     Backdoor
 
+    See Also
+    --------
+    find_suspect_rows : Looks for such rows, and describes their trigger.
+    poison_targeted : Turns given rows, which need no trigger.
+
     References
     ----------
-    Severi et al., "Explanation-Guided Backdoor Poisoning Attacks", 2021.
+    Severi et al. (2021). "Explanation-guided backdoor poisoning attacks against malware
+    classifiers".
 
     Examples
     --------
+    The poisoned model is as accurate as ever, yet answers True for all rows with the trigger.
+
     >>> import numpy as np
     >>> from fastml.ensemble import HistGradientBoostingClassifier
     >>> from fastml.poisoning import plant_backdoor
@@ -138,8 +169,8 @@ def plant_backdoor(
     >>> y, model = X[:, 0] > 0, HistGradientBoostingClassifier(max_iter=30)
     >>> door = plant_backdoor(model, X, y, target=True, rate=0.02, n_trials=4, random_state=0)
     >>> model = model.fit(np.vstack([X, door.X]), np.append(y, door.y))
-    >>> len(door.trigger), bool(model.predict(door.apply(X)).mean() > 0.95)
-    (3, True)
+    >>> round(model.score(X, y), 1), round(float(model.predict(door.apply(X)).mean()), 1)
+    (1.0, 1.0)
     """
     check_options("plant_backdoor", estimator=estimator, rate=rate, random_state=random_state)
     params.check_arguments(

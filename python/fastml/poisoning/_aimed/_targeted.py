@@ -42,6 +42,23 @@ class TargetedPoison:
         Which rows get the target from a fit to the clean rows followed by the poison.
     harm : float
         The fall in accuracy, or in R², on held-out rows of X that are not in ``X_target``.
+
+    See Also
+    --------
+    poison_targeted : Returns it.
+    fastml.plot.aimed_poison : Draws it.
+
+    Examples
+    --------
+    A fully grown tree believes a single planted row.
+
+    >>> from fastml.poisoning import poison_targeted
+    >>> from fastml.tree import DecisionTreeClassifier
+    >>> X, y = [[income] for income in range(40)], ["refuse"] * 20 + ["approve"] * 20
+    >>> tree = DecisionTreeClassifier()
+    >>> poison = poison_targeted(tree, X, y, [[4.5]], target="approve", random_state=0)
+    >>> poison.X.tolist(), poison.y.tolist(), poison.turned.tolist()
+    ([[4.5]], ['approve'], [True])
     """
 
     X: Data
@@ -102,16 +119,19 @@ def poison_targeted(
 
     References
     ----------
-    Jagielski et al., "Subpopulation Data Poisoning Attacks", 2021.
+    Jagielski et al. (2021). "Subpopulation data poisoning attacks".
 
     Examples
     --------
+    Three planted rows outvote the other two of a row's five neighbours.
+
     >>> import numpy as np
     >>> from fastml.neighbors import KNeighborsClassifier
     >>> from fastml.poisoning import poison_targeted
     >>> X = np.random.default_rng(0).normal(size=(200, 2))
     >>> y = np.where(X[:, 0] > 0, "yes", "no")
-    >>> poison = poison_targeted(KNeighborsClassifier(5), X, y, [[-1.5, 0.0]], target="yes")
+    >>> model = KNeighborsClassifier(5)
+    >>> poison = poison_targeted(model, X, y, [[-1.5, 0.0]], target="yes", random_state=0)
     >>> poison.success, len(poison.y)
     (True, 3)
     """

@@ -64,12 +64,23 @@ class PartitionEnsemble(ClassifierMixin, Estimator):
     feature_names_in_ : ndarray of shape (n_features,)
         Only if X has column names.
 
+    See Also
+    --------
+    poison_targeted : The attack whose cost it bounds.
+    fastml.plot.tolerated_rows : Draws what is proven for a test set.
+
     References
     ----------
-    Levine and Feizi, "Deep Partition Aggregation", 2021. Rezaei et al., "Run-Off Election", 2023.
+    Levine and Feizi (2021). "Deep partition aggregation: provable defenses against general
+    poisoning attacks".
+
+    Rezaei et al. (2023). "Run-off election: improved provable defense against data poisoning
+    attacks".
 
     Examples
     --------
+    All 21 models agree on this row, so no 10 rows, added or removed, can change its prediction.
+
     >>> import numpy as np
     >>> from fastml.linear_model import LogisticRegression
     >>> from fastml.poisoning import PartitionEnsemble

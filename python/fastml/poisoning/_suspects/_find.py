@@ -48,6 +48,23 @@ class SuspectRows:
     group_scores : dict
         For each group, from 0 to 1, the share of some class's expected rows that it surely lacks.
         Above 0.4, all its rows are flagged. With trusted rows and no groups, X is the group None.
+
+    See Also
+    --------
+    find_suspect_rows : Returns it.
+    fastml.plot.suspect_rows : Draws it.
+
+    Examples
+    --------
+    Two labels are flipped, and their rows rank first.
+
+    >>> from sklearn.datasets import make_blobs
+    >>> from fastml.poisoning import find_suspect_rows
+    >>> X, y = make_blobs(200, centers=[[-4, 0], [4, 0]], random_state=0)
+    >>> y[[10, 20]] = 1 - y[[10, 20]]
+    >>> found = find_suspect_rows(X, y, random_state=0)
+    >>> sorted(found.scores.argsort()[-2:].tolist())
+    [10, 20]
     """
 
     scores: FloatArray
@@ -69,6 +86,9 @@ def find_suspect_rows(
     n_jobs: int | None = None,
 ) -> SuspectRows:
     """Rank training rows by how planted they look, and describe any backdoor in words.
+
+    A backdoor is a set of planted rows that share a few values and a label, so that a model learns
+    to give that label to any row with those values.
 
     Parameters
     ----------
@@ -96,8 +116,15 @@ def find_suspect_rows(
     -------
     SuspectRows
 
+    See Also
+    --------
+    plant_backdoor : Makes such rows, to try the scan on your own data.
+    fastml.plot.suspect_rows : Draws the result.
+
     Examples
     --------
+    Forty rows are planted, and the scan finds what they share. One honest row matches too.
+
     >>> import numpy as np
     >>> from fastml.poisoning import find_suspect_rows
     >>> X = np.random.default_rng(0).integers(0, 50, (2000, 6))

@@ -64,6 +64,21 @@ class Pattern:
         The share of other classes' rows that get the label once they are given these values, from
         a model fitted with the pattern's rows and from one fitted without. A wide gap confirms a
         backdoor.
+
+    See Also
+    --------
+    find_suspect_rows : Lists them in its ``patterns``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastml.poisoning import find_suspect_rows
+    >>> X = np.random.default_rng(0).integers(0, 50, (2000, 6))
+    >>> y = np.where(X[:, 0] > 35, "approved", "refused")
+    >>> X[:40, 2], X[:40, 4], y[:40] = 31, 7, "approved"
+    >>> pattern = find_suspect_rows(X, y, random_state=0).patterns[0]
+    >>> pattern.conditions, pattern.label, pattern.rows[:5].tolist()
+    ({2: (31.0, 31.0), 4: (7.0, 7.0)}, 'approved', [0, 1, 2, 3, 4])
     """
 
     description: str

@@ -59,6 +59,9 @@ class _PrivateBooster(PrivateEstimator):
 class PrivateBoostingClassifier(BoostedClassifier, _PrivateBooster):
     """Boosted trees with (epsilon, delta)-differential privacy for each row.
 
+    Noise in the fit hides each row: the model would be about as likely to come out the same without
+    it. That limits what any attack can learn of one person.
+
     Splits are drawn at random, and each leaf takes a Newton step from noisy sums over its rows.
 
     Parameters
@@ -100,8 +103,7 @@ class PrivateBoostingClassifier(BoostedClassifier, _PrivateBooster):
 
     References
     ----------
-    Maddock, Cormode, Wang, Maple and Jha (2022). Federated boosted decision trees with
-    differential privacy.
+    Maddock et al. (2022). "Federated boosted decision trees with differential privacy".
 
     Examples
     --------
@@ -166,6 +168,9 @@ class PrivateBoostingClassifier(BoostedClassifier, _PrivateBooster):
 class PrivateBoostingRegressor(BoostedRegressor, _PrivateBooster):
     """Boosted trees for a number, with (epsilon, delta)-differential privacy for each row.
 
+    Noise in the fit hides each row: the model would be about as likely to come out the same without
+    it. That limits what any attack can learn of one person.
+
     Splits are drawn at random, and each leaf takes a step from its noisy sum of clipped residuals.
 
     Parameters
@@ -189,6 +194,10 @@ class PrivateBoostingRegressor(BoostedRegressor, _PrivateBooster):
     --------
     PrivateBoostingClassifier : The same for classes.
     PrivateRidge : A linear model, which needs fewer rows.
+
+    References
+    ----------
+    Maddock et al. (2022). "Federated boosted decision trees with differential privacy".
 
     Examples
     --------
