@@ -67,9 +67,20 @@ def audit(**options: Any) -> None:
       2  the audit could not run, or a check failed
 
     \b
-    Example:
-      fastml audit model.fastml --train train.csv --test test.csv \\
-          --label approved --html audit.html --fail-on medium
+    Examples:
+      Write the report as a page, and as data to compare with later:
+      $ fastml audit model.fastml --train train.csv --test test.csv \\
+            --label approved --html audit.html --json last.json
+
+    \b
+      Hold back a release only if something has got worse since then:
+      $ fastml audit model.fastml --train train.csv --test test.csv \\
+            --label approved --baseline last.json
+
+    \b
+      Check only whether edited rows fool it, within a threat model:
+      $ fastml audit model.fastml --train train.csv --test test.csv \\
+            --label approved --check evasion --threat threat.toml
     """  # noqa: D301 (Click reads the backspace as "do not wrap")
     try:
         with warnings.catch_warnings():

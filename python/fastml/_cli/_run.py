@@ -18,8 +18,10 @@ def run(script: str, args: tuple[str, ...], *, verbose: bool) -> None:
 
     All that follows SCRIPT goes to it, and its exit code is the command's.
 
-    Example: fastml run --verbose train.py --folds 5
-    """
+    \b
+    Example:
+      $ fastml run --verbose train.py --folds 5
+    """  # noqa: D301 (Click reads the backspace as "do not wrap")
     patch_sklearn(verbose=verbose)
     sys.argv = [script, *args]
     sys.path.insert(0, str(Path(script).resolve().parent))

@@ -120,6 +120,11 @@ def from_sklearn(model: Any) -> Estimator:
     UserWarning
         If the model has a parameter, or scikit-learn a version, that fastml does not know.
 
+    See Also
+    --------
+    convert : Also takes the models of XGBoost, LightGBM and CatBoost.
+    to_sklearn : The other direction.
+
     Examples
     --------
     >>> from sklearn.tree import DecisionTreeClassifier

@@ -64,11 +64,19 @@ def patch_sklearn(*, verbose: bool = False) -> None:
 def unpatch_sklearn() -> None:
     """Undo `patch_sklearn`. Models that were fitted under it go on working.
 
+    See Also
+    --------
+    patch_sklearn : What it undoes.
+
     Examples
     --------
     >>> import fastml
+    >>> from sklearn.linear_model import LinearRegression
     >>> fastml.patch_sklearn()
+    >>> model = LinearRegression().fit([[0], [1], [2]], [1, 3, 5])  # fitted by fastml
     >>> fastml.unpatch_sklearn()
+    >>> model.predict([[3]]).round(2).tolist()
+    [7.0]
     """
     with _lock:
         while _undo:

@@ -102,6 +102,22 @@ def fit(estimator: _Model, X: Data, y: Data = None, *, sample_weight: Data = Non
         For any other estimator, with the list of those supported.
     ValueError
         If the rows cannot be shown to match, as for arrays made one by one from a merged frame.
+
+    See Also
+    --------
+    predict : Applies the fitted model to such rows.
+
+    Examples
+    --------
+    The rows are in four chunks, which are never gathered in one place.
+
+    >>> import dask.array as da
+    >>> from fastml import distributed
+    >>> from fastml.linear_model import LinearRegression
+    >>> X = da.random.default_rng(0).normal(size=(4000, 2), chunks=(1000, 2))
+    >>> model = distributed.fit(LinearRegression(), X, 3 * X[:, 0] - X[:, 1])
+    >>> model.coef_.round(2).tolist()
+    [3.0, -1.0]
     """
     kind = type(estimator)
     if kind not in _FITS:

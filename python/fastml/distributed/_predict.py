@@ -104,6 +104,22 @@ def predict(estimator: Any, X: Data, *, method: str = "predict") -> Any:
     dask.array.Array
         The answers, chunked like the rows of X. Persist a merged, sorted or shuffled frame first,
         or their order is that of one computation of it, which no other repeats.
+
+    See Also
+    --------
+    fit : Fits a model to such rows.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from fastml import distributed
+    >>> from fastml.linear_model import LinearRegression
+    >>> model = LinearRegression().fit([[0], [1]], [10, 20])
+    >>> answers = distributed.predict(model, da.arange(4, chunks=2).reshape(-1, 1))
+    >>> answers.chunks
+    ((2, 2),)
+    >>> answers.compute().round().tolist()
+    [10.0, 20.0, 30.0, 40.0]
     """
     params.check_arguments("predict", method=(method, _METHODS))
     if not hasattr(estimator, method):

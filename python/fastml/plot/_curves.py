@@ -43,6 +43,21 @@ def regularization_path(
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    fastml.linear_model.lasso_path, fastml.linear_model.ridge_path : Compute what it draws.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from fastml import plot
+    >>> from fastml.linear_model import lasso_path
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> alphas, coefs, _ = lasso_path(X[:, :3], y - y.mean())
+    >>> ax = plot.regularization_path(alphas, coefs, feature_names=["age", "sex", "bmi"])
+    >>> [entry.get_text() for entry in ax.get_legend().texts]
+    ['bmi', 'age', 'sex']
     """
     alphas, coefs = np.asarray(alphas, float), np.asarray(coefs, float)
     if coefs.ndim != 2 or coefs.shape[1:] != alphas.shape:
@@ -74,6 +89,23 @@ def bias_variance(results: "Mapping[Any, BiasVariance]", *, ax: Axes | None = No
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    fastml.model_selection.bias_variance : Computes what it draws.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from fastml import plot
+    >>> from fastml.model_selection import bias_variance
+    >>> from fastml.tree import DecisionTreeRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> rows = X[:300], y[:300], X[300:], y[300:]
+    >>> trees = {depth: DecisionTreeRegressor(max_depth=depth) for depth in (1, 3, 9)}
+    >>> results = {depth: bias_variance(tree, *rows, n_rounds=10) for depth, tree in trees.items()}
+    >>> plot.bias_variance(results).get_legend_handles_labels()[1]
+    ['loss', 'bias', 'variance']
     """
     check_arguments("bias_variance", results=(results, instance_of(Mapping)))
     ax = axes_or_new(ax)
@@ -98,6 +130,23 @@ def poisoning_curve(curve: "PoisoningCurve", *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    fastml.poisoning.poisoning_curve : Computes what it draws.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_regression
+    >>> from fastml import plot
+    >>> from fastml.linear_model import Ridge
+    >>> from fastml.poisoning import TRIMRegressor, poisoning_curve
+    >>> X, y = make_regression(200, 2, noise=10, random_state=0)
+    >>> models = {"ridge": Ridge(), "TRIM": TRIMRegressor()}
+    >>> curve = poisoning_curve(models, X[:100], y[:100], X[100:], y[100:], rates=[0, 0.1])
+    >>> ax = plot.poisoning_curve(curve)
+    >>> ax.get_ylabel(), [entry.get_text() for entry in ax.get_legend().texts]
+    ('Test mean squared error', ['ridge', 'TRIM'])
     """
     ax, order = axes_or_new(ax), np.argsort(curve.rates)
     rates = curve.rates[order]
@@ -132,6 +181,21 @@ def robustness_curve(
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    fastml.evasion.robustness_curve : Computes what it draws.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_blobs
+    >>> from fastml import plot
+    >>> from fastml.evasion import robustness_curve
+    >>> from fastml.linear_model import LogisticRegression
+    >>> X, y = make_blobs(200, centers=[[-2, 0], [2, 0]], random_state=0)
+    >>> ax = plot.robustness_curve(robustness_curve(LogisticRegression().fit(X, y), X, y))
+    >>> [entry.get_text() for entry in ax.get_legend().texts]
+    ['under attack', 'certified']
     """
     named = curves if isinstance(curves, Mapping) else {"under attack": curves}
     if len(norms := {curve.norm for curve in named.values()}) != 1:

@@ -35,6 +35,19 @@ def dendrogram(
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    fastml.cluster.AgglomerativeClustering : Makes the merges.
+
+    Examples
+    --------
+    >>> from fastml import plot
+    >>> from fastml.cluster import AgglomerativeClustering
+    >>> model = AgglomerativeClustering(2).fit([[0.0], [10.0], [1.0], [12.0]])
+    >>> ax = plot.dendrogram(model, labels=["ant", "cow", "bee", "horse"])
+    >>> [leaf.get_text() for leaf in ax.get_xticklabels()]
+    ['ant', 'bee', 'cow', 'horse']
     """
     check_arguments(
         "dendrogram",

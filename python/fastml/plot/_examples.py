@@ -51,6 +51,24 @@ def adversarial_examples(
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    fastml.evasion.minimal_perturbation, fastml.evasion.pgd : Attacks whose results it draws.
+
+    Examples
+    --------
+    Three digits, each beside the nearest image that the model reads as another.
+
+    >>> from sklearn.datasets import load_digits
+    >>> from fastml import plot
+    >>> from fastml.evasion import minimal_perturbation
+    >>> from fastml.linear_model import RidgeClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> result = minimal_perturbation(RidgeClassifier().fit(X, y), X[:3], bounds=(0, 16))
+    >>> ax = plot.adversarial_examples(X[:3], result, image_shape=(8, 8))
+    >>> result.original_predictions.tolist(), result.predictions.tolist()
+    ([0, 1, 2], [3, 4, 1])
     """
     check_arguments("adversarial_examples", max_examples=(max_examples, integer(1, 20)))
     X = X if is_frame(X) else np.asarray(to_dense(X), float)

@@ -41,6 +41,16 @@ def decision_regions(
     Returns
     -------
     Axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> from fastml import plot
+    >>> from fastml.svm import SVC
+    >>> X, y = make_moons(100, noise=0.2, random_state=0)
+    >>> ax = plot.decision_regions(SVC().fit(X, y), X, y, resolution=100)
+    >>> [entry.get_text() for entry in ax.get_legend().texts]
+    ['0', '1', 'support vector']
     """
     check_arguments("decision_regions", resolution=(resolution, integer(2, 5000)))
     rows = check_matrix(X, dtype=np.float64)

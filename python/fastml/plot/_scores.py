@@ -44,6 +44,17 @@ def roc(
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    fastml.metrics.roc_curve, fastml.metrics.operating_point : The same as numbers.
+
+    Examples
+    --------
+    >>> from fastml import plot
+    >>> ax = plot.roc([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9], name="forest")
+    >>> [entry.get_text() for entry in ax.get_legend().texts]
+    ['chance', 'forest, area 0.750']
     """
     fpr, tpr, _ = metrics.roc_curve(y, scores, pos_label=pos_label)
     area = f"area {metrics.auc(fpr, tpr):.3f}"
@@ -85,6 +96,17 @@ def confusion_matrix(
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    fastml.metrics.confusion_matrix : The same as an array.
+
+    Examples
+    --------
+    >>> from fastml import plot
+    >>> ax = plot.confusion_matrix(["cat", "cat", "cat", "dog"], ["cat", "cat", "dog", "dog"])
+    >>> [cell.get_text() for cell in ax.texts]
+    ['2', '1', '0', '1']
     """
     matrix = metrics.confusion_matrix(y, predicted, normalize=normalize)
     names = [literal(label, 20) for label in unique_labels(y, predicted)]

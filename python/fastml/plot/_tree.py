@@ -44,6 +44,19 @@ def tree(
     Returns
     -------
     Axes
+
+    See Also
+    --------
+    fastml.tree.export_text : The same as text.
+
+    Examples
+    --------
+    >>> from fastml import plot
+    >>> from fastml.tree import DecisionTreeClassifier
+    >>> model = DecisionTreeClassifier().fit([[20], [30], [60], [70]], ["no", "no", "yes", "yes"])
+    >>> ax = plot.tree(model, feature_names=["age"])
+    >>> [box.get_text().splitlines()[0] for box in ax.texts if box.get_text()]
+    ['age <= 45', '2 rows', '2 rows']
     """
     model = from_sklearn(model)
     check_arguments(

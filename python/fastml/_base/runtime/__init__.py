@@ -55,7 +55,20 @@ def simd_level(name: str) -> Iterator[None]:
 
 
 def show_config() -> None:
-    """Print the instruction set, threads, compiler and BLAS that fastml uses here."""
+    """Print the instruction set, threads, compiler and BLAS that fastml uses here.
+
+    Examples
+    --------
+    The output depends on the machine. Put it in a report of a bug or of a slow fit.
+
+    >>> import fastml
+    >>> fastml.show_config()  # doctest: +ELLIPSIS
+    Python: ...
+    Instruction set: ...
+    Threads: ...
+    Compiler: ...
+    BLAS: ...
+    """
     levels = runtime.simd_levels()
     blas = [
         f"{pool['internal_api']} {pool['version']} ({pool['num_threads']} threads)"
