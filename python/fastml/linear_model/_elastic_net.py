@@ -71,6 +71,24 @@ class ElasticNet(MultiOutputMixin, LinearRegressor):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The column names, if X was a frame.
+
+    See Also
+    --------
+    Lasso, Ridge : Each penalty alone.
+    enet_path : The coefficients at each ``alpha``.
+
+    References
+    ----------
+    Zou and Hastie (2005). "Regularization and variable selection via the elastic net".
+
+    Examples
+    --------
+    Two equal columns share the weight, where the lasso may give it all to one.
+
+    >>> from fastml.linear_model import ElasticNet
+    >>> X, y = [[-1, -1], [0, 0], [1, 1]], [-4, 0, 4]
+    >>> ElasticNet(alpha=0.5).fit(X, y).coef_.round(1).tolist()
+    [1.5, 1.5]
     """
 
     __metadata_request__fit: ClassVar[dict[str, str]] = {"check_input": UNUSED}
@@ -230,6 +248,27 @@ class Lasso(ElasticNet):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The column names, if X was a frame.
+
+    See Also
+    --------
+    LassoCV : Chooses ``alpha``.
+    ElasticNet : Adds an L2 penalty, for correlated columns.
+
+    References
+    ----------
+    Tibshirani (1996). "Regression shrinkage and selection via the lasso".
+
+    Examples
+    --------
+    The two columns that do not matter get a coefficient of exactly zero.
+
+    >>> import numpy as np
+    >>> from fastml.linear_model import Lasso
+    >>> X = np.random.default_rng(0).normal(size=(100, 4))
+    >>> y = 3 * X[:, 0] + X[:, 1]
+    >>> model = Lasso(alpha=0.1).fit(X, y)
+    >>> model.coef_[:2].round(1).tolist(), np.flatnonzero(model.coef_).tolist()
+    ([2.9, 0.9], [0, 1])
     """
 
     path = staticmethod(lasso_path)

@@ -52,6 +52,29 @@ class HuberRegressor(LinearRegressor):
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only if X has column names.
+
+    See Also
+    --------
+    RANSACRegressor : Leaves outliers out altogether.
+    fastml.poisoning.TRIMRegressor : Also resists rows that an attacker places.
+
+    References
+    ----------
+    Owen (2006). "A robust hybrid of lasso and ridge regression".
+
+    Examples
+    --------
+    Two wrong targets mislead least squares about a slope of 2.
+
+    >>> import numpy as np
+    >>> from fastml.linear_model import HuberRegressor, LinearRegression
+    >>> X = np.arange(20.0).reshape(-1, 1)
+    >>> y = 2 * X[:, 0] + np.random.default_rng(0).normal(0, 0.1, 20)
+    >>> y[-2:] = 0
+    >>> LinearRegression().fit(X, y).coef_.round(1).tolist()
+    [1.0]
+    >>> HuberRegressor().fit(X, y).coef_.round(1).tolist()
+    [2.0]
     """
 
     scale_: float

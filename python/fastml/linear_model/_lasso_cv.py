@@ -64,6 +64,21 @@ class LassoCV(LinearRegressor):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The column names, if X was a frame.
+
+    See Also
+    --------
+    Lasso : Takes one ``alpha``.
+    lasso_path : The coefficients at each ``alpha``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastml.linear_model import LassoCV
+    >>> X = np.random.default_rng(0).normal(size=(100, 4))
+    >>> y = 3 * X[:, 0] + X[:, 1]
+    >>> model = LassoCV(alphas=[0.01, 0.1, 1]).fit(X, y)
+    >>> float(model.alpha_), np.flatnonzero(model.coef_).tolist()
+    (0.01, [0, 1])
     """
 
     _rules: ClassVar[params.Rules] = {

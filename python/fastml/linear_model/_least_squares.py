@@ -65,6 +65,18 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The column names, if X was a frame.
+
+    See Also
+    --------
+    Ridge, Lasso : Add a penalty, for many or correlated columns.
+    HuberRegressor, fastml.poisoning.TRIMRegressor : Resist outliers and planted rows.
+
+    Examples
+    --------
+    >>> from fastml.linear_model import LinearRegression
+    >>> model = LinearRegression().fit([[0], [1], [2], [3]], [1.1, 2.9, 4.9, 7.1])
+    >>> model.coef_.round(2).tolist(), model.coef_stderr_.round(2).tolist()
+    ([2.0], [0.06])
     """
 
     _rules: ClassVar[params.Rules] = {

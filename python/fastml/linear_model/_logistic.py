@@ -97,6 +97,21 @@ class LogisticRegression(LogisticClassifier, SparseCoefMixin):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The column names, if X was a frame.
+
+    See Also
+    --------
+    SGDClassifier : Learns from batches, with ``partial_fit``.
+    fastml.poisoning.TRIMClassifier : The same model, fitted to resist wrong labels.
+    fastml.privacy.PrivateLogisticRegression : The same with differential privacy.
+
+    Examples
+    --------
+    >>> from fastml.linear_model import LogisticRegression
+    >>> hours = [[1], [2], [3], [4], [5], [6]]
+    >>> result = ["fail", "fail", "pass", "fail", "pass", "pass"]
+    >>> model = LogisticRegression().fit(hours, result)
+    >>> model.classes_.tolist(), model.predict_proba([[6]]).round(1).tolist()
+    (['fail', 'pass'], [[0.1, 0.9]])
     """
 
     _rules: ClassVar[params.Rules] = {

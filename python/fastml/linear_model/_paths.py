@@ -124,6 +124,28 @@ def enet_path(
         How far each objective may be above its minimum.
     n_iters : list of int
         The rounds taken, if ``return_n_iter``.
+
+    See Also
+    --------
+    ElasticNet : Fits at one penalty.
+    fastml.plot.regularization_path : Draws the result.
+
+    References
+    ----------
+    Friedman, Hastie and Tibshirani (2010). "Regularization paths for generalized linear models via
+    coordinate descent".
+
+    Examples
+    --------
+    More columns enter as the penalty falls.
+
+    >>> import numpy as np
+    >>> from fastml.linear_model import enet_path
+    >>> X = np.random.default_rng(0).normal(size=(100, 4))
+    >>> y = 3 * X[:, 0] + X[:, 1]
+    >>> alphas, coefs, _ = enet_path(X, y, alphas=[10, 4, 0.5])
+    >>> np.count_nonzero(coefs, axis=0).tolist()
+    [0, 1, 2]
     """
     params.check_arguments(
         "enet_path",
@@ -163,6 +185,28 @@ def lasso_path(X: Data, y: Data, **options: Any) -> tuple[Any, ...]:
     -------
     tuple
         ``alphas``, ``coefs`` and ``dual_gaps``, as from ``enet_path``.
+
+    See Also
+    --------
+    LassoCV : Chooses a penalty on the path.
+    fastml.plot.regularization_path : Draws the result.
+
+    References
+    ----------
+    Friedman, Hastie and Tibshirani (2010). "Regularization paths for generalized linear models via
+    coordinate descent".
+
+    Examples
+    --------
+    More columns enter as the penalty falls.
+
+    >>> import numpy as np
+    >>> from fastml.linear_model import lasso_path
+    >>> X = np.random.default_rng(0).normal(size=(100, 4))
+    >>> y = 3 * X[:, 0] + X[:, 1]
+    >>> alphas, coefs, _ = lasso_path(X, y, alphas=[5, 2, 0.1])
+    >>> np.count_nonzero(coefs, axis=0).tolist()
+    [0, 1, 2]
     """
     return enet_path(X, y, l1_ratio=1.0, **options)
 
@@ -189,6 +233,18 @@ def ridge_path(
         The penalties, largest first.
     coefs : ndarray of shape (n_features, n_alphas) or (n_targets, n_features, n_alphas)
         The coefficients.
+
+    See Also
+    --------
+    RidgeCV : Chooses a penalty.
+    fastml.plot.regularization_path : Draws the result.
+
+    Examples
+    --------
+    >>> from fastml.linear_model import ridge_path
+    >>> alphas, coefs = ridge_path([[-1], [0], [1]], [-2, 0, 2], alphas=[0.1, 2, 18])
+    >>> alphas.tolist(), coefs.round(2).tolist()
+    ([18.0, 2.0, 0.1], [[0.2, 1.0, 1.9]])
     """
     grid = np.sort(check_alphas(alphas, allow_zero=False))[::-1].copy()
     problem = _check_rows(X, y, sample_weight, multi_output=True)

@@ -74,6 +74,29 @@ class RANSACRegressor(MetaEstimatorMixin, RegressorMixin, MultiOutputMixin, Esti
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Only if X has column names.
+
+    See Also
+    --------
+    HuberRegressor : Gives outliers less weight, and draws nothing at random.
+    fastml.poisoning.TRIMRegressor : Also resists rows that an attacker places.
+
+    References
+    ----------
+    Fischler and Bolles (1981). "Random sample consensus: a paradigm for model fitting with
+    applications to image analysis and automated cartography".
+
+    Examples
+    --------
+    The last two targets are wrong, and are left out.
+
+    >>> import numpy as np
+    >>> from fastml.linear_model import RANSACRegressor
+    >>> X = np.arange(20.0).reshape(-1, 1)
+    >>> y = 2 * X[:, 0] + np.random.default_rng(0).normal(0, 0.1, 20)
+    >>> y[-2:] = 0
+    >>> model = RANSACRegressor(residual_threshold=1, random_state=0).fit(X, y)
+    >>> model.estimator_.coef_.round(1).tolist(), np.flatnonzero(~model.inlier_mask_).tolist()
+    ([2.0], [18, 19])
     """
 
     _rules: ClassVar[params.Rules] = {

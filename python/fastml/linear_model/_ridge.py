@@ -148,6 +148,20 @@ class Ridge(MultiOutputMixin, LinearRegressor, _BaseRidge):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The column names, if X was a frame.
+
+    See Also
+    --------
+    RidgeCV : Chooses ``alpha``.
+    Lasso : A penalty that sets coefficients to zero.
+
+    Examples
+    --------
+    A stronger penalty shrinks the slope, which is 2 without one.
+
+    >>> from fastml.linear_model import Ridge
+    >>> X, y = [[-1], [0], [1]], [-2, 0, 2]
+    >>> [Ridge(alpha).fit(X, y).coef_.round(2).item() for alpha in (0.1, 2, 18)]
+    [1.9, 1.0, 0.2]
     """
 
     def _training_objective(self) -> objectives.TrainingObjective:
@@ -245,6 +259,17 @@ class RidgeClassifier(LinearClassifier, _BaseRidge):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The column names, if X was a frame.
+
+    See Also
+    --------
+    LogisticRegression : A linear classifier that gives probabilities.
+
+    Examples
+    --------
+    >>> from fastml.linear_model import RidgeClassifier
+    >>> model = RidgeClassifier().fit([[0], [1], [4], [5]], ["low", "low", "high", "high"])
+    >>> model.predict([[2], [3]]).tolist()
+    ['low', 'high']
     """
 
     _rules: ClassVar[params.Rules] = {**_BaseRidge._rules, "class_weight": params.CLASS_WEIGHT}

@@ -75,6 +75,19 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         The column names, if X was a frame.
+
+    See Also
+    --------
+    Ridge : Takes one ``alpha``.
+    ridge_path : The coefficients at each ``alpha``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from fastml.linear_model import RidgeCV
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> float(RidgeCV(alphas=[0.01, 1, 100]).fit(X, y).alpha_)
+    0.01
     """
 
     _rules: ClassVar[params.Rules] = {

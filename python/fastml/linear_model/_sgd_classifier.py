@@ -147,6 +147,24 @@ class SGDClassifier(_DescentClassifier):
         The epochs of the last call, for the model that took most.
     t_ : float
         The number of steps that it took, plus one.
+
+    See Also
+    --------
+    LogisticRegression, fastml.svm.LinearSVC : Solve to the optimum, with all rows at hand.
+
+    Examples
+    --------
+    It can learn from one batch at a time.
+
+    >>> import numpy as np
+    >>> from sklearn.datasets import make_blobs
+    >>> from fastml.linear_model import SGDClassifier
+    >>> X, y = make_blobs(400, centers=[[-3, 0], [3, 0]], random_state=0)
+    >>> model = SGDClassifier(random_state=0)
+    >>> for rows in np.split(np.arange(400), 4):
+    ...     model = model.partial_fit(X[rows], y[rows], classes=[0, 1])
+    >>> model.predict([[-3, 0], [3, 0]]).tolist()
+    [0, 1]
     """
 
     _rules: ClassVar[params.Rules] = {
@@ -246,6 +264,19 @@ class Perceptron(_DescentClassifier):
         The multiple of a row that is added.
     random_state : int, Generator, RandomState or None, default=0
         Seeds the order of the rows and the validation split.
+
+    See Also
+    --------
+    SGDClassifier : The same descent with other losses.
+
+    Examples
+    --------
+    It learns the logical "and".
+
+    >>> from fastml.linear_model import Perceptron
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> Perceptron(tol=None, max_iter=20, random_state=0).fit(X, [0, 0, 0, 1]).predict(X).tolist()
+    [0, 0, 0, 1]
     """
 
     _rules: ClassVar[params.Rules] = {**ONLINE_RULES, **_CLASS_RULES}

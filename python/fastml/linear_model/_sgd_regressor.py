@@ -77,6 +77,18 @@ class SGDRegressor(LinearRegressor, DescentModel):
         The epochs of the last call.
     t_ : float
         The number of steps taken, plus one.
+
+    See Also
+    --------
+    Ridge, ElasticNet : Solve to the optimum, with all rows at hand.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastml.linear_model import SGDRegressor
+    >>> X = np.random.default_rng(0).normal(size=(500, 2))
+    >>> SGDRegressor(random_state=0).fit(X, X @ [3, -1]).coef_.round(1).tolist()
+    [3.0, -1.0]
     """
 
     _rules: ClassVar[params.Rules] = {**SGD_RULES, "loss": params.one_of(*ERROR_LOSSES)}
