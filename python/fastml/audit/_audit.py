@@ -67,6 +67,10 @@ def audit_model(
 ) -> AuditReport:
     """Check what an attacker can do to your model, and what helps.
 
+    In *evasion*, an attacker edits a row to get another prediction. In *poisoning*, they plant
+    training rows that spoil the model, and with a *backdoor* those rows teach it a secret trigger.
+    The *privacy* checks ask what the model gives away about its training rows.
+
     It runs the evasion, poisoning, backdoor and privacy checks that suit the model, and scans the
     training rows. It then refits with the matching defences and attacks each anew, to show what
     it gains and what it costs.
@@ -125,17 +129,35 @@ def audit_model(
         If a check or a defence stopped with an error, a weaker attack took over, or refits are
         unlike the model. The report says so too.
 
+    See Also
+    --------
+    fastml.ThreatModel : States what the attacker can change.
+    AuditReport.advised_model : The defended model, ready to fit.
+    AuditReport.compare : What changed since an earlier audit.
+
     Examples
     --------
-    >>> from sklearn.datasets import load_breast_cancer
+    The model relies on a column that an applicant can easily change. The audit finds that, and
+    advises a model that does not.
+
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from fastml import ThreatModel
     >>> from fastml.audit import audit_model
-    >>> from fastml.neighbors import KNeighborsClassifier
-    >>> X, y = load_breast_cancer(return_X_y=True)
-    >>> model = KNeighborsClassifier().fit(X[:400], y[:400])
-    >>> rows = X[:400], y[:400], X[400:], y[400:]
-    >>> report = audit_model(model, *rows, checks="stored_rows", verbose=0)
-    >>> report.to_dict()["privacy"]["stored_rows"]["severity"]
+    >>> from fastml.ensemble import HistGradientBoostingClassifier
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.integers(0, 2, 1000)
+    >>> X = pd.DataFrame({"claimed": rng.normal(y, 0.1), "verified": rng.normal(5 * y, 1)})
+    >>> rows = X[:600], y[:600], X[600:], y[600:]
+    >>> model = HistGradientBoostingClassifier(max_iter=20).fit(*rows[:2])
+    >>> threat = ThreatModel(mutable=["claimed"], budget=1)
+    >>> report = audit_model(
+    ...     model, *rows, threat=threat, checks="evasion", effort="quick", random_state=0, verbose=0
+    ... )
+    >>> report.to_dict()["evasion"]["severity"]
     'high'
+    >>> type(report.advised_model("evasion")).__name__
+    'RobustBoostingClassifier'
     """
     model = as_estimator(model)
     params.check_arguments(

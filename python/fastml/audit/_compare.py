@@ -32,6 +32,28 @@ class Change:
         The finding's severity then and now.
     summary : str
         The change in words.
+
+    See Also
+    --------
+    AuditReport.compare : Returns a list of them.
+
+    Examples
+    --------
+    A linear model is replaced by one that keeps its training rows.
+
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from fastml.audit import audit_model
+    >>> from fastml.linear_model import LogisticRegression
+    >>> from fastml.neighbors import KNeighborsClassifier
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> rows = X[:400], y[:400], X[400:], y[400:]
+    >>> earlier, later = (
+    ...     audit_model(model.fit(*rows[:2]), *rows, checks="stored_rows", verbose=0)
+    ...     for model in (LogisticRegression(), KNeighborsClassifier())
+    ... )
+    >>> change = later.compare(earlier)[0]
+    >>> change.check, change.kind, change.earlier_severity, change.severity
+    ('stored_rows', 'worse', 'none', 'high')
     """
 
     check: str

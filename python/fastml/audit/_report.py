@@ -28,6 +28,30 @@ class AuditReport:
     """What `audit_model` found. It holds neither the model nor the rows.
 
     ``print(report)`` gives a short summary, and a notebook shows the whole page.
+
+    See Also
+    --------
+    audit_model : Returns it.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from fastml.audit import audit_model
+    >>> from fastml.neighbors import KNeighborsClassifier
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> rows = X[:400], y[:400], X[400:], y[400:]
+    >>> model = KNeighborsClassifier().fit(*rows[:2])
+    >>> report = audit_model(model, *rows, checks="stored_rows", verbose=0)
+    >>> print(report)  # doctest: +ELLIPSIS
+    Audit of KNeighborsClassifier: accuracy 93.5% on 169 test rows
+    <BLANKLINE>
+    Stored rows: FOUND, high
+    ...
+
+    The same is there as data, by which a test can hold back a release.
+
+    >>> report.to_dict()["severity"]
+    'high'
     """
 
     # Reports that were pickled without advised models have none.
