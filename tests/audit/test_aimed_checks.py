@@ -16,7 +16,7 @@ from fastml.decomposition import PCA
 from fastml.ensemble import HistGradientBoostingClassifier
 from fastml.linear_model import LogisticRegression
 from fastml.neighbors import KNeighborsClassifier
-from fastml.poisoning import PartitionEnsemble, find_suspect_rows
+from fastml.poisoning import PartitionEnsemble, SuspectRows, find_suspect_rows
 from fastml.tree import DecisionTreeClassifier
 from tests.audit.support import audit, defence, people
 
@@ -76,6 +76,15 @@ def test_a_scan_that_could_see_nothing_gives_no_all_clear():
     X, y = rows(400)
     report = audit(LogisticRegression(), X, y[::-1], checks="suspect_rows")
     assert report.to_dict()["suspect_rows"]["status"] == "not applicable"
+
+
+def test_a_scan_that_doubts_most_rows_raises_no_alarm(monkeypatch):
+    doubts = SuspectRows(np.ones(200), np.arange(200) < 170, (), {})
+    monkeypatch.setattr("fastml.audit._row_defences.find_suspect_rows", lambda *_, **__: doubts)
+    finding = audit(LogisticRegression(), *rows(300), checks="suspect_rows").to_dict()[
+        "suspect_rows"
+    ]
+    assert (finding["status"], "85%" in finding["summary"]) == ("not applicable", True)
 
 
 def islands(n_rows):

@@ -31,6 +31,11 @@ def _run(finding: Finding, case: Case, allowance: Allowance | Setback, _: None) 
     places, found = scan_of_training_rows(case, allowance)
     rows, is_text = case.train.take(places), holds_documents(case.train.X)
     share, has_patterns = float(found.flagged.mean()), bool(found.patterns)
+    if share > 0.5:
+        raise NotApplicable(
+            f"The scan flags {percent(share)} of the rows, so it has no honest majority to judge "
+            "by. The columns say too little about the target, or most targets are wrong."
+        )
     effects = [_effect(case, rows, pattern) for pattern in found.patterns]
     figure, thresholds = max(
         [(share, _FLAGGED), *((effect, _OBEYED) for effect in sorted(effects, reverse=True))],
