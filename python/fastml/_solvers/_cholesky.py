@@ -34,7 +34,7 @@ class Cholesky:
         shift: float = 0.0,
         dtype: type = np.float64,
     ) -> None:
-        diagonal = matrix.diagonal() + ridge
+        diagonal = np.add(matrix.diagonal(), ridge, dtype=np.float64)
         is_kept = diagonal >= _TINY
         self.roots: FloatArray = np.sqrt(diagonal * is_kept)
         self.scales: FloatArray = is_kept / (self.roots + ~is_kept)
