@@ -36,7 +36,7 @@ SNIPPET = re.compile(
 
 
 def run_commands(code):
-    """Run fastml's own commands. CI itself installs the package and runs the demo."""
+    """Run fastml's own commands. CI itself runs those of make."""
     exit_code = None
     for line in code.replace("\\\n", "").splitlines():
         line, is_redirected, _ = line.partition(" > ")

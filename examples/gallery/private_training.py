@@ -12,11 +12,11 @@ X = rng.uniform(-1, 1, (2000, 5))
 y = (X[:, 0] + X[:, 1] + rng.normal(0, 0.5, 2000) > 0).astype(int)
 members, others = (X[:1000], y[:1000]), (X[1000:], y[1000:])
 
-# There are no seeds here: whoever knew one could remove the noise.
+# The private models get no seed: whoever knew one could remove the noise.
 public = {"epsilon": 1, "classes": [0, 1]}
 network = MLPClassifier((8,), batch_size=1000, max_iter=20, learning_rate_init=0.05)
 models = {
-    "forest, not private": RandomForestClassifier(30),
+    "forest, not private": RandomForestClassifier(30, random_state=0),
     "private naive Bayes": privacy.PrivateGaussianNB(bounds=(-1, 1), **public),
     "private logistic": privacy.PrivateLogisticRegression(bounds=(-1, 1), max_iter=50, **public),
     "private boosting": privacy.PrivateBoostingClassifier(
