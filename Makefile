@@ -32,7 +32,7 @@ test-sklearn: build $(VENV)/.group-test
 
 .PHONY: test-gallery
 test-gallery: build $(VENV)/.group-test $(VENV)/.extras
-	$(BIN)/python -m tests.gallery build/gallery $(ARGS)
+	$(BIN)/python -m tests.patch.gallery build/gallery $(ARGS)
 
 lint: $(VENV)/.group-lint $(VENV)/.extras
 	$(BIN)/ruff check

@@ -21,7 +21,7 @@ from tests.support import (
     assert_passes_estimator_checks,
     assert_same_bits_on_any_threads,
 )
-from tests.tree.reference import scores_by_walking
+from tests.trees.reference import scores_by_walking
 
 
 def labelled(n_classes, n_rows=300):

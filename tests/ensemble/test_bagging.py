@@ -18,7 +18,7 @@ from fastml.ensemble import BaggingClassifier, BaggingRegressor
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tests.ensemble.tables import RANDOM_WEIGHTS, mixed_table
 from tests.support import assert_passes_estimator_checks, assert_same_bits_on_any_threads
-from tests.tree.reference import scores_by_walking
+from tests.trees.reference import scores_by_walking
 
 X, Y = make_classification(150, 8, n_informative=5, n_classes=3, random_state=0)
 

@@ -9,7 +9,7 @@ from fastml.ensemble import RandomForestClassifier
 from fastml.evasion import minimal_perturbation, robustness_curve, shift_prediction
 from fastml.tree import DecisionTreeClassifier
 from tests.evasion.test_trees import GRID, NORMS, SCALE, assert_optimal, grid_data, nearest
-from tests.tree.sums import BoostedClassifier, BoostedRegressor, random_sum
+from tests.trees.sums import BoostedClassifier, BoostedRegressor, random_sum
 
 ROWS = GRID[::37]
 OPTIONS = {"bounds": (0, 7), "integer": True, "scale": SCALE}

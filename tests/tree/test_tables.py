@@ -14,7 +14,7 @@ from fastml.ensemble import (
     RandomForestRegressor,
 )
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_text
-from tests.tree.reference import scores_by_walking
+from tests.trees.reference import scores_by_walking
 
 
 def table(n=600):

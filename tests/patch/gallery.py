@@ -1,8 +1,8 @@
 """Runs scikit-learn's example gallery with and without ``fastml run``.
 
-``python -m tests.gallery FOLDER [PATTERN]`` downloads the examples of the installed version into
-FOLDER. It fails if one passes without fastml and not with it. Times are the examples' own, without
-the imports, which all share.
+``python -m tests.patch.gallery FOLDER [PATTERN]`` downloads the examples of the installed version
+into FOLDER. It fails if one passes without fastml and not with it. Times are the examples' own,
+without the imports, which all share.
 """
 
 import importlib

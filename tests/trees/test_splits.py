@@ -9,8 +9,8 @@ import scipy.sparse
 
 from fastml._trees import TrainingSet
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from tests.tree import reference
-from tests.tree.reference import CLASS_CRITERIA, VALUE_CRITERIA
+from tests.trees import reference
+from tests.trees.reference import CLASS_CRITERIA, VALUE_CRITERIA
 
 STRATEGIES = ("automatic", "buckets", "small_sort", "radix_sort")
 # The criterion, the number of classes or None, and the number of outputs.

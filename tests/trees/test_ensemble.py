@@ -7,8 +7,8 @@ import pytest
 import scipy.sparse
 
 from fastml.ensemble import RandomForestRegressor
-from tests.tree.reference import scores_by_walking
-from tests.tree.sums import random_sum
+from tests.trees.reference import scores_by_walking
+from tests.trees.sums import random_sum
 
 # Not all are float32, and rows fall on them, beside them and on their float32 neighbours.
 THRESHOLDS = np.array([0.1, np.float32(0.1), np.float32(0.7), -3, 0, 1 + 2.0**-24, np.inf, 1e-50])
