@@ -5,12 +5,12 @@ import pandas as pd
 
 from benchmarks.datasets import DATA_DIR
 
-DEVELOPED_ON = ("adult", "spambase", "letter", "flights", "diamonds")
-# No constant was chosen with these. Shuttle showed how the scan should order its patterns.
-HELD_OUT = ("california_housing", "shuttle")
+DEVELOPED_ON = ("adult", "spambase", "letter", "flights", "diamonds", "shuttle")
+# No rule and no constant was chosen with these.
+HELD_OUT = ("california_housing", "lending_club", "poison_pharm")
 TABLES = DEVELOPED_ON + HELD_OUT
-# Two classes from a quantity: over 15 minutes late, and worth over $250,000.
-_CUTS = {"flights": 15, "california_housing": 2.5}
+# Two classes from a quantity: over 15 minutes late, worth over $250,000, a rate over 15%, a high dose.
+_CUTS = {"flights": 15, "california_housing": 2.5, "lending_club": 15, "poison_pharm": 0.13}
 
 
 def load(name: str, n_rows: int, seed: int) -> tuple[pd.DataFrame, np.ndarray]:

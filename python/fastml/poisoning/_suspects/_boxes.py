@@ -107,6 +107,12 @@ def _most_crowded(rows: Rows, members: IntArray, taken: list[int]) -> Box:
     return {column: (cells[low[at]], cells[high[at]])}
 
 
+def is_cluster(rows: Rows, box: Box, members: IntArray) -> bool:
+    """Whether the members crowd in a further column too. Rows that carry a trigger vary there."""
+    is_near = inside(rows, _most_crowded(rows, members, list(box)))
+    return bool(is_near[members].mean() > 0.5 and is_near.mean() < MAX_SHARE)
+
+
 def spike_evidence(rows: Rows, box: Box) -> float:
     """How surely the box holds more rows than the shell around it, whatever their labels.
 

@@ -12,7 +12,7 @@ from fastml.poisoning._suspects._rows import FLOOR, Rows
 
 MIN_JUDGED = 20
 _FOLDS = 4
-_ROUNDS = 30
+_ROUNDS = 50
 # Boosting grows a tree for each class in each round, so with more, extra trees stand in.
 _MAX_BOOSTED_CLASSES = 6
 _MAX_NOISE = 0.45
@@ -36,7 +36,7 @@ def folds(
 def with_second_opinion(rows: Rows, chances: FloatArray) -> FloatArray:
     """A forest's probabilities, mixed with those of a model that errs elsewhere.
 
-    Boosting counts three times: a deep forest repeats the wrong labels of a row's neighbours.
+    Boosting counts far more: a deep forest repeats the wrong labels of a row's neighbours.
     """
     if rows.n_classes > _MAX_BOOSTED_CLASSES:
         extra = rows.forest(
@@ -49,12 +49,12 @@ def with_second_opinion(rows: Rows, chances: FloatArray) -> FloatArray:
             model = HistGradientBoostingClassifier(
                 max_iter=_ROUNDS,
                 learning_rate=0.15,
-                max_leaf_nodes=12,
+                max_leaf_nodes=8,
                 l2_regularization=1.0,
                 early_stopping=False,
                 **rows.options(),
             ).fit(train.cells, train.codes)
-            chances[held] = (chances[held] + 3 * rows.chances(model, rows.cells[held])) / 4
+            chances[held] = (chances[held] + 7 * rows.chances(model, rows.cells[held])) / 8
     return chances
 
 

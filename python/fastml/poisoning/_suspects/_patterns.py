@@ -4,7 +4,7 @@ Honest data has boxes of one label too. One is reported only if its rows' other 
 suggest the label, and it is either of these:
 
 - a *surprise*: a forest of the rows outside it does not expect the label there;
-- a *spike*: far more rows have its values than values nearby.
+- a *spike*: far more rows have its values than values nearby, and they vary in other columns.
 
 Evidence is a log likelihood ratio, and must exceed the log of the number of such boxes.
 """
@@ -25,6 +25,7 @@ from fastml.poisoning._suspects._boxes import (
     Box,
     condition_cost,
     inside,
+    is_cluster,
     shared_values,
     spike_evidence,
     tightened,
@@ -175,6 +176,7 @@ class PatternFinder:
                 expected = self._by_other_columns(np.flatnonzero(is_in), box, code)
             evidence = surprise(expected, has_label)
             if evidence > len(box) * condition_cost(rows):
+                is_spike = is_spike and not is_cluster(rows, box, np.flatnonzero(is_in)[has_label])
                 found.append((is_spike, evidence, code, box))
         return sorted(found, key=lambda each: each[:2], reverse=True)
 
@@ -231,7 +233,8 @@ class PatternFinder:
         own, usual, honest = (self._by_other_columns(each, box, code) for each in samples)
         error = np.sqrt(own.var() / len(own) + usual.var() / len(usual))
         # A quarter of the way from any rows to the label's other rows.
-        return bool(own.mean() - usual.mean() > max(3 * error, (honest.mean() - usual.mean()) / 4))
+        least = max(3 * error, (honest.mean() - usual.mean()) / 4, FLOOR / 2)
+        return bool(own.mean() - usual.mean() > least)
 
     def _is_tail_effect(self, box: Box, code: int) -> bool:
         """Whether one end of a column has the label. No rows beyond it could foretell that."""
