@@ -2,8 +2,8 @@
 
 import pytest
 
-from benchmarks.studies.audit_cases import CASES
-from benchmarks.studies.audit_truth import SEEDS, Tally, finding_of, study, verdict_of
+from benchmarks.studies.audit.cases import CASES
+from benchmarks.studies.audit.truth import SEEDS, Tally, finding_of, study, verdict_of
 
 pytestmark = pytest.mark.usefixtures("data_dir")
 

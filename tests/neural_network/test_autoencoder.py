@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 
-from benchmarks.studies import networks as studies
+from benchmarks.studies import neural_network as studies
 from fastml.neural_network import Autoencoder
 from tests.support import assert_passes_estimator_checks
 

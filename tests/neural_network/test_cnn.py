@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits
 
-from benchmarks.studies import networks as studies
+from benchmarks.studies import neural_network as studies
 from fastml.neural_network import CNNClassifier
 
 DIGITS = load_digits()

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import r2_score
 from sklearn.model_selection import cross_val_score
 
-from benchmarks.studies import networks as studies
+from benchmarks.studies import neural_network as studies
 from fastml.neural_network import (
     LSTM,
     BatchNorm,

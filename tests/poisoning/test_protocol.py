@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.studies import poisoning_defences as study
+from benchmarks.studies.poisoning import defences as study
 
 
 def test_the_attack_ruins_ridge_on_house_prices_and_trim_survives(data_dir):

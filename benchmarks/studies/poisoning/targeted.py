@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from benchmarks.studies.aimed_tables import TABLES, load
+from benchmarks.studies.poisoning.aimed_tables import TABLES, load
 from fastml.ensemble import RandomForestClassifier
 from fastml.poisoning import poison_targeted
 

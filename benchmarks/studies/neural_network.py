@@ -1,4 +1,4 @@
-"""Accuracy and speed of the networks: ``python -m benchmarks.studies.networks STUDY``.
+"""Accuracy and speed of the networks: ``python -m benchmarks.studies.neural_network STUDY``.
 
 Run ``cnn-epoch`` and ``cnn-epoch-torch`` as separate processes: thread pools disturb each other.
 """

@@ -9,7 +9,7 @@ import argparse
 import numpy as np
 import pandas as pd
 
-from benchmarks.studies.aimed_tables import TABLES, load
+from benchmarks.studies.poisoning.aimed_tables import TABLES, load
 from fastml.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from fastml.poisoning import plant_backdoor
 

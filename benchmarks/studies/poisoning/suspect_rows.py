@@ -22,7 +22,7 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
-from benchmarks.studies.aimed_tables import TABLES, load
+from benchmarks.studies.poisoning.aimed_tables import TABLES, load
 from fastml.poisoning import find_suspect_rows
 
 ATTACKS = ("none", "flips", "subgroup", "tail", "middle", "jitter")

@@ -1,7 +1,7 @@
 """What ``id_threshold`` does on tables that have a column of very many categories.
 
-`python -m benchmarks.studies.id_columns` prints the mean test score of five random splits: accuracy
-for classes, and R² for numbers.
+`python -m benchmarks.studies.ensemble.id_columns` prints the mean test score of five random splits:
+accuracy for classes, and R² for numbers.
 """
 
 import numpy as np

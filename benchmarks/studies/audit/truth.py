@@ -1,6 +1,6 @@
 """How often the audit is right about models whose weakness or safety is known.
 
-Usage: python -m benchmarks.studies.audit_truth [FIRST_SEED [N_SEEDS [PART_OF_A_NAME ...]]]
+Usage: python -m benchmarks.studies.audit.truth [FIRST_SEED [N_SEEDS [PART_OF_A_NAME ...]]]
 """
 
 import sys
@@ -15,7 +15,7 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks.studies.audit_cases import CASES, Case
+from benchmarks.studies.audit.cases import CASES, Case
 from fastml.audit import audit_model
 
 # The audit was developed on seeds below 100.

@@ -1,6 +1,6 @@
 """Time and peak memory of a default audit of a forest on the raw adult table, page included.
 
-Usage: python -m benchmarks.studies.audit [--pipeline] [--html PAGE]
+Usage: python -m benchmarks.studies.audit.cost [--pipeline] [--html PAGE]
 
 The unit is one fit of scikit-learn's forest on all cores, to rows that are one-hot coded already.
 """

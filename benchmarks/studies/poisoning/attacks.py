@@ -1,6 +1,6 @@
 """The harm and cost of the gradient attacks.
 
-``house`` attacks ridge regression at 20%, in the setting of ``poisoning_defences``. ``svc`` and
+``house`` attacks ridge regression at 20%, in the setting of ``defences``. ``svc`` and
 ``art`` attack an SVC on the digits 3 and 8; the second needs adversarial-robustness-toolbox.
 """
 
@@ -11,7 +11,7 @@ import numpy as np
 import sklearn.svm
 from sklearn.datasets import load_digits
 
-from benchmarks.studies.poisoning_defences import ALPHA, Part, error_after, make_poison, splits
+from benchmarks.studies.poisoning.defences import ALPHA, Part, error_after, make_poison, splits
 from fastml.linear_model import Ridge
 from fastml.poisoning import Poison, poison_classifier
 from fastml.svm import SVC

@@ -1,6 +1,6 @@
 """How much the severities and the advice for three real models change with the audit's seed.
 
-Usage: python -m benchmarks.studies.audit_seeds
+Usage: python -m benchmarks.studies.audit.seeds
 """
 
 import itertools
@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.studies.audit_cases import Audit, encoded, fitted, real
+from benchmarks.studies.audit.cases import Audit, encoded, fitted, real
 from fastml.audit import audit_model
 from fastml.ensemble import RandomForestClassifier
 from fastml.linear_model import LogisticRegression, Ridge
