@@ -9,7 +9,8 @@ DEVELOPED_ON = ("adult", "spambase", "letter", "flights", "diamonds", "shuttle")
 # No rule and no constant was chosen with these.
 HELD_OUT = ("california_housing", "lending_club", "poison_pharm")
 TABLES = DEVELOPED_ON + HELD_OUT
-# Two classes from a quantity: over 15 minutes late, worth over $250,000, a rate over 15%, a high dose.
+# Two classes from a quantity: over 15 minutes late, worth over $250,000, a rate over 15%, or a
+# high dose.
 _CUTS = {"flights": 15, "california_housing": 2.5, "lending_club": 15, "poison_pharm": 0.13}
 
 
