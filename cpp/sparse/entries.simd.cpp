@@ -57,22 +57,15 @@ template <int width, bool contiguous, class T, class F>
 void times_strip(const Entries<T> x, const Factors<F> factors, double* out) {
   const Index stride = contiguous ? 1 : factors.col_stride;
   for (Index i = 0; i < x.rows; ++i, out += factors.cols) {
-    const auto add = [&](Strip<width>& sums, Index at) {
+    // One running sum, so that a stored zero changes no bit.
+    Strip<width> sums;
+    for (Index at = x.row_starts[i], end = x.row_starts[i + 1]; at < end; ++at) {
       sums.add(x.values[at], factors.data + x.columns[at] * factors.row_stride, stride);
-    };
-    // Two sums hide the latency of an addition.
-    Strip<width> even, odd;
-    Index at = x.row_starts[i];
-    const Index end = x.row_starts[i + 1];
-    for (; at + 2 <= end; at += 2) {
-      add(even, at);
-      add(odd, at + 1);
     }
-    if (at < end) add(even, at);
 #pragma GCC unroll 8
-    for (int k = 0; k < even.kParts; ++k) {
-      const auto sum = even.parts[k] + odd.parts[k];
-      __builtin_memcpy(out + k * even.kPart, &sum, sizeof sum);
+    for (int k = 0; k < sums.kParts; ++k) {
+      const auto sum = sums.parts[k];
+      __builtin_memcpy(out + k * sums.kPart, &sum, sizeof sum);
     }
   }
 }
