@@ -78,7 +78,11 @@ def tree(
 
     for node, (x, depth) in places.items():
         children = nodes.children_left[node], nodes.children_right[node]
-        lines = [f"{nodes.n_node_samples[node]:,} rows", _prediction(nodes.value[node], classes)]
+        count = nodes.n_node_samples[node]
+        lines = [
+            f"{count:,} row{'' if count == 1 else 's'}",
+            _prediction(nodes.value[node], classes),
+        ]
         if children[0] in places:
             condition = f"{names[nodes.feature[node]]} {conditions(model, node, '.4g')[0]}"
             lines.insert(0, wrapped(condition, _BOX_CHARACTERS, 3))
