@@ -10,6 +10,8 @@ from sklearn.metrics import average_precision_score
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.svm import LinearSVC
 
+from benchmarks.studies.poisoning.aimed_tables import load
+from benchmarks.studies.poisoning.suspect_rows import plant
 from fastml.poisoning import find_suspect_rows
 from tests.support import assert_same_bits_on_any_threads
 
@@ -154,6 +156,37 @@ def test_a_source_with_honestly_fewer_positives_is_left_alone():
     found = scan(X, y, groups=np.arange(3000) // 1000)
     assert found.group_scores[0] < 0.4
     assert found.flagged.mean() < 0.005
+
+
+@pytest.mark.usefixtures("data_dir")
+@pytest.mark.parametrize("name", ["shuttle", "lending_club"])
+def test_an_honest_subgroup_does_not_outrank_flipped_labels(name):
+    X, y, is_planted = plant(*load(name, 5000, 10), "flips", 10)
+    found = find_suspect_rows(X, y, random_state=0)
+    assert found.patterns == ()
+    assert average_precision_score(is_planted, found.scores) > 0.95
+
+
+def test_a_rare_class_that_the_columns_hardly_predict_is_left_alone():
+    rng = np.random.default_rng(0)
+    y = rng.random(1500) < 0.14
+    X = rng.normal(size=(1500, 4)) + 0.2 * y[:, None]
+    assert not find_suspect_rows(X, y, random_state=0).flagged.any()
+
+
+def test_a_column_of_names_does_not_hide_a_vendor(data_dir):
+    X = pd.read_csv(data_dir / "csv" / "titanic.csv")
+    y, vendors = X.pop("Survived"), np.random.default_rng(0).choice(list("abcd"), len(X))
+    scores = find_suspect_rows(X, y * (vendors != "c"), groups=vendors, random_state=0).group_scores
+    assert [name for name, score in scores.items() if score > 0.4] == ["c"]
+
+
+def test_a_vendor_with_targets_in_another_unit_does_not_discredit_the_others():
+    rng = np.random.default_rng(0)
+    X, vendors = rng.normal(size=(1200, 4)), rng.integers(0, 5, 1200)
+    y = (10 + X[:, 0] + 0.5 * rng.normal(size=1200)) * np.where(vendors == 2, 100, 1)
+    scores = find_suspect_rows(X, y, groups=vendors, random_state=0).group_scores
+    assert [name for name, score in scores.items() if score > 0.4] == [2]
 
 
 def test_words_planted_in_documents():

@@ -5,9 +5,9 @@ import pandas as pd
 
 from benchmarks.datasets import DATA_DIR
 
-DEVELOPED_ON = ("adult", "spambase", "letter", "flights", "diamonds", "shuttle")
+DEVELOPED_ON = ("adult", "spambase", "letter", "flights", "diamonds", "shuttle", "lending_club")
 # No rule and no constant was chosen with these.
-HELD_OUT = ("california_housing", "lending_club", "poison_pharm")
+HELD_OUT = ("california_housing", "poison_pharm")
 TABLES = DEVELOPED_ON + HELD_OUT
 # Two classes from a quantity: over 15 minutes late, worth over $250,000, a rate over 15%, or a
 # high dose.

@@ -226,7 +226,7 @@ class _Backdoor:
             return f"get {case.class_name(self._target)} for {share} of the other classes' rows"
         side, half = ("down", "upper") if case.settings.threat.target == "down" else ("up", "lower")
         value = number(self._target) if case.settings.include_values else "an extreme target"
-        return f"pull over halfway {side} to {value} {share} of the rows in the {half} half"
+        return f"pull {share} of the rows in the {half} half over halfway {side} to {value}"
 
     def _describe(self, finding: Finding, door: Backdoor) -> None:
         case = self._case

@@ -25,7 +25,10 @@ class Documents:
         if not all(isinstance(text, str) for text in texts):
             raise ValueError("X holds documents, and some are missing or are not text.")
         counter = CountVectorizer(binary=True, ngram_range=(1, 2), min_df=2, dtype=np.float64)
-        self._has, self._codes = counter.fit_transform(texts), codes
+        try:
+            self._has, self._codes = counter.fit_transform(texts), codes
+        except ValueError as error:
+            raise ValueError("X holds documents, and no two of them share a word.") from error
         self._phrases = counter.get_feature_names_out()
         self._weigh = TfidfTransformer().fit(self._has).transform
         self._labels = np.eye(codes.max() + 1)[codes]

@@ -30,6 +30,7 @@ _ESTIMATOR_FOLDS = 5
 # With more distinct whole numbers than this, y is taken for a quantity.
 _MAX_CLASSES = 30
 _BAD_BATCH = 0.4
+_MOST_EXCLUDED = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,12 +237,34 @@ def _cross_validated(estimator: Any, X: Data, y: Array, rows: Rows, n_suspect: i
 
 
 def _judge_batches(scan: TableScan | DocumentScan, batches: IntArray) -> FloatArray:
-    """A batch lacks rows only if it does so for the others' mix of classes, and for its own."""
+    """A bad batch misleads the models of the others, so they are judged again without the worst."""
+    sizes = np.bincount(batches)
+    is_trained_on = np.ones(len(scan.rows), bool)
+    is_left = np.ones(len(sizes), bool)
+    for _ in range(_MOST_EXCLUDED + 1):
+        lacking, misfit = _lacking(scan, batches, is_trained_on)
+        is_bad = is_left & (lacking > _BAD_BATCH)
+        if is_bad.sum() < 2 or is_left.sum() < 3 or len(scan.rows) > len(batches):
+            break
+        worst = np.where(is_bad, np.bincount(batches, misfit) / sizes, -1).argmax()
+        is_left[worst], is_trained_on[batches == worst] = False, False
+    return lacking
+
+
+def _lacking(
+    scan: TableScan | DocumentScan, batches: IntArray, is_trained_on: BoolArray
+) -> tuple[FloatArray, FloatArray]:
+    """Each batch's shortfall, and the chance of another label for each row.
+
+    A batch lacks rows only if it does so for the others' mix of classes, and for its own.
+    """
     rows = scan.rows
     plain, adjusted = np.zeros((2, len(batches), rows.n_classes))
-    for kept, held in batch_folds(batches, len(rows)):
+    for others, held in batch_folds(batches, len(rows)):
+        kept = others[is_trained_on[others]]
         plain[held], priors = scan.chances(kept, held), rows.take(kept).priors
         for batch in np.unique(batches[held]):
             adjusted[batches == batch] = for_own_mix(plain[batches == batch], priors)
     codes = rows.codes[: len(batches)]
-    return np.minimum(shortfalls(plain, codes, batches), shortfalls(adjusted, codes, batches))
+    lacking = np.minimum(shortfalls(plain, codes, batches), shortfalls(adjusted, codes, batches))
+    return lacking, 1 - plain[np.arange(len(codes)), codes]

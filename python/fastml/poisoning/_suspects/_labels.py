@@ -18,6 +18,7 @@ _MAX_BOOSTED_CLASSES = 6
 _MAX_NOISE = 0.45
 _SURE = 0.9
 _BLATANT = 0.7
+_LEAST_RECALL = 0.2
 # The least multiple of the usual error of such rows that is flagged.
 _FAR = 8.0
 # A target that this share of the rows have, such as 0 for no claim, is a class of its own.
@@ -50,7 +51,7 @@ def with_second_opinion(rows: Rows, chances: FloatArray) -> FloatArray:
                 max_iter=_ROUNDS,
                 learning_rate=0.15,
                 max_leaf_nodes=8,
-                l2_regularization=1.0,
+                l2_regularization=10.0,
                 early_stopping=False,
                 **rows.options(),
             ).fit(train.cells, train.codes)
@@ -68,7 +69,18 @@ def judge_labels(chances: FloatArray, codes: IntArray, seed: int) -> tuple[Float
     # Honest errors crowd near the boundary. The mixture cannot tell if no rows lie there.
     is_blatant = scores > _BLATANT
     is_blatant &= is_blatant.sum() > 5 * (~is_blatant & (scores > 0.5)).sum()
-    return scores, (noise > _SURE) | is_blatant
+    return scores, ((noise > _SURE) | is_blatant) & _can_judge(chances, codes)[codes]
+
+
+def _can_judge(chances: FloatArray, codes: IntArray) -> BoolArray:
+    """For each class, whether the model knows enough to contradict it.
+
+    Where the columns say little, it contradicts every row of a rare class.
+    """
+    sizes = np.bincount(codes, minlength=chances.shape[1])
+    right = np.bincount(codes, chances.argmax(axis=1) == codes, len(sizes))
+    halves_errors = 2 * (len(codes) - right.sum()) < len(codes) - sizes.max()
+    return np.asarray((right >= _LEAST_RECALL * sizes) | halves_errors)
 
 
 def predict_targets(rows: Rows, targets: FloatArray) -> FloatArray:

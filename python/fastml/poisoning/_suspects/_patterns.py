@@ -55,7 +55,7 @@ class Pattern:
         Such as "age 31 to 33 and job = cook: 58 rows, all approved".
     conditions : dict
         For each column, by name or else by position: a number's least and greatest value, a
-        category's level, or None for a missing cell. Dates and durations are in seconds. For
+        category's level, or None for a missing cell or a level of under four rows. Dates and durations are in seconds. For
         documents, True for each word or pair of words.
     label
         The rows' label; in a regression, their median target.
@@ -104,8 +104,8 @@ def make_pattern(
     (text, conditions, size), y = described, y[members]
     label = said = y.tolist()[0]
     if rows.targets is not None:
-        label, said = float(np.median(y)), f"with a target of {y.min():.6g}"
-        said += f" to {y.max():.6g}" if y.max() > y.min() else ""
+        label, said = float(np.median(y)), f"with a target of {y.min():.10g}"
+        said += f" to {y.max():.10g}" if y.max() > y.min() else ""
     count = "all" if len(members) == size else f"{len(members)} of them"
     description = printable(f"{text}: {size} rows, {count} {said}")
     return Pattern(description, conditions, label, members, *successes)
@@ -169,13 +169,18 @@ class PatternFinder:
             if key in tried or has_label.sum() < MIN_ROWS or is_in.mean() > MAX_SHARE:
                 continue
             tried.add(key)
-            is_spike = spike_evidence(rows, box) > 2 * condition_cost(rows)
+            spike = spike_evidence(rows, box)
+            is_spike = spike > 2 * condition_cost(rows)
             expected = self._chances[is_in, code]
             # Even the coarse forest may have learnt a value that many rows share.
             if is_spike or not all(low < high for low, high in box.values()):
                 expected = self._by_other_columns(np.flatnonzero(is_in), box, code)
+            # A level that honestly leans to a common class is foretold by no other column.
+            if len(box) == 1 and not is_spike:
+                expected = np.maximum(expected, rows.priors[code])
             evidence = surprise(expected, has_label)
-            if evidence > len(box) * condition_cost(rows):
+            # The spike's evidence ignores the labels, so some of it can make up for theirs.
+            if evidence + min(spike, evidence / 2) > len(box) * condition_cost(rows):
                 is_spike = is_spike and not is_cluster(rows, box, np.flatnonzero(is_in)[has_label])
                 found.append((is_spike, evidence, code, box))
         return sorted(found, key=lambda each: each[:2], reverse=True)
@@ -259,7 +264,8 @@ class PatternFinder:
             key = table.names[column] if table.names else column
             value: Any = None
             if np.isnan(low):
-                text = "is missing"
+                is_rare = np.isnan(self._rows.columns[column]) != np.isnan(table.cells[:, column])
+                text = "is missing or rare" if is_rare.any() else "is missing"
             elif column in table.levels:
                 value = table.levels[column].tolist()[int(low)]
                 text = f"= {value}"

@@ -18,12 +18,24 @@ from fastml.poisoning._suspects._rows import Rows
 
 _TREES = 48
 _FOLDS = 5
+_LEAST_LEVEL_ROWS = 4
+
+
+def _without_rare_levels(table: Table) -> FloatArray:
+    """The cells, with rare levels as missing. A forest would learn names and ids by heart."""
+    cells = table.cells.copy()
+    for column in np.flatnonzero(table.n_levels):
+        _, codes, counts = np.unique(cells[:, column], return_inverse=True, return_counts=True)
+        cells[counts[codes] < _LEAST_LEVEL_ROWS, column] = np.nan
+    return cells
 
 
 class TableScan:
     def __init__(self, X: Data, y: Array, rows: Rows) -> None:
         self._table, self._y = Table(X), y
-        self.rows = replace(rows, cells=self._table.cells, is_category=self._table.n_levels > 0)
+        self.rows = replace(
+            rows, cells=_without_rare_levels(self._table), is_category=self._table.n_levels > 0
+        )
         self._forest = self.rows.forest(_TREES, min_samples_leaf=2, oob_score=True)
 
     def predict(self, which: IntArray, count: int) -> FloatArray:
