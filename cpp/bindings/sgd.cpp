@@ -1,3 +1,4 @@
+#include <cstring>
 #include <vector>
 
 #include "bindings/arrays.hpp"
@@ -53,14 +54,25 @@ std::optional<T> optional_number(py::handle value) {
   return value.is_none() ? std::nullopt : std::optional(value.cast<T>());
 }
 
+// The capsule of a NumPy bit generator points to a struct that begins with these fields.
+std::optional<sgd::RandomBits> read_bits(py::handle generator) {
+  if (generator.is_none()) return std::nullopt;
+  const py::object capsule = generator.attr("bit_generator").attr("capsule");
+  const void* fields = PyCapsule_GetPointer(capsule.ptr(), "BitGenerator");
+  if (!fields) throw py::error_already_set();
+  sgd::RandomBits bits;
+  std::memcpy(&bits, fields, sizeof bits);
+  return bits;
+}
+
 sgd::Descent make_descent(py::handle learners, py::handle sides, py::handle settings_object,
-                          py::handle patience, py::handle seed) {
+                          py::handle patience, py::handle generator) {
   const sgd::Settings settings = read_settings(settings_object);
   return {read_learners(learners, sides, settings),
           settings,
           {optional_number<double>(patience.attr("tol")), patience.attr("epochs").cast<Index>(),
            patience.attr("slows_down_first").cast<bool>()},
-          optional_number<std::uint64_t>(seed)};
+          read_bits(generator)};
 }
 
 // Runs kernel(x, lesson, order).
@@ -110,7 +122,7 @@ py::array steps(const sgd::Descent& descent) {
 
 void bind_sgd(py::module_& module) {
   py::class_<sgd::Descent>(module, "Descent")
-      .def(py::init(&make_descent), py::keep_alive<1, 2>())
+      .def(py::init(&make_descent), py::keep_alive<1, 2>(), py::keep_alive<1, 6>())
       .def_property_readonly("has_stopped", &sgd::Descent::has_stopped)
       .def_property_readonly("steps", steps)
       .def("shuffle", [](sgd::Descent& descent,

@@ -1,5 +1,6 @@
 #include "sgd/descent.hpp"
 
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -17,12 +18,12 @@ constexpr double kLeastRate = 1e-6;
 }  // namespace
 
 Descent::Descent(std::vector<Learner> learners, const Settings& settings, const Patience& patience,
-                 std::optional<std::uint64_t> seed)
+                 std::optional<RandomBits> random)
     : learners_(std::move(learners)),
       progress_(learners_.size(), {.best = std::numeric_limits<double>::infinity()}),
       settings_(settings),
-      patience_(patience) {
-  if (seed) random_.emplace(*seed);
+      patience_(patience),
+      random_(random) {
   for_active(learners_[0].weights.size(),
              [&](Learner& learner, Progress& progress) { progress.penalty = penalty(learner); });
 }
@@ -40,8 +41,16 @@ bool Descent::has_stopped() const {
 }
 
 void Descent::shuffle(std::span<Index> order) {
-  if (random_ && settings_.batch_size < std::ssize(order)) {
-    random_->shuffle(order.data(), std::ssize(order));
+  if (!random_ || settings_.batch_size >= std::ssize(order)) return;
+  // These are the draws of NumPy's shuffle, so a stored model goes on learning as it did.
+  for (std::uint64_t last = order.size() - 1; last > 0; --last) {
+    const std::uint64_t mask = ~std::uint64_t{0} >> std::countl_zero(last);
+    std::uint64_t other;
+    do {
+      other =
+          mask & (last >> 32 ? random_->next64(random_->state) : random_->next32(random_->state));
+    } while (other > last);
+    std::swap(order[last], order[other]);
   }
 }
 

@@ -6,7 +6,6 @@
 #include <span>
 #include <vector>
 
-#include "base/random.hpp"
 #include "sgd/pass.hpp"
 
 namespace fastml::sgd {
@@ -19,11 +18,18 @@ struct Patience {
   bool slows_down_first;
 };
 
+// A stream of random bits that belongs to the caller.
+struct RandomBits {
+  void* state;
+  std::uint64_t (*next64)(void* state);
+  std::uint32_t (*next32)(void* state);
+};
+
 class Descent {
  public:
-  // Without a seed the rows keep their order.
+  // Without random bits the rows keep their order.
   Descent(std::vector<Learner> learners, const Settings& settings, const Patience& patience,
-          std::optional<std::uint64_t> seed);
+          std::optional<RandomBits> random);
 
   const std::vector<Learner>& learners() const { return learners_; }
   bool has_stopped() const;
@@ -56,7 +62,7 @@ class Descent {
   std::vector<Progress> progress_;
   Settings settings_;
   Patience patience_;
-  std::optional<RandomStream> random_;
+  std::optional<RandomBits> random_;
   Index rows_in_epoch_ = 0;
 };
 

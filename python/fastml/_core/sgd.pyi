@@ -1,3 +1,5 @@
+import numpy as np
+
 from fastml._base.sparse import Csr
 from fastml._base.types import FloatArray, IntArray
 
@@ -9,7 +11,7 @@ class Descent:
         sides: FloatArray | None,
         settings: object,
         patience: object,
-        seed: int | None,
+        generator: np.random.Generator | None,
         /,
     ) -> None: ...
     @property

@@ -16,7 +16,7 @@ from fastml._base.batches import batches
 from fastml._base.numeric.projection import linear_map
 from fastml._base.progress import progress
 from fastml._base.protocols import MinibatchHook
-from fastml._base.random import draw_seed, make_generator
+from fastml._base.random import make_generator
 from fastml._base.sparse import kernel_rows, to_dense
 from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix
 from fastml._base.validation import plain_array, require_finite
@@ -198,16 +198,16 @@ class DescentModel(SparseCoefMixin):
     ) -> None:
         if one_epoch and self.early_stopping:
             raise ValueError("early_stopping should be False with partial_fit.")
-        seed, settings = draw_seed(self.random_state), self._settings(lessons.X)
+        generator, settings = make_generator(self.random_state), self._settings(lessons.X)
         learners = self._learners(start, settings)
         rows: IntArray = np.flatnonzero(lessons.weights)
         validate = None
         if self.early_stopping:
-            rows, validate = self._hold_out(lessons, rows, learners, seed)
+            rows, validate = self._hold_out(lessons, rows, learners, generator)
         tol, limit = (None, 1) if one_epoch else (self.tol, self.max_iter)
         patience = Patience(tol, self.n_iter_no_change, self.learning_rate == "adaptive")
         descent = sgd.Descent(
-            learners, lessons.sides, settings, patience, seed if self.shuffle else None
+            learners, lessons.sides, settings, patience, generator if self.shuffle else None
         )
         X, targets = kernel_rows(lessons.X), plain_array(lessons.targets, np.float64)
         is_classifier = lessons.sides is not None
@@ -248,14 +248,14 @@ class DescentModel(SparseCoefMixin):
         self.n_iter_, self.t_ = len(curve), float(descent.steps.max())
 
     def _hold_out(
-        self, lessons: Lessons, rows: IntArray, learners: Learners, seed: int
+        self, lessons: Lessons, rows: IntArray, learners: Learners, generator: np.random.Generator
     ) -> tuple[IntArray, Callable[[], FloatArray]]:
         """The rows left to learn from, and each learner's score on the others."""
         kept, held = train_test_split(
             rows,
             test_size=self.validation_fraction,
             stratify=None if lessons.sides is None else lessons.targets[rows],
-            random_state=make_generator(seed).integers(2**32),
+            random_state=generator.integers(2**32),
         )
         X, targets, weights = lessons.X[held], lessons.targets[held, None], lessons.weights[held]
         shares = weights / weights.sum()
