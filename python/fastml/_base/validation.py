@@ -139,8 +139,7 @@ def check_matrix(
 
     The result may be the user's own array: never write into it. A caller that would see a NaN in
     its own sums can save a pass with ``check_finite=False``, and then calls ``require_finite``.
-    ``any_order`` is for ``linear_map``: it keeps the layout of an array, and a CSR matrix's indices
-    are neither sorted nor checked.
+    ``any_order`` is for ``linear_map``: it keeps the layout of an array.
     """
     dtypes = dtype if isinstance(dtype, tuple) else (np.dtype(dtype).type,)
     if (held := numpy_dtypes(X)) and len(X) >= min_rows:
@@ -148,9 +147,8 @@ def check_matrix(
         with np.errstate(over="ignore"):
             X = X.to_numpy(common if common in dtypes else dtypes[0])
     elif sparse and _is_ready_csr(X, dtypes, min_rows):
-        if not any_order or X.indices.dtype != np.int32 or len(X.indptr) != X.shape[0] + 1:
-            check_compressed(X)
-            X = canonical_csr(X)
+        check_compressed(X)
+        X = canonical_csr(X)
     elif not _is_ready(X, dtypes, min_rows):
         X = without_int128(X)
         if np.ma.is_masked(X):
