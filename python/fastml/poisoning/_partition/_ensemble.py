@@ -159,6 +159,9 @@ class PartitionEnsemble(ClassifierMixin, Estimator):
         # So many failures are a fault of the estimator or the data, not of a small part.
         if failed and 2 * len(failed) >= len(tasks):
             raise self.estimators_[failed[0]]
+        for part in failed:
+            if _has_bad_cells(take_rows(rows, members[part])):
+                raise self.estimators_[part]
         if failed:
             warnings.warn(
                 f"{len(failed)} of {self.n_partitions} parts could not be fitted, and vote for "
@@ -238,6 +241,14 @@ class PartitionEnsemble(ClassifierMixin, Estimator):
             scores = np.nan_to_num(class_scores(model, X, labels))
         scores[np.arange(len(scores)), index_labels(np.ravel(model.predict(X)), labels)] = np.inf
         return scores
+
+
+def _has_bad_cells(rows: Data) -> bool:
+    """An estimator that refuses NaN or infinity would refuse them in a part of any size."""
+    cells = rows.data if scipy.sparse.issparse(rows) else rows
+    return (
+        isinstance(cells, np.ndarray) and cells.dtype.kind == "f" and not np.isfinite(cells).all()
+    )
 
 
 def _needs_codes(model: Any) -> bool:

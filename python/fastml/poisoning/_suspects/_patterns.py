@@ -55,8 +55,8 @@ class Pattern:
         Such as "age 31 to 33 and job = cook: 58 rows, all approved".
     conditions : dict
         For each column, by name or else by position: a number's least and greatest value, a
-        category's level, or None for a missing cell or a level of under four rows. Dates and durations are in seconds. For
-        documents, True for each word or pair of words.
+        category's level, or None for a missing cell or a level of under four rows. Dates and
+        durations are in seconds. For documents, True for each word or pair of words.
     label
         The rows' label; in a regression, their median target.
     rows : ndarray of int
