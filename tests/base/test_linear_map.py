@@ -60,7 +60,7 @@ def test_broken_sparse_rows_are_refused(name, at, value):
     X = scipy.sparse.csr_matrix(np.eye(3))
     model = Ridge().fit(X, [1, 2, 3])
     getattr(X, name)[at] = value
-    with pytest.raises(ValueError, match="sparse matrix"):
+    with pytest.raises(ValueError, match=r"sparse matrix|indices must be"):
         model.predict(X)
 
 
