@@ -52,15 +52,21 @@ def _cost(call: Callable[[], object], clock: Callable[[], float]) -> tuple[float
 
 def _steps(made: Any, job: Job, X: Any, y: np.ndarray, queries: Any) -> tuple[Any, dict[str, Any]]:
     if job.steps == ("call",):
-        return None, {"call": lambda: made(X, **job.settings)}
+        return [None], {"call": lambda: made(X, **job.settings)}
     seeded = {"random_state": 0} if "random_state" in inspect.signature(made).parameters else {}
-    model, row = made(**job.settings, **seeded), queries[:1]
-    method = next((name for name in PREDICTING if hasattr(model, name)), "")
-    return model, {
-        "fit": lambda: model.fit(X, y),
-        "partial_fit": lambda: model.partial_fit(X, y, classes=np.arange(job.shape.outputs)),
-        "predict": lambda: getattr(model, method)(queries),
-        "one row": lambda: getattr(model, method)(row),
+    models, row = [made(**job.settings, **seeded)], queries[:1]
+    method = next((name for name in PREDICTING if hasattr(models[0], name)), "")
+
+    def fit() -> None:
+        # A refit would reuse the memory of the model that it replaces, so the first is kept.
+        models[2:] = [made(**job.settings, **seeded)]
+        models[-1].fit(X, y)
+
+    return models, {
+        "fit": fit,
+        "partial_fit": lambda: models[-1].partial_fit(X, y, classes=np.arange(job.shape.outputs)),
+        "predict": lambda: getattr(models[-1], method)(queries),
+        "one row": lambda: getattr(models[-1], method)(row),
     }
 
 
@@ -72,7 +78,7 @@ def measure(library: str, job: Job, clock_name: str) -> Measured:
     module, _, name = job.path.rpartition(".")
     made = getattr(importlib.import_module(f"{library}.{module}"), name)
     X, y, queries = make_table(job.shape, job.seed, has_classes=job.has_classes)
-    model, steps = _steps(made, job, X, y, queries)
+    models, steps = _steps(made, job, X, y, queries)
     seconds, megabytes = {}, {}
     gc.collect()
     with warnings.catch_warnings(record=True) as caught:
@@ -85,6 +91,6 @@ def measure(library: str, job: Job, clock_name: str) -> Measured:
             seconds[step], megabytes[step] = _cost(steps[step], getattr(time, clock_name))
     # A network's epochs are a budget that both libraries spend in full.
     excuse = "stops unconverged" if caught and "MLP" not in name else ""
-    if getattr(model, "_fit_svd_solver", None) == "randomized":
+    if getattr(models[-1], "_fit_svd_solver", None) == "randomized":
         excuse = "approximates"
     return Measured(seconds, megabytes, sum(map(_megabytes, (X, y, queries))), excuse)
