@@ -51,7 +51,8 @@ def with_second_opinion(rows: Rows, chances: FloatArray) -> FloatArray:
                 max_iter=_ROUNDS,
                 learning_rate=0.15,
                 max_leaf_nodes=8,
-                l2_regularization=10.0,
+                l2_regularization=1.0,
+                max_features=0.5,
                 early_stopping=False,
                 **rows.options(),
             ).fit(train.cells, train.codes)
