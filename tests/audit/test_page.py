@@ -97,15 +97,11 @@ def test_new_checks_appear_worst_first_each_with_its_badge(regression, without_c
     content["ruin"] = rated("Ruin", 0.9, (0.8, 0.95))
     page = AuditReport(content | {"status": "found", "severity": "high"}).to_html()
     cards = cards_of(page)
-    assert [kind for kind, _ in cards[:5]] == [
-        "high",
-        "low",
-        "failed",
-        "not-found",
-        "not-applicable",
-    ]
-    assert [("Inconclusive" in card) for _, card in cards[:4]] == [False, False, False, True]
+    assert [kind for kind, _ in cards] == ["high", "low", "failed", "not-found"]
+    assert [("Inconclusive" in card) for _, card in cards] == [False, False, False, True]
     text = text_of(page)
+    # A check that was left out is named, but has no card.
+    assert "Not tested: Evasion" in text
     assert "2 weaknesses found, the worst of high severity; the audit is incomplete" in text
     assert "90% of rows turned Interval: 80% to 95%" in text
     assert "More on Trace." in text

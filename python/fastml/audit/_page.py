@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from fastml._base.text import printable
-from fastml.audit._findings import STATUSES, Finding, Measure, Thresholds
+from fastml.audit._findings import LEFT_OUT, STATUSES, Finding, Measure, Thresholds
 from fastml.audit._words import count, listing, number, percent, points
 from fastml.plot import line_chart
 
@@ -47,6 +47,7 @@ def render(content: dict[str, Any], findings: list[dict[str, Any]]) -> str:
         is_rated=is_rated,
         doubts=content.get("doubts", ()),
         listed_items=_LISTED_ITEMS,
+        left_out=LEFT_OUT,
     )
 
 
