@@ -7,12 +7,24 @@ import os
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 
 def _majority(votes: np.ndarray) -> np.ndarray:
     agreeing = (votes[:, :, None] == votes[:, None, :]).sum(axis=2)
     is_top = agreeing == agreeing.max(axis=1, keepdims=True)
     return np.where(is_top, votes, votes.max()).min(axis=1)
+
+
+class OneBlasThread:
+    """L-BFGS alternates between NumPy's BLAS and SciPy's, whose pools spin against each other."""
+
+    def __init__(self, model: Any) -> None:
+        self.model, self.predict, self.pools = model, model.predict, ThreadpoolController()
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> None:
+        with self.pools.limit(limits=1, user_api="blas"):
+            self.model.fit(X, y)
 
 
 class FaissNeighbors:

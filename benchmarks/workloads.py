@@ -75,7 +75,7 @@ def logistic(*solvers: str, **params: Any) -> dict[str, Builder]:
     contenders = drop_in("linear_model.LogisticRegression", max_iter=1000, **params)
     for solver in ("newton-cholesky", *solvers):
         contenders = tuned(contenders, solver, solver=solver)
-    return contenders
+    return contenders | {"sklearn-serial": lambda X: peers.OneBlasThread(contenders["sklearn"](X))}
 
 
 def neighbors(*, low_dimensional: bool) -> dict[str, Builder]:
