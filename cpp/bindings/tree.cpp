@@ -153,6 +153,7 @@ py::list grow(const CodedColumns& coded, py::handle y, Index width, py::handle r
   sampling.columns = optional_matrix_view<std::int32_t>(columns, "columns", count);
   require(sampling.weights.rows <= 1 || sampling.weights.rows == count,
           "Give one row of weights, or one per tree.");
+  require(columns.is_none() || sampling.columns.cols > 0, "A tree needs columns.");
   require(!bootstrap || bootstrap->rows() == coded.rows(), "The bootstrap is of other rows.");
   require_indices(flat(sampling.columns), std::ssize(coded.columns()), "A column is out of range.");
   const Rules rules =

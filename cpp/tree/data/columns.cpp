@@ -135,54 +135,72 @@ CodedColumns::CodedColumns(MatrixView<const T> matrix, std::span<const std::int3
   copy_into_records(sizeof(T) / 2);
 }
 
+// Makes an entry for each column with a value, and a last one for any others. Returns where each
+// entry's rows start in sparse_rows_. sparse_codes_ tells, for now, where a row stores the value.
+template <class T>
+std::vector<Index> CodedColumns::transpose_sparse(CsrView<T> matrix) {
+  const auto for_each_non_zero = [&](const auto& visit) {
+    for (Index i = 0; i < rows_; ++i) {
+      if (i % 1024 == 0) check_cancelled();
+      const SparseRow<T> row = matrix.row(i);
+      for (Index k = 0; k < row.size; ++k) {
+        if (row.values[k] != 0) visit(i, row.columns[k], k);
+      }
+    }
+  };
+  places_.resize(matrix.cols);
+  for_each_non_zero([&](Index, Index j, Index) { ++places_[j]; });
+  const Index filled = matrix.cols - std::ranges::count(places_, 0u);
+  columns_.resize(std::min(filled + 1, matrix.cols));
+  // While the rows are listed, starts[entry + 1] moves from the entry's start to its end.
+  std::vector<Index> starts(columns_.size() + 2);
+  for (Index j = 0, next = 0; j < matrix.cols; ++j) {
+    const Index entry = places_[j] > 0 ? next++ : filled;
+    columns_[entry].source = static_cast<std::int32_t>(j);
+    starts[entry + 2] = std::exchange(places_[j], entry);
+  }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  sparse_rows_ = Buffer<Row>(starts.back());
+  sparse_codes_ = Buffer<Code>(starts.back());
+  for_each_non_zero([&](Index i, Index j, Index k) {
+    const Index at = starts[places_[j] + 1]++;
+    sparse_rows_[at] = static_cast<Row>(i);
+    sparse_codes_[at] = static_cast<Code>(k);
+  });
+  return starts;
+}
+
 template <class T>
 CodedColumns::CodedColumns(CsrView<T> matrix)
     : rows_(matrix.rows),
       value_(cell_reader(matrix)),
       read_([matrix](std::span<const Cell> cells, double* values) {
         for (const Cell cell : cells) *values++ = cell_of(matrix.row(cell.row), cell.column);
-      }),
-      columns_(matrix.cols) {
-  const auto for_each_non_zero = [&](const auto& visit) {
-    for (Index i = 0; i < rows_; ++i) {
-      if (i % 1024 == 0) check_cancelled();
-      const SparseRow<T> row = matrix.row(i);
-      for (Index k = 0; k < row.size; ++k) {
-        if (row.values[k] != 0) visit(i, row.columns[k], row.values[k]);
-      }
-    }
-  };
-  // While the matrix is transposed, starts[j + 1] moves from the start of column j to its end.
-  std::vector<Index> starts(matrix.cols + 2);
-  for_each_non_zero([&](Index, Index j, T) { ++starts[j + 2]; });
-  std::partial_sum(starts.begin(), starts.end(), starts.begin());
-  Buffer<T> values(starts.back());
-  sparse_rows_ = Buffer<Row>(starts.back());
-  sparse_codes_ = Buffer<Code>(starts.back());
-  for_each_non_zero([&](Index i, Index j, T value) {
-    sparse_rows_[starts[j + 1]] = static_cast<Row>(i);
-    values[starts[j + 1]++] = value;
-  });
-
+      }) {
+  const std::vector<Index> starts = transpose_sparse(matrix);
+  const Index entries = std::ssize(columns_);
   std::vector<Index> dense_columns;
-  for (Index j = 0; j < matrix.cols; ++j) {
+  for (Index j = 0; j < entries; ++j) {
     if ((starts[j + 1] - starts[j]) * kDenseEvery >= rows_) dense_columns.push_back(j);
   }
   dense_codes_.resize(dense_columns.size());
 
-  const int threads = threads_for(kOperationsPerCell * (starts.back() + matrix.cols));
+  const int threads = threads_for(kOperationsPerCell * (starts.back() + entries));
   PerWorker<Scratch> scratch(threads);
   const auto code_column = [&](Index j, Scratch& own) {
     const Index start = starts[j], stored = starts[j + 1] - start;
     own.codes.ensure(rows_ + 1);
     double* own_values = own.ranker.room(stored + 1);
-    *std::copy_n(values.data() + start, stored, own_values) = 0;
+    for (Index k = 0; k < stored; ++k) {
+      own_values[k] = matrix.row(sparse_rows_[start + k]).values[sparse_codes_[start + k]];
+    }
+    own_values[stored] = 0;
     const Code distinct = own.ranker.rank(stored + 1, own.codes.data());
     std::copy_n(own.codes.data(), stored, sparse_codes_.data() + start);
     columns_[j] = {.storage = Storage::sparse,
                    .missing = distinct,
                    .common = own.codes[stored],
-                   .source = static_cast<std::int32_t>(j),
+                   .source = columns_[j].source,
                    .stored = static_cast<std::uint32_t>(stored),
                    .stored_rows = sparse_rows_.data() + start,
                    .codes = sparse_codes_.data() + start};
@@ -193,10 +211,9 @@ CodedColumns::CodedColumns(CsrView<T> matrix)
     const Index slot = std::ranges::lower_bound(dense_columns, j) - dense_columns.begin();
     store_dense(j, own.all_codes.data(), dense_codes_[slot]);
   };
-  parallel_blocks(matrix.cols, ceil_div(matrix.cols, kMaxSumParts), threads,
-                  [&](Range range, int worker) {
-                    for (Index j = range.begin; j < range.end; ++j) code_column(j, scratch[worker]);
-                  });
+  parallel_blocks(entries, ceil_div(entries, kMaxSumParts), threads, [&](Range range, int worker) {
+    for (Index j = range.begin; j < range.end; ++j) code_column(j, scratch[worker]);
+  });
   pack_flags(dense_columns);
   copy_into_records(1);
 }

@@ -49,6 +49,19 @@ struct Column {
   Index record_bytes = 0;
   // The value of each code, if those are few beside the rows.
   const double* values = nullptr;
+
+  bool is_empty() const { return storage == Storage::sparse && stored == 0; }
+};
+
+// Columns by their number. Several may share an entry, as a sparse matrix's empty columns do.
+struct ColumnList {
+  std::span<const Column> entries;
+  // Each column's entry. Empty if the entries are the columns.
+  std::span<const std::uint32_t> places;
+
+  Index size() const { return places.empty() ? std::ssize(entries) : std::ssize(places); }
+  Index place(Index column) const { return places.empty() ? column : places[column]; }
+  const Column& operator[](Index column) const { return entries[place(column)]; }
 };
 
 struct Cell {
@@ -84,7 +97,7 @@ class CodedColumns {
   explicit CodedColumns(CsrView<T> matrix);
 
   Index rows() const { return rows_; }
-  std::span<const Column> columns() const { return columns_; }
+  ColumnList columns() const { return {columns_, places_}; }
   bool codes_on_demand() const { return !is_coded_.empty(); }
   // If so, call this before reading more of a column than whether it is categorical.
   void require_codes(const Column& column) const;
@@ -102,6 +115,8 @@ class CodedColumns {
  private:
   struct Scratch;
 
+  template <class T>
+  std::vector<Index> transpose_sparse(CsrView<T> matrix);
   void code_dense(Index column, Scratch& scratch) const;
   void store_dense(Index column, const Code* codes, Buffer<std::uint8_t>& storage) const;
   void list_values(Index column, const Code* codes) const;
@@ -117,6 +132,7 @@ class CodedColumns {
   mutable std::vector<Buffer<std::uint8_t>> dense_codes_;
   mutable std::vector<std::vector<double>> values_;
   mutable std::vector<std::once_flag> is_coded_;
+  std::vector<std::uint32_t> places_;
   Buffer<std::uint64_t> flag_words_;
   Buffer<std::uint8_t> records_;
   Index words_ = 0, record_bytes_ = 0, max_rows_from_records_ = 0;

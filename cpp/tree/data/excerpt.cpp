@@ -51,7 +51,7 @@ Sample Excerpt::copy(const Sample& sample, std::span<Row> rows) {
   for (Index word = 0; word < words.rows; ++word) {
     for (Index i = 0; i < count; ++i) flag_words_[word * count + i] = words(word, origins_[i]);
   }
-  columns_.assign(sample.columns.begin(), sample.columns.end());
+  columns_.assign(sample.columns.entries.begin(), sample.columns.entries.end());
   for (Column& column : columns_) {
     if (column.storage == Storage::flag) {
       column.codes = flag_words_.data() + column.flag / 64 * count;
@@ -63,7 +63,7 @@ Sample Excerpt::copy(const Sample& sample, std::span<Row> rows) {
 
   Sample result = sample;
   result.origins = origins_.data();
-  result.columns = columns_;
+  result.columns.entries = columns_;
   result.weights = copy_rows(sample.weights, 1, origins_, weights_);
   if (sample.tags) result.tags = copy_rows(sample.tags, 1, origins_, tags_);
   Targets& targets = result.targets;

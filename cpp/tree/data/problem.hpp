@@ -44,7 +44,7 @@ struct Rules {
 // The data of one tree. Rows of weight 0 take no part.
 struct Sample {
   const CodedColumns* coded;
-  std::span<const Column> columns;
+  ColumnList columns;
   Targets targets;
   const double* weights;
   bool has_sparse_columns;

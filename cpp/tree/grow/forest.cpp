@@ -57,6 +57,14 @@ const RowTag* tag_rows(const Sample& sample, const Rules& rules, Buffer<RowTag>&
   return sum_over_node(sample.coded->rows(), tag, both) ? tags : nullptr;
 }
 
+OpenColumns filled_columns(const ColumnList& columns) {
+  OpenColumns open(ceil_div(columns.size(), 64));
+  for (Index j = 0; j < columns.size(); ++j) {
+    open[j / 64] |= std::uint64_t{!columns[j].is_empty()} << j % 64;
+  }
+  return open;
+}
+
 struct Worker {
   Worker(const Rules& rules, const Targets& targets, int threads)
       : grower(rules, targets, threads) {}
@@ -64,7 +72,7 @@ struct Worker {
   Grower grower;
   std::vector<double> weights;
   Buffer<RowTag> tags;
-  std::vector<Column> columns;
+  std::vector<std::uint32_t> places;
 };
 
 }  // namespace
@@ -137,9 +145,9 @@ void select_rows(std::span<const double> uniforms, Index draws, bool* is_selecte
 std::vector<Tree> grow_forest(const CodedColumns& coded, const Targets& targets, const Rules& rules,
                               const Sampling& sampling) {
   const Index count = std::ssize(sampling.seeds);
-  const std::span<const Column> all = coded.columns();
-  const bool has_sparse = std::ranges::count(all, Storage::sparse, &Column::storage) > 0;
-  const bool has_categories = std::ranges::any_of(all, &Column::categorical);
+  const ColumnList all = coded.columns();
+  const bool has_sparse = std::ranges::count(all.entries, Storage::sparse, &Column::storage) > 0;
+  const bool has_categories = std::ranges::any_of(all.entries, &Column::categorical);
 
   const int threads = threads_for(kOperationsPerCellAndLevel * count * coded.rows() *
                                   std::min(rules.max_columns, std::ssize(all)) *
@@ -149,6 +157,8 @@ std::vector<Tree> grow_forest(const CodedColumns& coded, const Targets& targets,
   const int used = coded.rows() >= kMinSharedRows ? threads : at_once;
   PerWorker<Worker> workers(at_once, rules, targets, static_cast<int>(ceil_div(used, at_once)));
 
+  const bool picks_columns = sampling.columns.rows > 0;
+  const OpenColumns all_open = filled_columns(all);
   std::vector<Tree> trees(count);
   parallel_nested(count, used, [&](Index t, int index) {
     Worker& worker = workers[index];
@@ -161,17 +171,17 @@ std::vector<Tree> grow_forest(const CodedColumns& coded, const Targets& targets,
       if (sampling.bootstrap && sampling.balance_classes) balance_classes(targets, worker.weights);
       sample.weights = worker.weights.data();
     }
-    if (sampling.columns.rows > 0) {
-      worker.columns.clear();
+    if (picks_columns) {
+      worker.places.resize(sampling.columns.cols);
       for (Index j = 0; j < sampling.columns.cols; ++j) {
-        coded.require_codes(all[sampling.columns(t, j)]);
-        worker.columns.push_back(all[sampling.columns(t, j)]);
+        worker.places[j] = static_cast<std::uint32_t>(all.place(sampling.columns(t, j)));
       }
-      sample.columns = worker.columns;
+      sample.columns.places = worker.places;
     }
     if (sampling.values.rows > 0) sample.targets.values = sampling.values.row(t);
     sample.tags = tag_rows(sample, rules, worker.tags);
-    trees[t] = worker.grower.grow(sample, sampling.seeds[t]);
+    trees[t] = worker.grower.grow(sample, picks_columns ? filled_columns(sample.columns) : all_open,
+                                  sampling.seeds[t]);
     if (sampling.leaves.rows > 0) worker.grower.write_leaves(trees[t], sampling.leaves.row(t));
   });
   return trees;

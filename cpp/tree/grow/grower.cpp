@@ -25,7 +25,7 @@ void clip(double* value, const Targets& targets, Bounds bounds) {
 Grower::Grower(const Rules& rules, const Targets& targets, int threads)
     : rules_(rules), threads_(threads), splitter_(rules, targets, threads) {}
 
-Tree Grower::grow(const Sample& sample, std::uint64_t seed) {
+Tree Grower::grow(const Sample& sample, const OpenColumns& open, std::uint64_t seed) {
   rows_.ensure(sample.coded->rows() + 1);
   Index count = 0;
   double total_weight = 0;
@@ -39,9 +39,7 @@ Tree Grower::grow(const Sample& sample, std::uint64_t seed) {
   total_weight_ = total_weight;
   const std::span<Row> rows(rows_.data(), count);
 
-  const Index columns = std::ssize(sample.columns);
-  Task root{0, rows, 0, RandomStream(seed).bits(), {}, OpenColumns(columns / 64, UINT64_MAX)};
-  if (columns % 64 != 0) root.open.push_back((std::uint64_t{1} << columns % 64) - 1);
+  Task root{0, rows, 0, RandomStream(seed).bits(), {}, open};
 
   // Pages that are reserved and never used cost nothing, but those left behind by growing do.
   const Index most_leaves =

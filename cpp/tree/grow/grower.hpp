@@ -18,7 +18,8 @@ class Grower {
  public:
   Grower(const Rules& rules, const Targets& targets, int threads);
 
-  Tree grow(const Sample& sample, std::uint64_t seed);
+  // `open` marks the columns that may vary.
+  Tree grow(const Sample& sample, const OpenColumns& open, std::uint64_t seed);
   // Writes the leaf of each row that took part in `tree`, which must be the last one grown.
   void write_leaves(const Tree& tree, Index* leaves) const;
 

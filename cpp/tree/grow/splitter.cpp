@@ -68,7 +68,7 @@ const Split* Splitter::find(std::uint64_t seed, Bounds bounds, double min_weight
   // As in scikit-learn, constant columns count as drawn, and drawing goes on while all were.
   if (std::ssize(column_order_) != columns) {
     column_order_.resize(columns);
-    swaps_.resize(columns);
+    swaps_.ensure(columns);
     std::iota(column_order_.begin(), column_order_.end(), 0);
   }
   RandomStream random(seed, UINT64_MAX);

@@ -68,7 +68,8 @@ class Splitter {
   std::span<Candidate> candidates_;
   std::vector<FlagSums> flag_sums_;
   // The identity between nodes; `swaps_` tells how to restore it.
-  std::vector<std::uint32_t> column_order_, swaps_;
+  std::vector<std::uint32_t> column_order_;
+  Buffer<std::uint32_t> swaps_;
   Index drawn_ = 0;
   std::vector<std::uint32_t> positions_;
   std::vector<Index> order_slots_;

@@ -17,7 +17,7 @@ std::span<Candidate*> ColumnSearch::search_tallied_flags(const NodeView& node,
                                                          Split& best) {
   flags_.ensure(std::ssize(candidates));
   others_.ensure(std::ssize(candidates));
-  const Column* columns = node.sample->columns.data();
+  const ColumnList columns = node.sample->columns;
   Candidate **flags = flags_.data(), **others = others_.data();
   Index flag_count = 0, other_count = 0;
   for (Candidate& candidate : candidates) {
