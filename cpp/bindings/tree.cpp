@@ -57,6 +57,14 @@ TreeView tree_view(py::handle object, Index features) {
   optional(tree.target_starts, "target_starts", leaves + 1);
   tree.targets =
       flat(optional_matrix_view<double>(object.attr("targets"), "targets", kAnySize, tree.width));
+  const py::object target_rows = object.attr("target_rows");
+  const auto view_rows = [&]<class T>(T) {
+    const auto rows = optional_vector_view<const T>(target_rows, "target_rows");
+    tree.target_rows = {reinterpret_cast<const std::uint8_t*>(rows.data()), rows.size_bytes()};
+    tree.target_row_bytes = sizeof(T);
+  };
+  py::isinstance<py::array_t<std::uint16_t>>(target_rows) ? view_rows(std::uint16_t{})
+                                                          : view_rows(std::uint32_t{});
   check_tree(tree, features);
   return tree;
 }
@@ -135,9 +143,17 @@ py::list grow_fields(const CodedColumns& coded, const Targets& targets, const Ru
                      const Sampling& sampling) {
   std::vector<Tree> trees =
       run_kernel([&] { return grow_forest(coded, targets, rules, sampling); });
-  py::list fields;
-  for (Tree& tree : trees) fields.append(tree_fields(std::move(tree)));
-  return fields;
+  const py::array pool = to_array(run_kernel([&] {
+                           return pool_targets(trees, targets, coded.rows());
+                         })).reshape({Index{-1}, targets.outputs});
+  py::list all_fields;
+  for (Tree& tree : trees) {
+    const bool has_points = tree.points() > 0;
+    const py::dict fields = tree_fields(std::move(tree));
+    if (has_points) fields["targets"] = pool;
+    all_fields.append(fields);
+  }
+  return all_fields;
 }
 
 py::list grow(const CodedColumns& coded, py::handle y, Index width, py::handle rules_object,
@@ -322,11 +338,20 @@ const Submodule submodule("tree", bind_tree);
 }  // namespace
 
 py::dict tree_fields(Tree tree) {
+  // Boosters have thousands of small trees, whose arrays weigh less than an owner and a view would.
+  constexpr Index kMaxCopiedBytes = 1024;
   py::dict fields;
-  const auto put = [&](const char* name, auto& values, Index width = 0) {
-    const Index rows = width > 0 ? std::ssize(values) / width : 0;
-    py::array array = to_array(std::move(values));
-    fields[name] = width > 0 ? array.reshape({rows, width}) : array;
+  const auto put_as = [&]<class T>(T, const char* name, auto& values, Index width = 0) {
+    const Index bytes = std::span(values).size_bytes(), count = bytes / sizeof(T);
+    const auto shape = width > 0 ? std::vector{count / width, width} : std::vector{count};
+    const auto* data = reinterpret_cast<const T*>(values.data());
+    const py::object owner = bytes > kMaxCopiedBytes ? to_array(std::move(values)) : py::object();
+    const auto key = py::reinterpret_steal<py::str>(PyUnicode_InternFromString(name));
+    if (!key) throw py::error_already_set();
+    fields[key] = Array<T>(shape, data, owner);
+  };
+  const auto put = [&]<class T>(const char* name, std::vector<T>& values, Index width = 0) {
+    put_as(T{}, name, values, width);
   };
   const auto put_if_any = [&](const char* name, auto& values, Index width = 0) {
     if (!values.empty()) put(name, values, width);
@@ -334,7 +359,7 @@ py::dict tree_fields(Tree tree) {
   put("features", tree.features);
   put("thresholds", tree.thresholds);
   put("children", tree.children, 2);
-  fields["missing_left"] = to_array(std::move(tree.missing_left)).view("bool");
+  put_as(bool{}, "missing_left", tree.missing_left);
   put("leaf_values", tree.leaf_values, tree.width);
   put_if_any("leaf_weights", tree.leaf_weights);
   put_if_any("leaf_counts", tree.leaf_counts);
@@ -344,7 +369,8 @@ py::dict tree_fields(Tree tree) {
   put_if_any("split_values", tree.split_values, tree.width);
   put_if_any("split_impurities", tree.split_impurities);
   put_if_any("target_starts", tree.target_starts);
-  put_if_any("targets", tree.targets, tree.width);
+  if (tree.target_row_bytes == 2) put_as(std::uint16_t{}, "target_rows", tree.target_rows);
+  if (tree.target_row_bytes == 4) put_as(std::uint32_t{}, "target_rows", tree.target_rows);
   return fields;
 }
 

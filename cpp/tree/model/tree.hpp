@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <vector>
 
@@ -33,9 +34,24 @@ struct BasicTree {
   Array<double> split_values;
   Array<double> split_impurities;
   Array<Index> target_starts;
+  // If not empty: each point's row of `targets`, in integers of two or four bytes.
+  Array<std::uint8_t> target_rows;
+  Index target_row_bytes = 0;
   Array<double> targets;
 
   Index splits() const { return std::ssize(features); }
+
+  Index points() const {
+    return target_rows.empty() ? std::ssize(targets) / width
+                               : std::ssize(target_rows) / target_row_bytes;
+  }
+
+  Index target_row(Index point) const {
+    if (target_rows.empty()) return point;
+    const std::uint8_t* at = &target_rows[point * target_row_bytes];
+    const auto read = [at](auto row) -> Index { return std::memcpy(&row, at, sizeof row), row; };
+    return target_row_bytes == 2 ? read(std::uint16_t{}) : read(std::uint32_t{});
+  }
 
   std::span<const std::int32_t> listed_categories(Index split) const {
     if (category_starts.empty()) return {};

@@ -31,7 +31,7 @@ void check_tree(const TreeView& tree, Index features) {
   require(std::ranges::all_of(tree.features, [&](Index j) { return 0 <= j && j < features; }),
           "A tree splits on a column that the data does not have.");
   require(are_offsets(tree.category_starts, std::ssize(tree.categories)) &&
-              are_offsets(tree.target_starts, std::ssize(tree.targets) / tree.width),
+              are_offsets(tree.target_starts, tree.points()),
           "A tree's offsets are out of order.");
   require(std::ranges::all_of(tree.categories, [](Index category) { return category >= 0; }),
           "A tree's categories must not be negative.");

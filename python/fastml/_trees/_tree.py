@@ -58,9 +58,11 @@ class Tree:
     leaf_impurities: FloatArray | None = None
     split_values: FloatArray | None = None
     split_impurities: FloatArray | None = None
-    # Only in a regression forest: equally weighted targets of each leaf that is not pure.
+    # Only in a regression forest: equally weighted points of each leaf that is not pure. A point is
+    # a row of ``targets``, which trees share. Without ``target_rows``, point i is row i.
     target_starts: IntArray | None = None  # int64 (leaves + 1,)
-    targets: FloatArray | None = None  # (points, outputs)
+    targets: FloatArray | None = None  # (rows, outputs)
+    target_rows: IntArray | None = None  # uint16 or uint32 (points,)
 
     def with_columns(self, columns: IntArray) -> Self:
         """The tree that reads column ``columns[j]`` where this one reads column j."""
@@ -69,7 +71,7 @@ class Tree:
     def with_leaf_values(self, leaf_values: FloatArray) -> Self:
         """The same splits with other leaf values, such as weighted votes, for prediction only."""
         values = np.ascontiguousarray(leaf_values, np.float64)
-        return replace(self, leaf_values=values, target_starts=None, targets=None)
+        return replace(self, leaf_values=values, target_starts=None, targets=None, target_rows=None)
 
     def rounding_rows_to_float32(self) -> Self:
         """The tree that sends x where this one sends ``float32(x)``."""
