@@ -28,6 +28,20 @@ std::span<const T> flat(MatrixView<const T> matrix) {
   return {matrix.data, static_cast<std::size_t>(matrix.rows * matrix.cols)};
 }
 
+// Returns function(view) for the DenseView or CsrView that fits X.
+template <class Function>
+auto with_cells(py::handle X, const Function& function) {
+  return with_float_type(X, [&]<class T>(T) {
+    if (!is_dense(X)) return function(csr_view<T>(X, "X"));
+    if (py::reinterpret_borrow<py::array>(X).flags() & py::array::c_style) {
+      const auto rows = matrix_view<const T>(X, "X");
+      return function(DenseView<T>{rows.data, rows.rows, rows.cols, rows.stride, 1});
+    }
+    const auto columns = matrix_view<const T>(X.attr("T"), "X");
+    return function(DenseView<T>{columns.data, columns.cols, columns.rows, 1, columns.stride});
+  });
+}
+
 // `object` is a fastml._trees.Tree.
 TreeView tree_view(py::handle object, Index features) {
   const auto vector = [&]<class T>(std::span<const T>& field, const char* name, Index size) {
@@ -112,14 +126,14 @@ Rules rules_view(py::handle object, const Targets& targets, Index columns) {
 
 CodedColumns code_columns(py::handle X, py::handle cardinalities, py::handle is_id,
                           bool on_demand) {
-  return with_rows(X, "X", [&](auto rows) {
+  return with_cells(X, [&](auto rows) {
     require(0 < rows.rows && rows.rows <= kMaxRows && 0 < rows.cols && rows.cols <= INT32_MAX,
             "Trees take from 1 to 2^31 - 1 rows and columns.");
     const auto counts =
         optional_vector_view<const std::int32_t>(cardinalities, "cardinalities", rows.cols);
     const auto ids = optional_vector_view<const bool>(is_id, "is_id", rows.cols);
     return run_kernel([&] {
-      if constexpr (requires { rows.stride; }) {
+      if constexpr (requires { rows.row_step; }) {
         return CodedColumns(rows, counts, ids, on_demand ? Coding::on_demand : Coding::at_once);
       } else {
         return CodedColumns(rows);
@@ -226,7 +240,7 @@ Predictor make_predictor(const py::tuple& trees, Index features, py::handle outp
 // Returns a new matrix with a row for each of X, filled by fill(rows, out).
 template <class T, class Fill>
 Array<T> map_rows(const Predictor& predictor, py::handle X, Index width, const Fill& fill) {
-  return with_rows(X, "X", [&](auto rows) {
+  return with_cells(X, [&](auto rows) {
     require(rows.cols == predictor.features(), "X has the wrong number of columns.");
     Array<T> result({rows.rows, width});
     fill(rows, MatrixView<T>{result.mutable_data(), rows.rows, width});
@@ -271,7 +285,7 @@ Array<double> quantiles(const Predictor& predictor, py::handle X, py::handle lev
 Array<double> importances(const Predictor& predictor, py::handle X, py::handle y,
                           py::handle class_starts, py::handle in_bag, std::uint64_t seed) {
   Index rows = 0;
-  const CellReader cell = with_rows(X, "X", [&](auto view) {
+  const CellReader cell = with_cells(X, [&](auto view) {
     require(view.cols == predictor.features(), "X has the wrong number of columns.");
     rows = view.rows;
     return cell_reader(view);

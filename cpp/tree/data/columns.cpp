@@ -100,7 +100,7 @@ CodeRange gather_codes(const Column& column, std::span<const Row> rows, bool fro
 }
 
 template <class T>
-CodedColumns::CodedColumns(MatrixView<const T> matrix, std::span<const std::int32_t> cardinalities,
+CodedColumns::CodedColumns(DenseView<T> matrix, std::span<const std::int32_t> cardinalities,
                            std::span<const bool> is_id, Coding coding)
     : rows_(matrix.rows),
       value_(cell_reader(matrix)),
@@ -342,9 +342,9 @@ void CodedColumns::copy_into_records(Index widest_code) {
   });
 }
 
-template CodedColumns::CodedColumns(MatrixView<const float>, std::span<const std::int32_t>,
+template CodedColumns::CodedColumns(DenseView<float>, std::span<const std::int32_t>,
                                     std::span<const bool>, Coding);
-template CodedColumns::CodedColumns(MatrixView<const double>, std::span<const std::int32_t>,
+template CodedColumns::CodedColumns(DenseView<double>, std::span<const std::int32_t>,
                                     std::span<const bool>, Coding);
 template CodedColumns::CodedColumns(CsrView<float>);
 template CodedColumns::CodedColumns(CsrView<double>);

@@ -91,7 +91,7 @@ class CodedColumns {
   // `cardinalities` is empty, or holds each column's number of categories, 0 if it is numeric.
   // `is_id` is empty, or holds each column's Column::is_id.
   template <class T>
-  CodedColumns(MatrixView<const T> matrix, std::span<const std::int32_t> cardinalities,
+  CodedColumns(DenseView<T> matrix, std::span<const std::int32_t> cardinalities,
                std::span<const bool> is_id, Coding coding);
   template <class T>
   explicit CodedColumns(CsrView<T> matrix);

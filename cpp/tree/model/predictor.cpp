@@ -7,6 +7,7 @@
 
 #include "base/errors.hpp"
 #include "base/parallel.hpp"
+#include "base/transpose.hpp"
 #include "tree/model/small_trees.hpp"
 #include "tree/model/sparse_walk.hpp"
 
@@ -63,9 +64,17 @@ double lead(const double* values, Index count) {
 template <class T>
 class DenseBlock {
  public:
-  const T* load(MatrixView<const T> rows) { return rows.data; }
+  explicit DenseBlock(bool by_rows) : by_rows_(by_rows) {}
 
-  const T* load(CsrView<T> rows) {
+  DenseView<T> load(DenseView<T> rows) {
+    if (!by_rows_ || rows.column_step == 1) return rows;
+    cells_.resize(rows.rows * rows.cols);
+    transpose<T>({rows.data, rows.cols, rows.rows, rows.column_step},
+                 {cells_.data(), rows.rows, rows.cols});
+    return {cells_.data(), rows.rows, rows.cols, rows.cols, 1};
+  }
+
+  DenseView<T> load(CsrView<T> rows) {
     for (Index i = 0; i < loaded_.rows; ++i) {
       const SparseRow<T> row = loaded_.row(i);
       for (Index k = 0; k < row.size; ++k) cells_[i * rows.cols + row.columns[k]] = 0;
@@ -76,10 +85,11 @@ class DenseBlock {
       for (Index k = 0; k < row.size; ++k) cells_[i * rows.cols + row.columns[k]] = row.values[k];
     }
     loaded_ = rows;
-    return cells_.data();
+    return {cells_.data(), rows.rows, rows.cols, rows.cols, 1};
   }
 
  private:
+  bool by_rows_;
   std::vector<T> cells_;
   CsrView<T> loaded_;
 };
@@ -208,7 +218,7 @@ void Predictor::write_keys(Block<T>& block, Index rows, Buffer<std::uint32_t>& s
   const Index columns = features_, second = Index{1} << column_bits_;
   storage.ensure(rows * columns);
   std::uint32_t* keys = storage.data();
-  const T* cells = block.cells;
+  const T* cells = block.cells.data;
   for (Index i = 0; i < rows * columns; ++i) keys[i] = key_of(cells[i]);
   const auto write_categories = [&](const T* row, std::uint32_t* own) {
     for (const Index j : set_columns_) own[j] = kZeroKey + category_of(row[j]);
@@ -245,7 +255,7 @@ void Predictor::walk_keys(const Block<T>& block, Walks& walks, std::int32_t* lea
   const auto break_tie = [&](Index place, Index row_start) {
     const std::uint32_t word = nodes[place].word;
     if (block.stride > features_) row_start = row_start / block.stride * features_;
-    const double value = block.cells[row_start + (word & column_mask)];
+    const double value = block.cells.data[row_start + (word & column_mask)];
     if (std::isnan(value)) return static_cast<bool>(word >> column_bits_ & 1);
     // The walks of a tile are mostly in one tree.
     if (place < starts_[tree] || place >= starts_[tree + 1]) tree = tree_at(place);
@@ -268,7 +278,7 @@ void Predictor::walk_keys(const Block<T>& block, Walks& walks, std::int32_t* lea
 }
 
 template <class Word, class T>
-void Predictor::walk_cells(const Node<Word>* nodes, const T* cells, Walks& walks,
+void Predictor::walk_cells(const Node<Word>* nodes, DenseView<T> cells, Walks& walks,
                            std::int32_t* leaves) const {
   const Word column_mask = (Word{1} << column_bits_) - 1;
   const int distance_shift = column_bits_ + 1;
@@ -280,7 +290,7 @@ void Predictor::walk_cells(const Node<Word>* nodes, const T* cells, Walks& walks
       for (Index i = 0; i < count; ++i) {
         const std::uint32_t place = walks.places[i];
         const Word word = nodes[place].word;
-        const T value = cells[walks.row_starts[i] + (word & column_mask)];
+        const T value = cells.data[walks.row_starts[i] + (word & column_mask) * cells.column_step];
         const std::uint32_t key = key_of(value), threshold = nodes[place].key;
         // Missing values and sets come at random, so they too are handled without a branch.
         const unsigned is_missing = std::isnan(value), missing_right = word >> column_bits_ & 1;
@@ -372,15 +382,18 @@ void Predictor::for_each_tile(Rows rows, MatrixView<const std::uint8_t> skipped,
   const Index block_count = round_up(std::max<Index>(1, ceil_div(rows.rows, most)), threads);
 
   struct Scratch {
+    explicit Scratch(bool by_rows) : cells(by_rows) {}
+
     DenseBlock<T> cells;
     Buffer<std::uint32_t> keys;
     std::vector<Index> open_rows;
   };
-  PerWorker<Scratch> scratch(threads);
+  PerWorker<Scratch> scratch(threads, worth_keys);
   const Index block_size = std::max<Index>(1, ceil_div(rows.rows, block_count));
   parallel_blocks(rows.rows, block_size, threads, [&](Range range, int worker) {
     auto& [cells, keys, open_rows] = scratch[worker];
-    Block<T> block{cells.load(rows.row_range(range)), nullptr, rows.cols, range.begin, skipped};
+    const DenseView<T> own = cells.load(rows.row_range(range));
+    Block<T> block{own, nullptr, own.row_step, range.begin, skipped};
     if (worth_keys) write_keys(block, range.size(), keys);
     open_rows.resize(range.size());
     std::iota(open_rows.begin(), open_rows.end(), range.begin);
@@ -417,7 +430,7 @@ void Predictor::find_leaves(Rows rows, MatrixView<std::int32_t> out) const {
 template <class Rows>
 void Predictor::sum_values(Rows rows, MatrixView<const std::uint8_t> skipped, Stop stop,
                            MatrixView<double> out) const {
-  if constexpr (std::is_same_v<Rows, MatrixView<const typename Rows::Value>>) {
+  if constexpr (std::is_same_v<Rows, DenseView<typename Rows::Value>>) {
     if (shortcut_ && skipped.rows == 0 && rows.rows >= Shortcut::kMinRows) {
       std::call_once(shortcut_->once, [&] { shortcut_->trees.emplace(trees_); });
       return shortcut_->trees->sum_values(rows, summation_, out);
@@ -455,8 +468,8 @@ void Predictor::sum_values(Rows rows, MatrixView<const std::uint8_t> skipped, St
   template void Predictor::find_leaves(Rows, MatrixView<std::int32_t>) const;     \
   template void Predictor::sum_values(Rows, MatrixView<const std::uint8_t>, Stop, \
                                       MatrixView<double>) const
-FASTML_INSTANTIATE(MatrixView<const float>);
-FASTML_INSTANTIATE(MatrixView<const double>);
+FASTML_INSTANTIATE(DenseView<float>);
+FASTML_INSTANTIATE(DenseView<double>);
 FASTML_INSTANTIATE(CsrView<float>);
 FASTML_INSTANTIATE(CsrView<double>);
 #undef FASTML_INSTANTIATE

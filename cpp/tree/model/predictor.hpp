@@ -14,6 +14,7 @@
 
 #include "base/buffer.hpp"
 #include "base/matrix.hpp"
+#include "tree/data/cells.hpp"
 #include "tree/data/types.hpp"
 #include "tree/model/key_walk.hpp"
 #include "tree/model/tree.hpp"
@@ -43,7 +44,7 @@ class Predictor {
   Index width() const { return trees_[0].width; }
   Index scores() const { return std::ssize(summation_.base); }
 
-  // out(row, t) = the row's leaf in tree t. Rows is a MatrixView or a CsrView.
+  // out(row, t) = the row's leaf in tree t. Rows is a DenseView or a CsrView.
   template <class Rows>
   void find_leaves(Rows rows, MatrixView<std::int32_t> out) const;
 
@@ -71,10 +72,11 @@ class Predictor {
   // Consecutive rows as a dense matrix, with their cells' keys or null.
   template <class T>
   struct Block {
-    const T* cells;
+    // By rows, if there are keys.
+    DenseView<T> cells;
     const std::uint32_t* keys;
-    // The keys of a row. If that exceeds the columns, they come twice: with missing values low, and
-    // from 2^column_bits_ on with missing values high.
+    // From one row's cells or keys to the next's. If keys exceed the columns, they come twice: with
+    // missing values low, and from 2^column_bits_ on with missing values high.
     Index stride;
     Index first_row;
     MatrixView<const std::uint8_t> skipped;
@@ -86,7 +88,7 @@ class Predictor {
   template <class T>
   void write_keys(Block<T>& block, Index rows, Buffer<std::uint32_t>& storage) const;
   template <class Word, class T>
-  void walk_cells(const Node<Word>* nodes, const T* cells, Walks& walks,
+  void walk_cells(const Node<Word>* nodes, DenseView<T> cells, Walks& walks,
                   std::int32_t* leaves) const;
   template <class T>
   void walk_keys(const Block<T>& block, Walks& walks, std::int32_t* leaves) const;

@@ -131,7 +131,7 @@ void SmallTrees::add_tree(const TreeView& tree) {
 }
 
 template <class T>
-void SmallTrees::write_block(MatrixView<const T> rows, std::uint8_t* block) const {
+void SmallTrees::write_block(DenseView<T> rows, std::uint8_t* block) const {
   const auto find_slots = simd::routines<simd::SlotTable>().find_slots;
   double values[kScanRows];
   for (const auto& [feature, thresholds, first_category] : rankings_) {
@@ -155,7 +155,7 @@ void SmallTrees::write_block(MatrixView<const T> rows, std::uint8_t* block) cons
 }
 
 template <class T>
-void SmallTrees::sum_values(MatrixView<const T> rows, const Summation& summation,
+void SmallTrees::sum_values(DenseView<T> rows, const Summation& summation,
                             MatrixView<double> out) const {
   const LeafScan& scan = simd::routines<LeafScan>();
   const Index trees = std::ssize(step_starts_) - 1;
@@ -188,9 +188,7 @@ void SmallTrees::sum_values(MatrixView<const T> rows, const Summation& summation
   });
 }
 
-template void SmallTrees::sum_values(MatrixView<const float>, const Summation&,
-                                     MatrixView<double>) const;
-template void SmallTrees::sum_values(MatrixView<const double>, const Summation&,
-                                     MatrixView<double>) const;
+template void SmallTrees::sum_values(DenseView<float>, const Summation&, MatrixView<double>) const;
+template void SmallTrees::sum_values(DenseView<double>, const Summation&, MatrixView<double>) const;
 
 }  // namespace fastml::tree

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/matrix.hpp"
+#include "tree/data/cells.hpp"
 #include "tree/model/leaf_scan.hpp"
 #include "tree/model/tree.hpp"
 
@@ -28,8 +29,7 @@ class SmallTrees {
 
   // The same bits as Predictor::sum_values gives by walking.
   template <class T>
-  void sum_values(MatrixView<const T> rows, const Summation& summation,
-                  MatrixView<double> out) const;
+  void sum_values(DenseView<T> rows, const Summation& summation, MatrixView<double> out) const;
 
  private:
   // Gives two columns of a block: one where missing values go left, and one where they go right.
@@ -47,7 +47,7 @@ class SmallTrees {
   void add_steps(const TreeView& tree, Index split);
   void add_tree(const TreeView& tree);
   template <class T>
-  void write_block(MatrixView<const T> rows, std::uint8_t* block) const;
+  void write_block(DenseView<T> rows, std::uint8_t* block) const;
 
   // By feature, then by threshold.
   std::vector<Ranking> rankings_;

@@ -33,8 +33,8 @@ def plain_array(values: Data, dtype: Any = None) -> Array:
 def require_finite(values: Matrix, name: str = "X", *, allow_nan: bool = False) -> None:
     """Raise ``ValueError``, naming the first such cell, if there is a NaN or an infinity."""
     dense = isinstance(values, np.ndarray)
-    stored = np.ravel(values if dense else values.data)
-    has_nan, has_infinity = runtime.non_finite(stored)
+    stored = values if dense else values.data
+    has_nan, has_infinity = runtime.non_finite(stored.ravel("K"))
     if has_nan and not allow_nan:
         problem, remedy, is_bad = "NaN", "Impute or drop missing values", np.isnan(stored)
     elif has_infinity:
@@ -139,7 +139,7 @@ def check_matrix(
 
     The result may be the user's own array: never write into it. A caller that would see a NaN in
     its own sums can save a pass with ``check_finite=False``, and then calls ``require_finite``.
-    ``any_order`` is for ``linear_map``: it keeps the layout of an array.
+    With ``any_order``, an array in Fortran order stays so.
     """
     dtypes = dtype if isinstance(dtype, tuple) else (np.dtype(dtype).type,)
     if (held := numpy_dtypes(X)) and len(X) >= min_rows:
@@ -175,7 +175,7 @@ def check_matrix(
                 _require_numeric_columns(X, name)
             raise
         X = plain_array(X) if isinstance(X, np.ndarray) else canonical_csr(X)
-    if not any_order and isinstance(X, np.ndarray):
+    if isinstance(X, np.ndarray) and not (any_order and X.flags.forc and X.flags.aligned):
         X = plain_array(X)
     if check_finite:
         require_finite(X, name, allow_nan=allow_nan)

@@ -124,7 +124,9 @@ class HistogramBooster(BoostedTrees):
         return check_table(self, X, sparse=True, allow_nan=False, check_finite=not allows_nan(X))
 
     def _check_training_rows(self, X: Data) -> Matrix:
-        return fit_tree_table(self, X, self.categorical_features, check_finite=not allows_nan(X))
+        return fit_tree_table(
+            self, X, self.categorical_features, check_finite=not allows_nan(X), any_order=False
+        )
 
     def _record_categorical(self) -> None:
         is_categorical = self._cardinalities() > 0

@@ -9,9 +9,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 
 from fastml._base.estimator import Estimator
 from fastml._base.runtime import thread_limit
-from fastml._base.table import Columns, check_table
+from fastml._base.table import Columns
 from fastml._base.types import Array, Data, FloatArray, Matrix
-from fastml._trees import Link, Tree, TreeEnsemble, allows_nan
+from fastml._trees import Link, Tree, TreeEnsemble, check_tree_table
 
 
 class BoostedTrees(Estimator):
@@ -31,7 +31,7 @@ class BoostedTrees(Estimator):
         )
 
     def _check_rows(self, X: Data) -> Matrix:
-        return check_table(self, X, sparse=True, allow_nan=allows_nan(X))
+        return check_tree_table(self, X)
 
     def _raw_scores(self, X: Data) -> FloatArray:
         rows = self._check_rows(X)

@@ -11,7 +11,7 @@ import scipy.sparse
 from fastml._base import cells, params
 from fastml._base.cells.arrow import with_plain_layouts
 from fastml._base.estimator import Estimator
-from fastml._base.table import Columns, fit_table, warn_of_misread_text
+from fastml._base.table import Columns, check_table, fit_table, warn_of_misread_text
 from fastml._base.types import Array, BoolArray, Data, FloatArray, IntArray, Matrix
 from fastml._base.validation import check_matrix, is_frame, record_features
 
@@ -109,21 +109,26 @@ class DeclaredColumns(Columns):
 
 
 def fit_tree_table(
-    estimator: Estimator, X: Data, categorical_features: Data, *, check_finite: bool = True
+    estimator: Estimator, X: Data, categorical_features: Data, **options: bool
 ) -> Matrix:
-    """``fit_table`` for trees: rows may be sparse, and some columns declared categorical."""
+    """``fit_table`` for trees: rows may be sparse, and some columns declared categorical.
+
+    An array keeps its order, unless ``any_order=False``.
+    """
+    options.setdefault("any_order", True)
     if (declared := declared_mask(categorical_features, X)) is None:
-        return fit_table(
-            estimator, X, sparse=True, allow_nan=allows_nan(X), check_finite=check_finite
-        )
+        return fit_table(estimator, X, sparse=True, allow_nan=allows_nan(X), **options)
     estimator._columns = columns = DeclaredColumns.declare(X, declared)
     if is_frame(X):
         columns.warn_of_misread_text(X)
-    checked = check_matrix(
-        columns.encode(X), estimator=estimator, allow_nan=True, check_finite=check_finite
-    )
+    checked = check_matrix(columns.encode(X), estimator=estimator, allow_nan=True, **options)
     record_features(estimator, X, checked.shape[1])
     return checked
+
+
+def check_tree_table(estimator: Estimator, X: Data) -> Matrix:
+    """``check_table`` for trees, which read an array in either order."""
+    return check_table(estimator, X, sparse=True, allow_nan=allows_nan(X), any_order=True)
 
 
 def declared_in(columns: Columns | None) -> BoolArray | None:

@@ -158,6 +158,9 @@ class TreeEnsemble:
 
     def largest_shares(self, X: Matrix) -> IntArray:
         """``raw_scores(X).argmax(axis=1)`` for leaves of class shares, by fewer trees."""
+        if len(self.trees) == 1 and X.shape[0] > len(self.trees[0].leaf_values):
+            by_leaf: IntArray = (self.trees[0].leaf_values / self.divisor).argmax(axis=1)
+            return by_leaf.take(self.leaves(X)[:, 0])
         shares = self.predictor.sums(kernel_rows(X), None, until_decided=True)
         # Dividing can round two sums to one mean, and labels must agree with probabilities.
         shares /= self.divisor

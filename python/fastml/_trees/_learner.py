@@ -10,9 +10,14 @@ from sklearn.utils import Tags
 from fastml._base import params
 from fastml._base.estimator import Estimator
 from fastml._base.runtime import thread_limit
-from fastml._base.table import Columns, check_table
+from fastml._base.table import Columns
 from fastml._base.types import Array, BoolArray, Data, FloatArray, Matrix
-from fastml._trees._declared import CATEGORICAL_FEATURES, allows_nan, declared_in, fit_tree_table
+from fastml._trees._declared import (
+    CATEGORICAL_FEATURES,
+    check_tree_table,
+    declared_in,
+    fit_tree_table,
+)
 from fastml._trees._ensemble import TreeEnsemble
 from fastml._trees._schema import Schema
 from fastml._trees._targets import Targets
@@ -65,7 +70,7 @@ class TreeLearner(MultiOutputMixin, Estimator):
         return fit_tree_table(self, X, self.categorical_features)
 
     def _check_rows(self, X: Data) -> Matrix:
-        return check_table(self, X, sparse=True, allow_nan=allows_nan(X))
+        return check_tree_table(self, X)
 
     def _check_targets(self, y: Data, n_rows: int, *, fitted: bool = False) -> Targets:
         """Check y; if ``fitted``, against the outputs and classes that the model has."""

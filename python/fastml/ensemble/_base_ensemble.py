@@ -11,7 +11,7 @@ from sklearn.utils.validation import validate_data
 
 from fastml._base import params
 from fastml._base.estimator import Estimator
-from fastml._base.table import Columns, check_table
+from fastml._base.table import Columns
 from fastml._base.types import Data, FloatArray, IntArray, Matrix
 from fastml._base.validation import check_feature_names, is_frame, record_features
 from fastml._trees import (
@@ -22,7 +22,7 @@ from fastml._trees import (
     Tree,
     TreeEnsemble,
     TreeLearner,
-    allows_nan,
+    check_tree_table,
     fit_tree_table,
 )
 
@@ -108,7 +108,7 @@ class BaseEnsemble(MetaEstimatorMixin, Estimator):
     def _check_rows(self, X: Data) -> Data:
         self._check_fitted()
         if self._has_trees:
-            return check_table(self, X, sparse=True, allow_nan=allows_nan(X))
+            return check_tree_table(self, X)
         if _is_mixed_frame(X):
             check_feature_names(self, X)
             return X
