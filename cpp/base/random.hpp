@@ -17,6 +17,9 @@ class RandomStream {
 
   std::uint64_t bits() { return mix(state_ += kGoldenGamma); }
 
+  // As this many calls of bits() would, so that threads can share one stream.
+  void skip(Index calls) { state_ += calls * kGoldenGamma; }
+
   // Uniform on [0, 1).
   double uniform() { return static_cast<double>(bits() >> 11) * 0x1p-53; }
 

@@ -71,6 +71,38 @@ std::vector<Derivatives> Objective::differentiate(MatrixView<Derivatives> out) c
   return merged;
 }
 
+double Objective::residuals(MatrixView<double> out) const {
+  const auto fill_block = [&](Range rows) {
+    if (loss.kind == loss::Kind::softmax) {
+      return visit_softmax(*this, rows, [&](Index row, double* gradients, loss::TargetTerms terms) {
+        gradients[static_cast<Index>(targets[row])] = terms.gradient;
+        for (Index k = 0; k < out.rows; ++k) out(k, row) = -gradients[k];
+      });
+    }
+    double minus_ones[kBlockRows], *own = &out(0, rows.begin);
+    std::ranges::fill(minus_ones, -1);
+    simd::routines<loss::BatchTable>().evaluate(
+        loss, {rows.size(), &scores(0, rows.begin), &targets[rows.begin], minus_ones, own, own});
+  };
+  const auto fill_part = [&](Range part, int) {
+    // Magnitudes are ordered as their bits are, and NaN comes last.
+    std::int64_t largest = 0;
+    for (Index first = part.begin; first < part.end; first += kBlockRows) {
+      const Range rows{first, std::min(first + kBlockRows, part.end)};
+      fill_block(rows);
+      for (Index k = 0; k < out.rows; ++k) {
+        for (Index row = rows.begin; row < rows.end; ++row) {
+          largest = std::max(largest, std::bit_cast<std::int64_t>(std::abs(out(k, row))));
+        }
+      }
+    }
+    return largest;
+  };
+  return std::bit_cast<double>(parallel_sum(
+      out.cols, kBlockRows, threads_for(16.0 * out.cols * out.rows), fill_part,
+      [](std::int64_t& largest, std::int64_t more) { largest = std::max(largest, more); }));
+}
+
 double Objective::sum(Range rows) const {
   const auto sum_part = [&](Range part, int) {
     const Range own{rows.begin + part.begin, rows.begin + part.end};

@@ -24,6 +24,9 @@ struct Objective {
   // Fills the first out.cols columns, and returns the largest magnitudes for each score.
   std::vector<Derivatives> differentiate(MatrixView<Derivatives> out) const;
 
+  // Fills `out` with the negated gradients, unweighted. Returns the largest magnitude, or NaN.
+  double residuals(MatrixView<double> out) const;
+
   // The weighted sum of the losses of these rows.
   double sum(Range rows) const;
 

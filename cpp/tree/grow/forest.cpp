@@ -15,6 +15,8 @@ constexpr double kOperationsPerCellAndLevel = 4;
 constexpr Index kTypicalDepth = 12;
 // Below this many rows, threads that share one tree wait for each other more than they work.
 constexpr Index kMinSharedRows = 1000;
+constexpr Index kDrawBlock = 2048;
+constexpr double kOperationsPerWeightedDraw = 60;
 
 // Multiplies each row's count, for each output, by draws / (classes drawn * draws of its class).
 void balance_classes(const Targets& targets, std::span<double> counts) {
@@ -86,36 +88,42 @@ Bootstrap::Bootstrap(Index rows, Index draws, std::span<const double> weights)
   for (double& weight : cumulative_weights_) weight /= total;
 }
 
+// Calls visit(draw, row).
 template <class Visit>
-void Bootstrap::for_each_draw(std::uint64_t seed, const Visit& visit) const {
-  RandomStream random(seed, 1);
-  for (Index draw = 0; draw < draws_; ++draw) {
-    if (draw % (1 << 16) == 0) check_cancelled();
-    if (cumulative_weights_.empty()) {
-      visit(random.below(rows_));
-      continue;
+void Bootstrap::for_each_draw(std::uint64_t seed, int threads, const Visit& visit) const {
+  parallel_blocks(draws_, kDrawBlock, threads, [&](Range range, int) {
+    RandomStream random(seed, 1);
+    random.skip(range.begin);
+    for (Index draw = range.begin; draw < range.end; ++draw) {
+      if (cumulative_weights_.empty()) {
+        visit(draw, random.below(rows_));
+        continue;
+      }
+      // The first row whose cumulative weight exceeds the point, found without branches.
+      const double point = random.uniform();
+      Index row = 0;
+      for (Index size = rows_; size > 1; size -= size / 2) {
+        row += cumulative_weights_[row + size / 2 - 1] <= point ? size / 2 : 0;
+      }
+      visit(draw, row);
     }
-    // The first row whose cumulative weight exceeds the point, found without branches.
-    const double point = random.uniform();
-    Index row = 0;
-    for (Index size = rows_; size > 1; size -= size / 2) {
-      row += cumulative_weights_[row + size / 2 - 1] <= point ? size / 2 : 0;
-    }
-    visit(row);
-  }
+  });
 }
 
 std::vector<std::int32_t> Bootstrap::draw(std::uint64_t seed) const {
-  std::vector<std::int32_t> rows;
-  rows.reserve(draws_);
-  for_each_draw(seed, [&](Index row) { rows.push_back(static_cast<std::int32_t>(row)); });
+  std::vector<std::int32_t> rows(draws_);
+  const double operations = cumulative_weights_.empty() ? 2 : kOperationsPerWeightedDraw;
+  for_each_draw(seed, threads_for(operations * draws_),
+                [&](Index draw, Index row) { rows[draw] = static_cast<std::int32_t>(row); });
   return rows;
 }
 
 void Bootstrap::count(std::uint64_t seed, double* counts) const {
   std::fill_n(counts, counted_rows_, 0.0);
-  if (places_.empty()) return for_each_draw(seed, [&](Index row) { ++counts[row]; });
-  for_each_draw(seed, [&](Index row) { ++counts[places_[row]]; });
+  const auto add = [&](Index, Index row) { ++counts[places_.empty() ? row : places_[row]]; };
+  // Threads would fight over the counts, so they share only the searches that weights need.
+  if (cumulative_weights_.empty() || max_threads() == 1) return for_each_draw(seed, 1, add);
+  for (const Index row : draw(seed)) add(0, row);
 }
 
 std::pair<Bootstrap, std::vector<Index>> Bootstrap::among_drawn(
@@ -123,7 +131,9 @@ std::pair<Bootstrap, std::vector<Index>> Bootstrap::among_drawn(
   Bootstrap narrowed = *this;
   std::vector<Row>& places = narrowed.places_;
   places.assign(rows_, 0);
-  for (const std::uint64_t seed : seeds) for_each_draw(seed, [&](Index row) { places[row] = 1; });
+  for (const std::uint64_t seed : seeds) {
+    for_each_draw(seed, 1, [&](Index, Index row) { places[row] = 1; });
+  }
   std::vector<Index> drawn;
   for (Index row = 0; row < rows_; ++row) {
     if (places[row] == 0) continue;

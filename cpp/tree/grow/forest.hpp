@@ -25,7 +25,7 @@ class Bootstrap {
 
  private:
   template <class Visit>
-  void for_each_draw(std::uint64_t seed, const Visit& visit) const;
+  void for_each_draw(std::uint64_t seed, int threads, const Visit& visit) const;
 
   Index rows_, counted_rows_, draws_;
   // Empty, or each row's place among those that are counted.

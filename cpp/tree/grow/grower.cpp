@@ -1,6 +1,7 @@
 #include "tree/grow/grower.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/errors.hpp"
 
@@ -25,20 +26,44 @@ void clip(double* value, const Targets& targets, Bounds bounds) {
 Grower::Grower(const Rules& rules, const Targets& targets, int threads)
     : rules_(rules), threads_(threads), splitter_(rules, targets, threads) {}
 
-Tree Grower::grow(const Sample& sample, const OpenColumns& open, std::uint64_t seed) {
-  rows_.ensure(sample.coded->rows() + 1);
-  Index count = 0;
-  double total_weight = 0;
-  for (Index row = 0; row < sample.coded->rows(); ++row) {
-    rows_[count] = static_cast<Row>(row);
-    count += sample.weights[row] > 0;
-    total_weight += sample.weights[row];
-  }
-  require(count > 0, "All rows of a tree have weight 0.");
-  require(total_weight <= kMaxWeight, "The weights add up to more than 1e150. Scale them down.");
-  total_weight_ = total_weight;
-  const std::span<Row> rows(rows_.data(), count);
+// Lists the rows of positive weight, and sums their weights.
+std::span<Row> Grower::list_rows(const Sample& sample) {
+  const Index all = sample.coded->rows();
+  const double* weights = sample.weights;
+  // Each block finds how many it has, and then writes them where those of earlier blocks end.
+  std::vector<Index> starts(ceil_div(all, kNodeBlock) + 1);
+  std::vector<double> sums(starts.size());
+  for_node_blocks(all, [&](Range range, int) {
+    Index count = 0;
+    double sum = 0;
+    for (Index row = range.begin; row < range.end; ++row) {
+      count += weights[row] > 0;
+      sum += weights[row];
+    }
+    starts[range.begin / kNodeBlock + 1] = count;
+    sums[range.begin / kNodeBlock] = sum;
+  });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  total_weight_ = std::accumulate(sums.begin(), sums.end(), 0.0);
+  require(starts.back() > 0, "All rows of a tree have weight 0.");
+  require(total_weight_ <= kMaxWeight, "The weights add up to more than 1e150. Scale them down.");
 
+  rows_.ensure(all);
+  for_node_blocks(all, [&](Range range, int) {
+    const Index block = range.begin / kNodeBlock;
+    Row *next = rows_.data() + starts[block], *const end = rows_.data() + starts[block + 1];
+    if (end - next == range.size()) return std::iota(next, end, static_cast<Row>(range.begin));
+    for (Index row = range.begin; next < end; ++row) {
+      *next = static_cast<Row>(row);
+      next += weights[row] > 0;
+    }
+  });
+  return {rows_.data(), rows_.data() + starts.back()};
+}
+
+Tree Grower::grow(const Sample& sample, const OpenColumns& open, std::uint64_t seed) {
+  const std::span<Row> rows = list_rows(sample);
+  const Index count = std::ssize(rows);
   Task root{0, rows, 0, RandomStream(seed).bits(), {}, open};
 
   // Pages that are reserved and never used cost nothing, but those left behind by growing do.
@@ -62,10 +87,15 @@ Tree Grower::grow(const Sample& sample, const OpenColumns& open, std::uint64_t s
 
 void Grower::write_leaves(const Tree& tree, Index* leaves) const {
   // Splits leave the rows in the order of their leaves.
-  const Row* row = rows_.data();
-  for (Index leaf = 0; leaf < std::ssize(tree.leaf_counts); ++leaf) {
-    for (const Row* end = row + tree.leaf_counts[leaf]; row < end; ++row) leaves[*row] = leaf;
-  }
+  std::vector<Index> ends(tree.leaf_counts.size());
+  std::inclusive_scan(tree.leaf_counts.begin(), tree.leaf_counts.end(), ends.begin());
+  for_node_blocks(ends.back(), [&](Range range, int) {
+    Index leaf = std::ranges::upper_bound(ends, range.begin) - ends.begin();
+    for (Index at = range.begin; at < range.end; ++leaf) {
+      for (const Index end = std::min(ends[leaf], range.end); at < end; ++at)
+        leaves[rows_[at]] = leaf;
+    }
+  });
 }
 
 // Fills in the task's node as a leaf, along with its split if it may have one.

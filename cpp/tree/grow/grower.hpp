@@ -41,6 +41,7 @@ class Grower {
     double middle;
   };
 
+  std::span<Row> list_rows(const Sample& sample);
   std::optional<Plan> examine(const Sample& sample, Task& task);
   Task make_children(Task& task, const Plan& plan);
   void grow_depth_first(const Sample& sample, Task root, Index defer_below,

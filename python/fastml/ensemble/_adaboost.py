@@ -13,6 +13,7 @@ from fastml._base.estimator import fit_method
 from fastml._base.random import make_generator
 from fastml._base.types import Array, Data, FloatArray
 from fastml._base.weights import check_sample_weight
+from fastml._core import exact_boosting as kernels
 from fastml.ensemble._base_ensemble import BaseEnsemble
 
 # No row that the user weighted falls below this share, so none is lost to underflow.
@@ -25,15 +26,19 @@ class Round(Protocol):
     """Fits a member to weighted rows."""
 
     def __call__(self, weights: FloatArray, seed: int, /) -> tuple[Any, Array]:
-        """The member, and its loss on each training row, from 0 to 1."""
+        """The member, and its loss on each training row, as booleans or float64 from 0 to 1."""
 
 
 @dataclass(frozen=True)
 class Task:
-    """How to fit members, and the error at which one is no better than chance."""
+    """How to fit members, and the error at which one is no better than chance.
+
+    After a member of weight w, a row's weight is multiplied by ``exp(w * (loss - neutral_loss))``.
+    """
 
     fit_member: Round
     chance_error: float
+    neutral_loss: float = 0.0
 
 
 class AdaBoost(BaseEnsemble):
@@ -67,13 +72,13 @@ class AdaBoost(BaseEnsemble):
         self.estimators_ = []
         self.estimator_weights_ = np.zeros(self.n_estimators)
         self.estimator_errors_ = np.ones(self.n_estimators)
-        floor = _LEAST_WEIGHT * (weights > 0)
+        in_use = weights > 0
+        weights = np.maximum(weights, _LEAST_WEIGHT * in_use)
         chance_odds = task.chance_error / (1 - task.chance_error)
         seeds = make_generator(self.random_state).integers(2**32, size=int(self.n_estimators))
         for at, seed in enumerate(seeds.tolist()):
-            weights = np.maximum(weights, floor)
             member, losses = task.fit_member(weights, seed)
-            error = float((weights * losses).sum() / weights.sum())
+            error = kernels.mean_loss(losses, weights)
             if error > 0 and error >= task.chance_error:
                 if at == 0:
                     self._accept_useless(member)
@@ -88,9 +93,14 @@ class AdaBoost(BaseEnsemble):
             self.estimator_weights_[at] = estimator_weight
             if at + 1 == self.n_estimators:
                 return
-            with np.errstate(over="ignore", invalid="ignore"):
-                weights = weights * self._factors(losses, estimator_weight)
-                total = weights.sum()
+            weights, total = kernels.reweigh(
+                losses,
+                weights,
+                in_use,
+                rate=estimator_weight,
+                neutral_loss=task.neutral_loss,
+                least=_LEAST_WEIGHT,
+            )
             if not np.isfinite(total):
                 warnings.warn(
                     f"Sample weights have reached infinite values at iteration {at}, so boosting "
@@ -99,14 +109,9 @@ class AdaBoost(BaseEnsemble):
                 )
             if not 0 < total < np.inf:
                 return
-            weights /= total
 
     def _task(self, X: Data, y: Data, in_use: Array) -> Task:
         """Check y, and prepare what all rounds share. ``in_use`` marks the rows with a weight."""
-        raise NotImplementedError
-
-    def _factors(self, losses: Array, estimator_weight: float) -> FloatArray:
-        """What each row's weight is multiplied by, after a member of this weight."""
         raise NotImplementedError
 
     def _accept_useless(self, member: Any) -> None:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 from fastml._base.refits import seeded_clone
 from fastml._base.targets import check_labels, encode_labels
 from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix, RandomState
+from fastml._core import exact_boosting as kernels
 from fastml._trees import Targets, Tree, TreeEnsemble
 from fastml.ensemble._adaboost import AdaBoost, Round, Task
 from fastml.tree import DecisionTreeClassifier
@@ -97,7 +98,7 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
         def fit_member(weights: FloatArray, seed: int) -> tuple[Any, Array]:
             member = seeded_clone(self.estimator_, seed)
             member.fit(X, labels, sample_weight=weights)
-            return member, member.predict(X) != labels
+            return member, np.asarray(member.predict(X) != labels)
 
         return Task(fit_member, chance_error)
 
@@ -110,13 +111,10 @@ class AdaBoostClassifier(ClassifierMixin, AdaBoost):
             weighed = data.targets.weigh(self.estimator_.class_weight, weights)
             (tree,) = data.grow(rules, [seed], weights=weighed)
             leaves = TreeEnsemble((tree,), X.shape[1]).leaves(X)[:, 0]
-            wrong = tree.leaf_values.argmax(axis=1).take(leaves) != codes
+            wrong = kernels.misses(tree.leaf_values.argmax(axis=1).astype(np.int32), leaves, codes)
             return self._member_holding(tree, seed, data), wrong
 
         return fit_member
-
-    def _factors(self, losses: Array, estimator_weight: float) -> FloatArray:
-        return np.exp([0.0, estimator_weight]).take(losses)
 
     def _accept_useless(self, member: Any) -> None:
         raise ValueError(

@@ -12,7 +12,9 @@ from fastml._base.batches import batches
 from fastml._base.refits import seeded_clone
 from fastml._base.rows import take_rows
 from fastml._base.targets import check_values
-from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix, RandomState
+from fastml._base.types import Array, Data, FloatArray, Matrix, RandomState
+from fastml._base.validation import plain_array
+from fastml._core import exact_boosting
 from fastml._core import tree as kernels
 from fastml._trees import Targets
 from fastml.ensemble._adaboost import AdaBoost, Task
@@ -24,10 +26,10 @@ _LOSSES: dict[str, Callable[[FloatArray], FloatArray]] = {
     "exponential": lambda errors: -np.expm1(-errors),
 }
 # Medians are taken over blocks of this many predictions, which bounds the memory of their sort.
-_BLOCK_CELLS = 1 << 18
+_BLOCK_CELLS = 1 << 15
 
-# From drawn rows and a seed to a member and its predictions for all training rows.
-_Fit = Callable[[IntArray, int], tuple[Any, FloatArray]]
+# From a bootstrap and a seed to a member and its predictions for all training rows.
+_Fit = Callable[[kernels.Bootstrap, int], tuple[Any, FloatArray]]
 
 
 def _weighted_medians(values: FloatArray, weights: FloatArray) -> FloatArray:
@@ -111,22 +113,21 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
     def _task(self, X: Data, y: Data, in_use: Array) -> Task:
         values = check_values(y, X.shape[0])
 
-        def fit_copy(rows: IntArray, seed: int) -> tuple[Any, FloatArray]:
-            member = seeded_clone(self.estimator_, seed)
+        def fit_copy(bootstrap: kernels.Bootstrap, seed: int) -> tuple[Any, FloatArray]:
+            member, rows = seeded_clone(self.estimator_, seed), bootstrap.draw(seed)
             member.fit(take_rows(X, rows), values[rows])
-            return member, member.predict(X)
+            return member, plain_array(member.predict(X), np.float64)
 
         fit = self._tree_fit(X, values, in_use) if self._has_trees else fit_copy
 
         def fit_member(weights: FloatArray, seed: int) -> tuple[Any, Array]:
-            rows = kernels.Bootstrap(len(values), len(values), weights).draw(seed)
-            member, predicted = fit(rows, seed)
-            errors = np.where(in_use, np.abs(predicted - values), 0.0)
-            if not np.isfinite(largest := errors.max()):
+            member, predicted = fit(kernels.Bootstrap(len(values), len(values), weights), seed)
+            errors, largest = exact_boosting.scaled_errors(predicted, values, in_use)
+            if not np.isfinite(largest):
                 raise ValueError(f"{type(member).__name__} predicted NaN or infinity.")
-            return member, _LOSSES[self.loss](errors / (largest or 1))
+            return member, _LOSSES[self.loss](errors)
 
-        return Task(fit_member, 0.5)
+        return Task(fit_member, 0.5, neutral_loss=1.0)
 
     def _tree_fit(self, X: Matrix, values: FloatArray, in_use: Array) -> _Fit:
         data = self._training_set(X, Targets.of_values(values, len(values)), in_use)
@@ -134,21 +135,17 @@ class AdaBoostRegressor(RegressorMixin, AdaBoost):
         # A weight stands for a row's repeats, unless the tree has limits that count rows.
         counts_rows = rules.min_leaf_rows > 1 or rules.min_rows_to_split > 2
 
-        def fit(rows: IntArray, seed: int) -> tuple[Any, FloatArray]:
+        def fit(bootstrap: kernels.Bootstrap, seed: int) -> tuple[Any, FloatArray]:
             if counts_rows:
+                rows = bootstrap.draw(seed)
                 drawn = self._training_set(data.X[rows], Targets(data.targets.y[rows]))
                 (tree,) = drawn.grow(rules, [seed])
             else:
-                repeats: Array = np.bincount(rows, minlength=len(values))
-                (tree,) = data.grow(rules, [seed], weights=repeats)
+                (tree,) = data.grow(rules, [seed], bootstrap=bootstrap)
             member = self._member_holding(tree, seed, data)
             return member, member._ensemble.sums(X)[:, 0]
 
         return fit
-
-    def _factors(self, losses: Array, estimator_weight: float) -> FloatArray:
-        factors: FloatArray = np.exp(estimator_weight * (losses - 1))
-        return factors
 
     def _accept_useless(self, member: Any) -> None:
         self.estimators_.append(member)

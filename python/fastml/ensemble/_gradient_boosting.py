@@ -408,8 +408,7 @@ def _monitored(at: int, rounds: Rounds, in_bag: BoolArray | None) -> dict[str, A
     state = {"i": at, "X_val": None, "y_val": None, "sample_weight_val": None}
     for suffix, rows in (("", rounds.training), ("_val", rounds.validation)):
         if rows is not None:
-            weights = np.ones(len(rows.targets)) if rows.weights is None else rows.weights
-            named = {"X": rows.X, "y": rows.targets, "sample_weight": weights}
+            named = {"X": rows.X, "y": rows.targets, "sample_weight": rows.all_weights}
             state |= {name + suffix: values for name, values in named.items()}
     mask = np.ones(len(rounds.training.targets), bool) if in_bag is None else in_bag
     return state | {"sample_mask": mask, "raw_predictions": rounds.training.scores.T}

@@ -1,18 +1,20 @@
 """The rounds of gradient boosting over every threshold, on columns that are ranked once."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from fastml._base.types import BoolArray, FloatArray, IntArray, Matrix
+from fastml._base.validation import plain_array
+from fastml._core import exact_boosting
 from fastml._core import tree as kernels
 from fastml._core.loss import Loss
 from fastml._trees import Rules, TrainingSet, Tree, TreeEnsemble
 from fastml.ensemble._gradient_steps import StepLoss
 
 _SEED_LIMIT = 2**31 - 1
-# The squares of larger residuals, which impurities are, would overflow.
-_MAX_RESIDUAL = 1e150
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,15 +26,28 @@ class ScoredRows:
     weights: FloatArray | None
     scores: FloatArray
 
+    @cached_property
+    def all_weights(self) -> FloatArray:
+        """``weights``, or ones."""
+        return np.ones(len(self.targets)) if self.weights is None else self.weights
+
+    @cached_property
+    def _total_weight(self) -> float:
+        return float(self.all_weights.sum())
+
     def add(self, trees: list[Tree], leaves: IntArray, learning_rate: float) -> None:
         """Add a round's steps to the scores, given each row's leaf in each of its trees."""
         for scores, tree, own in zip(self.scores, trees, leaves, strict=True):
-            scores += (learning_rate * tree.leaf_values[:, 0]).take(own)
+            steps = learning_rate * tree.leaf_values[:, 0]
+            exact_boosting.add_steps(steps, plain_array(own, np.int64), scores)
 
     def loss(self, loss: StepLoss, among: BoolArray | None = None) -> float:
         """The mean loss of all rows, or of those in the mask."""
-        weights = np.ones(len(self.targets)) if self.weights is None else self.weights
-        return loss.mean(self.scores, self.targets, weights if among is None else weights * among)
+        weights, weight = self.weights, self._total_weight
+        if among is not None:
+            weights = self.all_weights * among
+            weight = float(weights.sum())
+        return loss.total(self.scores, self.targets, weights) / weight if weight else math.nan
 
 
 @dataclass(eq=False, kw_only=True)
@@ -64,19 +79,15 @@ class Rounds:
         rows, weights = self.training, self.training.weights
         self.loss = self.loss.for_round(rows.scores, rows.targets, weights)
         residuals = self.loss.residuals(rows.scores, rows.targets)
-        if not max(residuals.max(), -residuals.min()) <= _MAX_RESIDUAL:
-            raise ValueError(
-                f"The residuals grew beyond {_MAX_RESIDUAL:g}. Lower learning_rate, or scale y."
-            )
         if in_bag is not None:
-            weights = in_bag * (1.0 if weights is None else weights)
+            weights = in_bag * rows.all_weights
             if not weights.any():
                 raise ValueError(
                     "A round drew only rows of weight 0. Raise subsample, or drop those rows."
                 )
         seeds = self.random.randint(_SEED_LIMIT, size=len(residuals))
         grown, leaves = self.data.grow_each(
-            self.rules, seeds, residuals, np.ones(len(rows.targets)) if weights is None else weights
+            self.rules, seeds, residuals, rows.all_weights if weights is None else weights
         )
         trees = [
             self._with_steps(*each, weights) for each in zip(grown, leaves, residuals, strict=True)

@@ -14,9 +14,12 @@ import scipy.special
 
 from fastml._base.types import FloatArray, IntArray
 from fastml._boosting import BoostingLoss
-from fastml._core.loss import Loss, evaluate
+from fastml._core import exact_boosting as kernels
+from fastml._core.loss import Loss
 from fastml._trees import Link, Tree
 
+# The squares of larger residuals, which impurities are, would overflow.
+_MAX_RESIDUAL = 1e150
 _EPSILON = float(np.finfo(np.float64).eps)
 # A leaf with a smaller mean Hessian takes no step, as in scikit-learn.
 _LEAST_HESSIAN = 1e-150
@@ -77,35 +80,25 @@ class StepLoss(BoostingLoss):
 
     def residuals(self, scores: FloatArray, targets: FloatArray) -> FloatArray:
         """Each row's unweighted negative gradient."""
-        if self.kind == Loss.softmax:
-            gradients: FloatArray = scipy.special.softmax(scores, axis=0)
-            gradients[targets.astype(np.intp), np.arange(len(targets))] -= 1
-        else:
-            ones = np.ones(len(targets))
-            gradients = evaluate(self.kind, self.parameter, scores[0], targets, ones)[1][None]
-        return np.negative(gradients, out=gradients)
+        residuals, largest = kernels.residuals(self, scores, targets)
+        if not largest <= _MAX_RESIDUAL:
+            raise ValueError(
+                f"The residuals grew beyond {_MAX_RESIDUAL:g}. Lower learning_rate, or scale y."
+            )
+        return residuals
 
-    def mean(self, scores: FloatArray, targets: FloatArray, weights: FloatArray) -> float:
-        """The weighted mean loss, on the scale of scikit-learn's ``train_score_``."""
-        if self.kind == Loss.softmax:
-            own = scores[targets.astype(np.intp), np.arange(len(targets))]
-            total = float((weights * (scipy.special.logsumexp(scores, axis=0) - own)).sum())
-        else:
-            total = evaluate(self.kind, self.parameter, scores[0], targets, weights)[0]
+    def total(self, scores: FloatArray, targets: FloatArray, weights: FloatArray | None) -> float:
+        """The weighted sum of the losses, on the scale of scikit-learn's ``train_score_``."""
         factor = 2 if self.kind in (Loss.squared_error, Loss.log_loss) else 1
-        return factor * total / weight if (weight := float(weights.sum())) else math.nan
+        return factor * kernels.loss_sum(self, scores, targets, weights)
 
     def newton_steps(
         self, tree: Tree, leaves: IntArray, residuals: FloatArray, weights: FloatArray | None
     ) -> FloatArray:
         """A classifier's steps: each leaf's mean residual over its mean Hessian."""
         assert tree.leaf_weights is not None
-        hessians = np.abs(residuals)
-        if self.kind != Loss.exponential:
-            hessians *= 1 - hessians
-        if weights is not None:
-            hessians *= weights
-        means = np.bincount(leaves, hessians, len(tree.leaf_values)) / tree.leaf_weights
+        sums = kernels.leaf_hessians(self.kind, residuals, weights, leaves, len(tree.leaf_values))
+        means = sums / tree.leaf_weights
         steps = np.zeros(len(means))
         np.divide(tree.leaf_values[:, 0], means, out=steps, where=means >= _LEAST_HESSIAN)
         # The scores of a softmax have one degree of freedom less than their number.
