@@ -146,6 +146,24 @@ def test_forms_of_input_and_threads(kind):
     assert_same_bits_on_any_threads(weights)
 
 
+@pytest.mark.parametrize("kind", [AdaBoostClassifier, AdaBoostRegressor])
+def test_rounds_on_many_rows_follow_the_definition(kind):
+    rng = np.random.default_rng(0)
+    X = rng.integers(20, size=(40_000, 2)).astype(float)
+    y = (X.sum(axis=1) + rng.normal(size=len(X)) > 20).astype(int)
+    given = rng.random(len(X)) * (rng.random(len(X)) < 0.9)
+    model = kind(n_estimators=3, random_state=0)
+    assert_same_bits_on_any_threads(lambda: model.fit(X, y, given).estimator_errors_)
+    weights = given
+    assert len(model) == 3
+    for member, found in zip(model, model.estimator_errors_, strict=True):
+        losses = np.abs(member.predict(X) - y) * (given > 0)
+        losses = losses / losses.max()
+        error = np.average(losses, weights=weights)
+        assert found == pytest.approx(error, rel=1e-10)
+        weights = weights * ((1 - error) / error) ** losses
+
+
 def test_interrupt():
     model = AdaBoostClassifier(n_estimators=10**6, learning_rate=0.01)
     assert_interruptible(lambda: model.fit(*labelled(2)))

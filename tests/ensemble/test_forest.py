@@ -1,5 +1,6 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from sklearn.datasets import load_diabetes, load_digits, make_classification
 from sklearn.metrics import f1_score, r2_score
 from sklearn.utils.class_weight import compute_sample_weight
 
+from fastml import persistence
 from fastml._trees import Targets, TrainingSet, TreeEnsemble, _growth
 from fastml.ensemble import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from fastml.tree import DecisionTreeRegressor
@@ -260,6 +262,29 @@ def test_quantiles_of_large_leaves_and_several_outputs():
     assert np.abs(errors / [1, 10]).max() < 0.01
     with pytest.raises(ValueError, match="from 0 to 1"):
         forest.predict_quantiles(X, [50])
+
+
+@pytest.mark.parametrize("n_rows", [300, 70_000])
+def test_trees_share_the_targets_that_they_drew(n_rows, tmp_path):
+    X = np.zeros((n_rows, 1))
+    y = np.random.default_rng(0).normal(size=(n_rows, 3))
+    forest = RandomForestRegressor(4, max_samples=50, random_state=0).fit(X, y)
+    drawn = np.concatenate(forest.estimators_samples_)
+    expected = np.quantile(y[drawn], [0.1234, 0.77], axis=0, method="inverted_cdf")
+    persistence.save(forest, tmp_path / "forest")
+    for model in (
+        forest,
+        pickle.loads(pickle.dumps(forest)),
+        persistence.load(tmp_path / "forest"),
+    ):
+        np.testing.assert_equal(model.predict_quantiles(X[:1], [0.1234, 0.77])[0], expected)
+        first, *others = model._ensemble.trees
+        np.testing.assert_equal(first.targets, y[np.unique(drawn)])
+        assert all(tree.targets is first.targets for tree in others)
+
+    forest._ensemble = TreeEnsemble((replace(first, targets=first.targets[:1]),), 1)
+    with pytest.raises(ValueError, match="target that its tree lacks"):
+        forest.predict_quantiles(X[:1])
 
 
 @pytest.mark.parametrize("kind", FORESTS)

@@ -109,7 +109,7 @@ class DeclaredColumns(Columns):
 
 
 def fit_tree_table(
-    estimator: Estimator, X: Data, categorical_features: Data, **options: bool
+    estimator: Estimator, X: Data, categorical_features: Data, **options: Any
 ) -> Matrix:
     """``fit_table`` for trees: rows may be sparse, and some columns declared categorical.
 
