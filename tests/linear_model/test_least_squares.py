@@ -88,6 +88,18 @@ def test_positive():
     assert_allclose(LinearRegression(positive=True).fit(X, y).coef_, expected, atol=1e-12)
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("seed", range(8))
+def test_positive_does_not_fit_the_rounding_of_dependent_columns(seed, dtype):
+    rng = np.random.default_rng(seed)
+    free = rng.normal(size=(200, 5))
+    # With their negated sum, non-negative coefficients reach all that free ones do.
+    X, y = np.c_[free, -free.sum(axis=1)] + 1000, free @ rng.normal(size=5) + rng.normal(size=200)
+    expected = np.append(np.linalg.lstsq(free - free.mean(axis=0), y - y.mean())[0], 0)
+    model = LinearRegression(positive=True).fit(X.astype(dtype), y)
+    assert_allclose(model.coef_, expected - expected.min(), atol=1e4 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize("width", [10, 150])
 def test_sparse_matches_dense(width):
     rng = np.random.default_rng(0)

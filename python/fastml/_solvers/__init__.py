@@ -12,6 +12,7 @@ from fastml._solvers._convex._systems import MAX_FACTORISED
 from fastml._solvers._descent import ColumnHessian, Path, SquaredLoss
 from fastml._solvers._least_norm import pseudo_inverse_root, ridge_from_triangle, solve_least_norm
 from fastml._solvers._lsqr import solve_sparse
+from fastml._solvers._non_negative import solve_non_negative
 from fastml._solvers._penalty import Penalty
 from fastml._solvers._refinement import solve_refined, suits_float32_products
 from fastml._solvers._regression import Regression
@@ -76,6 +77,7 @@ __all__ = [
     "ridge_from_triangle",
     "robust_centre",
     "solve_least_norm",
+    "solve_non_negative",
     "solve_refined",
     "solve_ridge",
     "solve_sparse",

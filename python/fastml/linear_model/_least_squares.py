@@ -3,7 +3,6 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.optimize
 from sklearn.base import MultiOutputMixin
 
 from fastml._base import objectives, params
@@ -17,6 +16,7 @@ from fastml._solvers import (
     factorise,
     norms,
     solve_least_norm,
+    solve_non_negative,
     solve_sparse,
 )
 
@@ -151,13 +151,10 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
         self, summary: Triangle, *, vector_target: bool | None = None, dtype: Any = np.float64
     ) -> None:
         triangle = summary if self.fit_intercept else summary.about_origin()
-        R, targets = triangle.R, triangle.targets
         if vector_target is None:
-            vector_target = targets.shape[1] == 1
+            vector_target = triangle.targets.shape[1] == 1
         if self.positive:
-            coef: FloatArray = np.zeros((targets.shape[1], R.shape[1]))
-            if R.any():
-                coef[:] = [scipy.optimize.nnls(R, target)[0] for target in targets.T]
+            coef = solve_non_negative(triangle)
         else:
             solution = solve_least_norm(triangle)
             coef, self.rank_ = solution.coef, len(solution.core)
