@@ -3,6 +3,7 @@
 #include "base/transpose.hpp"
 #include "bindings/arrays.hpp"
 #include "simd/dispatch.hpp"
+#include "sparse/structure.hpp"
 
 namespace fastml::bindings {
 namespace {
@@ -27,6 +28,23 @@ py::tuple non_finite(py::handle values) {
     return run_kernel([&] { return find_non_finite(view); });
   });
   return py::make_tuple(found.nan, found.infinity);
+}
+
+// False also for indices of any other type or layout than SciPy usually gives them.
+bool is_canonical_csr(py::handle indptr, py::handle indices, std::pair<Index, Index> shape,
+                      Index stored) {
+  const auto [rows, cols] = shape;
+  using Narrow = std::int32_t;
+  const auto is_plain = [](py::handle given, Index size) {
+    if (!py::isinstance<Array<Narrow>>(given)) return false;
+    const auto array = py::reinterpret_borrow<py::array>(given);
+    return array.ndim() == 1 && array.size() == size &&
+           reinterpret_cast<std::uintptr_t>(array.data()) % alignof(Narrow) == 0;
+  };
+  if (!is_plain(indptr, rows + 1) || !is_plain(indices, stored)) return false;
+  const auto starts = vector_view<const Narrow>(indptr, "indptr");
+  const auto columns = vector_view<const Narrow>(indices, "indices");
+  return cols <= INT32_MAX && sparse::is_canonical(starts, columns, cols);
 }
 
 py::array transposed(py::handle matrix) {
@@ -58,6 +76,7 @@ void bind_runtime(py::module_& module) {
   module.def("begin_rehearsal", begin_rehearsal);
   module.def("end_rehearsal", rehearsal_times);
   module.def("non_finite", non_finite);
+  module.def("is_canonical_csr", is_canonical_csr);
   module.def("transposed", transposed);
 }
 

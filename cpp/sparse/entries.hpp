@@ -15,6 +15,7 @@ struct Entries {
   const std::int32_t* columns;
   const Index* row_starts;
   Index rows;
+  std::uint32_t cols;
 };
 
 // A dense matrix in either memory order, with a row for each column of the sparse one.
@@ -26,17 +27,20 @@ struct Factors {
   Index col_stride;
 };
 
+// Each gives up, and returns false, at a column that is out of range.
 template <class T>
 struct EntryRoutines {
-  bool (*are_in_range)(const Entries<T>&, Index cols);
   // out = rows * factors, with the same bits for both memory orders
-  void (*times)(const Entries<T>&, const Factors<double>&, double* out);
-  void (*times_float)(const Entries<T>&, const Factors<float>&, double* out);
+  bool (*times)(const Entries<T>&, const Factors<double>&, double* out);
+  bool (*times_float)(const Entries<T>&, const Factors<float>&, double* out);
   // sums += rows' * factors; both have `count` columns
-  void (*add_transposed)(const Entries<T>&, const double* factors, Index count, double* sums);
+  bool (*add_transposed)(const Entries<T>&, const double* factors, Index count, double* sums);
 };
 
 struct EntryTable : simd::PerType<EntryRoutines> {
+  // How many columns are not above the one before.
+  Index (*count_falls)(const std::int32_t* columns, Index count);
+
   static const EntryTable baseline, avx2, avx512;
 };
 

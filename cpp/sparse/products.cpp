@@ -16,11 +16,13 @@ constexpr Index kBlockRows = 256;
 constexpr Index kEntriesPerSum = 4;
 
 template <class T>
-Entries<T> checked_entries(CsrView<T> x, Range rows) {
-  const Entries<T> entries{x.values, x.columns, x.row_starts + rows.begin, rows.size()};
-  require(simd::routines<EntryTable, T>().are_in_range(entries, x.cols),
-          "A sparse matrix has column indices that are out of range.");
-  return entries;
+Entries<T> entries_of(CsrView<T> x, Range rows) {
+  return {x.values, x.columns, x.row_starts + rows.begin, rows.size(),
+          static_cast<std::uint32_t>(x.cols)};
+}
+
+void require_in_range(bool are_in_range) {
+  require(are_in_range, "A sparse matrix has column indices that are out of range.");
 }
 
 template <class T>
@@ -40,9 +42,9 @@ bool times(CsrView<T> x, Factors<Out> factors, std::span<const double> offsets,
   parallel_blocks(x.rows, kBlockRows, threads, [&](Range block, int worker) {
     const MatrixView<double> sums{buffers[worker].data(), block.size(), out.cols};
     if constexpr (std::is_same_v<Out, float>) {
-      routines.times_float(checked_entries(x, block), factors, sums.data);
+      require_in_range(routines.times_float(entries_of(x, block), factors, sums.data));
     } else {
-      routines.times(checked_entries(x, block), factors, sums.data);
+      require_in_range(routines.times(entries_of(x, block), factors, sums.data));
     }
     if (!store_with_offsets<double>(sums, offsets, out.row_range(block))) is_finite = false;
   });
@@ -62,7 +64,8 @@ Buffer<double> transposed_times(CsrView<T> x, MatrixView<const double> factors) 
         for (Index first = part.begin; first < part.end; first += kBlockRows) {
           check_cancelled();
           const Range block{first, std::min(part.end, first + kBlockRows)};
-          add(checked_entries(x, block), factors.row(first), factors.cols, sums.data());
+          require_in_range(
+              add(entries_of(x, block), factors.row(first), factors.cols, sums.data()));
         }
         return sums;
       },

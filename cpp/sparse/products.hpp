@@ -1,5 +1,5 @@
 // Products of sparse rows with dense matrices. The columns of a row may come in any order and more
-// than once. They are checked here, block by block, which spares a pass over them.
+// than once. They are checked as they are read, which spares a pass over them.
 #pragma once
 
 #include <span>

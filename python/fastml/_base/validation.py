@@ -114,6 +114,7 @@ def _is_ready_csr(X: Data, dtypes: tuple[type, ...], min_rows: int) -> bool:
         type(X) in _CSR_TYPES
         and len(shape := X.shape) == 2
         and X.data.dtype in dtypes
+        and X.data.ndim == 1
         and shape[0] >= min_rows
         and shape[1] > 0
     )
@@ -147,8 +148,10 @@ def check_matrix(
         with np.errstate(over="ignore"):
             X = X.to_numpy(common if common in dtypes else dtypes[0])
     elif sparse and _is_ready_csr(X, dtypes, min_rows):
-        check_compressed(X)
-        X = canonical_csr(X)
+        # SciPy takes 40 microseconds over its own check.
+        if not runtime.is_canonical_csr(X.indptr, X.indices, X.shape, X.data.size):
+            check_compressed(X)
+            X = canonical_csr(X)
     elif not _is_ready(X, dtypes, min_rows):
         X = without_int128(X)
         if np.ma.is_masked(X):
