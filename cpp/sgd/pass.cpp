@@ -20,15 +20,14 @@ constexpr Index kPrefetchRows = 4;
 constexpr Index kPrefetchBytes = 1024;
 
 template <class T>
-[[gnu::always_inline]] inline void prefetch_row(MatrixView<const T> x, Index row) {
-  prefetch(x.row(row), std::min<Index>(x.cols * sizeof(T), kPrefetchBytes));
+[[gnu::always_inline]] inline void prefetch_row(MatrixView<const T> x, Index row, Index entries) {
+  prefetch(x.row(row), entries * sizeof(T));
 }
 
 template <class T>
-[[gnu::always_inline]] inline void prefetch_row(CsrView<T> x, Index row) {
-  // A length that varied with the row would cost a mispredicted branch.
-  prefetch(x.row(row).values, 3 * kCacheLine);
-  prefetch(x.row(row).columns, 2 * kCacheLine);
+[[gnu::always_inline]] inline void prefetch_row(CsrView<T> x, Index row, Index entries) {
+  prefetch(x.row(row).values, entries * sizeof(T) + kCacheLine);
+  prefetch(x.row(row).columns, entries * sizeof(std::int32_t) + kCacheLine);
 }
 
 // The default exponents are roots, which cost far less than a general power.
@@ -88,7 +87,7 @@ class Pass {
   double move_for(Index at, double& total) const {
     if (at + kPrefetchRows < std::ssize(lesson_.order)) {
       const Index next = lesson_.order[at + kPrefetchRows];
-      prefetch_row(x_, next);
+      prefetch_row(x_, next, prefetched_entries_);
       __builtin_prefetch(&lesson_.targets[next]);
       __builtin_prefetch(&lesson_.weights[next]);
     }
@@ -172,6 +171,9 @@ class Pass {
   LazyWeights weights_;
   // A classifier may also learn by regression on 1 and -1.
   const double negative_target_ = loss::is_of_two_classes(settings_.loss.kind) ? 0 : -1;
+  // A length that varied with the row would cost a mispredicted branch.
+  const Index prefetched_entries_ =
+      std::min<Index>(linear::entries_per_row(x_), kPrefetchBytes / sizeof(typename Rows::Value));
   double rate_ = 0;
   double loss_ = 0;
   double moves_[kBlockRows];
