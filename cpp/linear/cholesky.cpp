@@ -15,45 +15,51 @@ constexpr double kNudge = 1e-13;
 
 }  // namespace
 
-Cholesky::Cholesky(std::vector<double> lower, Index size)
-    : factor_(std::move(lower)), stride_(size), size_(size) {
+Cholesky::Cholesky(std::span<const double> lower, Index size) {
+  for (Index i = 0; i < size; ++i) append({&lower[i * size], &lower[i * size + i] + 1});
+}
+
+void Cholesky::append(std::vector<double> row) {
+  check_cancelled();
   const auto dot = simd::routines<simd::RowMathTable, double>().dot;
-  for (Index i = 0; i < size; ++i) {
-    check_cancelled();
-    double* current = row(i);
-    for (Index j = 0; j < i; ++j) current[j] = (current[j] - dot(current, row(j), j)) / row(j)[j];
-    const double nudge = kNudge * current[i] + std::numeric_limits<double>::min();
-    current[i] = std::sqrt(std::max(current[i] - dot(current, current, i), 0.0) + nudge);
+  const Index last = std::ssize(rows_);
+  for (Index j = 0; j < last; ++j) {
+    row[j] = (row[j] - dot(row.data(), rows_[j].data(), j)) / rows_[j][j];
   }
+  const double nudge = kNudge * row[last] + std::numeric_limits<double>::min();
+  row[last] = std::sqrt(std::max(row[last] - dot(row.data(), row.data(), last), 0.0) + nudge);
+  rows_.push_back(std::move(row));
 }
 
 void Cholesky::solve(std::span<double> vector) const {
   const auto& math = simd::routines<simd::RowMathTable, double>();
-  for (Index i = 0; i < size_; ++i) {
-    vector[i] = (vector[i] - math.dot(row(i), vector.data(), i)) / row(i)[i];
+  const Index size = std::ssize(rows_);
+  for (Index i = 0; i < size; ++i) {
+    vector[i] = (vector[i] - math.dot(rows_[i].data(), vector.data(), i)) / rows_[i][i];
   }
-  for (Index i = size_ - 1; i >= 0; --i) {
-    vector[i] /= row(i)[i];
-    math.add_scaled(vector.data(), -vector[i], row(i), i);
+  for (Index i = size - 1; i >= 0; --i) {
+    vector[i] /= rows_[i][i];
+    math.add_scaled(vector.data(), -vector[i], rows_[i].data(), i);
   }
 }
 
 // Later rows move up, and Givens rotations clear the entry that each then has above the diagonal.
 void Cholesky::remove(Index index) {
-  --size_;
-  std::vector<double> cosines(size_), sines(size_);
-  for (Index i = index; i < size_; ++i) {
-    double* current = row(i);
-    std::copy_n(row(i + 1), i + 2, current);
+  rows_.erase(rows_.begin() + index);
+  const Index size = std::ssize(rows_);
+  std::vector<double> cosines(size), sines(size);
+  for (Index i = index; i < size; ++i) {
+    std::vector<double>& row = rows_[i];
+    double left = row[index];
     for (Index j = index; j < i; ++j) {
-      const double left = current[j], right = current[j + 1];
-      current[j] = cosines[j] * left + sines[j] * right;
-      current[j + 1] = cosines[j] * right - sines[j] * left;
+      const double right = row[j + 1];
+      row[j] = cosines[j] * left + sines[j] * right;
+      left = cosines[j] * right - sines[j] * left;
     }
-    const double length = std::hypot(current[i], current[i + 1]);
-    cosines[i] = current[i] / length;
-    sines[i] = current[i + 1] / length;
-    current[i] = length;
+    row[i] = std::hypot(left, row[i + 1]);
+    cosines[i] = left / row[i];
+    sines[i] = row[i + 1] / row[i];
+    row.pop_back();
   }
 }
 

@@ -10,21 +10,20 @@ namespace fastml::linear {
 
 class Cholesky {
  public:
-  // `lower` is a row-major square matrix, of which only the lower triangle is read. A singular
-  // one is nudged, so that a solution goes far along its null space.
-  Cholesky(std::vector<double> lower, Index size);
+  Cholesky() = default;
+  // `lower` is a row-major square matrix, of which only the lower triangle is read.
+  Cholesky(std::span<const double> lower, Index size);
 
   void solve(std::span<double> vector) const;
+  // Gives the matrix one more row and column; `row` ends on the diagonal. If that makes it
+  // singular it is nudged, so that a solution goes far along its null space.
+  void append(std::vector<double> row);
   // Makes this the factor of the matrix without one row and column.
   void remove(Index index);
 
  private:
-  double* row(Index i) { return &factor_[i * stride_]; }
-  const double* row(Index i) const { return &factor_[i * stride_]; }
-
-  std::vector<double> factor_;
-  Index stride_;
-  Index size_;
+  // Each ends on the diagonal.
+  std::vector<std::vector<double>> rows_;
 };
 
 }  // namespace fastml::linear

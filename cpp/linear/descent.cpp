@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "base/parallel.hpp"
-#include "linear/cholesky.hpp"
 
 namespace fastml::linear {
 namespace {
@@ -32,6 +31,8 @@ constexpr double kFineTolerance = 1e-9;
 constexpr double kFinishingSolve = 1e8;
 // A zero coordinate whose slope is below this share of its penalty sits out a Newton step.
 constexpr double kNearlyMoving = 0.5;
+// A square of this many entries is small enough to factorise, whatever the size of the Hessian.
+constexpr double kSmallSquare = 1 << 18;
 constexpr Index kSlopesPerItem = 256;
 constexpr Index kMovesPerPoll = 16;
 
@@ -130,7 +131,7 @@ double Descent::sweep(std::span<const Index> coordinates) {
     if (curvature == 0 && l1(j) == 0 && l2(j) == 0) continue;
     decrease -= move(j, excess > 0 ? std::copysign(excess, pull) / (curvature + l2(j)) : 0, slope);
   }
-  sweep_work_ += 1.0 * coordinates.size() * point_.size();
+  sweep_work_ += coordinates.size() * (quadratic_.slope_cost() + quadratic_.move_cost());
   return decrease;
 }
 
@@ -165,7 +166,7 @@ void Descent::extrapolate(std::span<const Index> coordinates, const std::vector<
       for (Index t = 0; t <= s; ++t) products[s * kRunSweeps + t] += curvature * step(s) * step(t);
     }
   }
-  Cholesky(std::move(products), kRunSweeps).solve(shares);
+  Cholesky(products, kRunSweeps).solve(shares);
   const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
   for (Index at = 0; at < size; ++at) {
     const Index j = coordinates[at];
@@ -177,33 +178,69 @@ void Descent::extrapolate(std::span<const Index> coordinates, const std::vector<
   try_point(coordinates, std::move(values));
 }
 
-// Newton's step on the non-zero coordinates. Where it would change a sign, it stops at zero, drops
-// that coordinate and goes on with the others.
-void Descent::solve_on_support() {
-  const MatrixView<const double> hessian = quadratic_.hessian();
-  std::vector<Index> support;
-  for (Index j = 0; j < hessian.rows; ++j) {
-    if (point_[j] != 0 && hessian(j, j) > 0) support.push_back(j);
-  }
-  const Index size = std::ssize(support);
-  if (size == 0 || 1.0 * size * size * size / 3 > sweep_work_ + kCheapSolve) return;
-  sweep_work_ = 0;
+void Descent::forget_factor() {
+  factor_ = {};
+  factorised_.clear();
+}
 
-  std::vector<double> lower(size * size), values(size), downhill(size), step;
+void Descent::unfactorise(Index position) {
+  factor_.remove(position);
+  factorised_.erase(factorised_.begin() + position);
+}
+
+// Brings the factor up to date, unless that costs more than the sweeps have.
+bool Descent::factorise_support() {
+  std::vector<Index> support;
+  std::ranges::copy_if(candidates_, std::back_inserter(support),
+                       [&](Index j) { return point_[j] != 0 && quadratic_.curvatures[j] > 0; });
+  const double size = support.size(), before = factorised_.size();
+  if (size == 0 || size * size > std::max(quadratic_.n_stored(), kSmallSquare)) return false;
+  const double kept = std::ranges::count_if(factorised_, [&](Index j) { return point_[j] != 0; });
+  const auto build_cost = [&](double n) { return n * n * (n / 6 + quadratic_.slope_cost() / 2); };
+  const double removal_cost = (before - kept) * before * before;
+  const double cost = build_cost(size) - std::max(build_cost(kept) - removal_cost, 0.0);
+  if (cost + size * size > sweep_work_ + kCheapSolve) return false;
+
+  if (removal_cost > build_cost(kept)) forget_factor();
+  std::vector<bool> is_factorised(point_.size());
+  for (Index a = std::ssize(factorised_) - 1; a >= 0; --a) {
+    check_cancelled();
+    is_factorised[factorised_[a]] = true;
+    if (point_[factorised_[a]] == 0) unfactorise(a);
+  }
+  // Small coordinates are the likeliest to leave, and the last rows are the cheapest to remove.
+  std::erase_if(support, [&](Index j) { return is_factorised[j]; });
+  std::ranges::stable_sort(support, std::greater(), [&](Index j) {
+    return point_[j] * point_[j] * quadratic_.curvatures[j];
+  });
+  for (const Index j : support) {
+    factorised_.push_back(j);
+    std::vector<double> row = quadratic_.hessian_entries(j, factorised_);
+    row.back() = quadratic_.curvatures[j] + l2(j);
+    factor_.append(std::move(row));
+  }
+  return true;
+}
+
+// Newton's step on the support. Where it would change a sign, it stops at zero, drops that
+// coordinate and goes on with the others. Returns whether the step was taken.
+bool Descent::solve_on_support() {
+  if (!factorise_support()) return false;
+  sweep_work_ = 0;
+  const std::vector<Index> support = factorised_;
+  const Index size = std::ssize(support);
+  std::vector<double> values(size), downhill(size), step;
   for (Index a = 0; a < size; ++a) {
     const Index j = support[a];
-    for (Index b = 0; b <= a; ++b) lower[a * size + b] = hessian(j, support[b]);
-    lower[a * size + a] += l2(j);
     values[a] = point_[j];
     downhill[a] = -quadratic_.slope(j) - l2(j) * point_[j] - std::copysign(l1(j), point_[j]);
   }
-  Cholesky factor(std::move(lower), size);
   std::vector<Index> free(size);
   std::iota(free.begin(), free.end(), 0);
   while (!free.empty()) {
     check_cancelled();
     step = downhill;
-    factor.solve(step);
+    factor_.solve(step);
     double length = 1;
     Index blocking = -1;
     for (Index a = 0; a < std::ssize(free); ++a) {
@@ -220,11 +257,11 @@ void Descent::solve_on_support() {
     }
     if (blocking < 0) break;
     values[free[blocking]] = 0;
-    factor.remove(blocking);
+    unfactorise(blocking);
     free.erase(free.begin() + blocking);
     downhill.erase(downhill.begin() + blocking);
   }
-  try_point(support, std::move(values));
+  return try_point(support, std::move(values));
 }
 
 // Needs fresh slopes, and leaves them fresh.
@@ -243,7 +280,6 @@ void Descent::run_round(double enough) {
   for (Index at = 0; at < admitted; ++at) working.push_back(waiting[at].second);
   std::ranges::sort(working);
 
-  const bool stored = quadratic_.hessian().rows > 0;
   // While many wait outside, accuracy inside is wasted.
   const Index runs = admitted < std::ssize(waiting) ? 1 : kRunsPerRound;
   bool settled = false;
@@ -255,9 +291,9 @@ void Descent::run_round(double enough) {
       if (s > 0) settled = sweep(working) <= enough;
       for (const Index j : working) history.push_back(point_[j]);
     }
+    if (solve_on_support()) break;
     if (!settled) extrapolate(working, history);
   }
-  if (stored) solve_on_support();
   refresh_slopes();
 }
 
@@ -270,6 +306,7 @@ double Descent::objective() const {
 }
 
 DescentResult Descent::close_gap(double level, double tolerance, Index max_rounds) {
+  if (level * penalty_.l2[0] != l2(0)) forget_factor();
   level_ = level;
   DescentResult result{0, duality_gap()};
   Index past_goal = 0, past_tolerance = 0;
@@ -286,7 +323,7 @@ DescentResult Descent::close_gap(double level, double tolerance, Index max_round
   }
   const bool wants_digits = result.gap <= tolerance && tolerance < kFineTolerance * first_value_;
   // No work is left over if the last round ended with such a solve.
-  if (wants_digits && result.rounds > 0 && sweep_work_ > 0 && quadratic_.hessian().rows > 0) {
+  if (wants_digits && result.rounds > 0 && sweep_work_ > 0) {
     sweep_work_ += kFinishingSolve;
     solve_on_support();
     sweep_work_ = 0;

@@ -1,13 +1,15 @@
 // Minimises a quadratic plus level * sum(l1[j] |w[j]| + l2[j] w[j]^2 / 2) by coordinate descent.
 //
 // A round sweeps the coordinates that want to move, and then those that are not zero (Friedman,
-// Hastie and Tibshirani 2010). Where the Hessian is stored, solving exactly for the non-zero ones
-// ends the slow tail; elsewhere Anderson extrapolation shortens it (Bertrand and Massias 2021).
+// Hastie and Tibshirani 2010). Anderson extrapolation shortens the slow tail (Bertrand and Massias
+// 2021). Solving exactly for the non-zero ones, the support, ends it: that is done whenever the
+// sweeps have cost as much. Its factor is kept, so a support that changes little is cheap to solve.
 #pragma once
 
 #include <span>
 #include <vector>
 
+#include "linear/cholesky.hpp"
 #include "linear/quadratic.hpp"
 
 namespace fastml::linear {
@@ -50,7 +52,10 @@ class Descent {
   double sweep(std::span<const Index> coordinates);
   bool try_point(std::span<const Index> coordinates, std::vector<double> values);
   void extrapolate(std::span<const Index> coordinates, const std::vector<double>& history);
-  void solve_on_support();
+  void forget_factor();
+  void unfactorise(Index position);
+  bool factorise_support();
+  bool solve_on_support();
 
   Quadratic& quadratic_;
   Penalty penalty_;
@@ -64,6 +69,9 @@ class Descent {
   std::vector<double> slopes_;
   // Operations spent on sweeps since the last exact solve.
   double sweep_work_ = 0;
+  // Of the Hessian with the L2 penalty, at these coordinates.
+  Cholesky factor_;
+  std::vector<Index> factorised_;
 };
 
 }  // namespace fastml::linear

@@ -75,7 +75,7 @@ class HingeNewton {
       if (steps >= problem_.max_epochs || ++idle > kPatience) return {steps, false};
 
       std::vector<double> step = downhill;
-      Cholesky(std::move(sums.hessian), width).solve(step);
+      Cholesky(sums.hessian, width).solve(step);
       const double promise = dot(step, downhill),
                    length = search(step, promise, dot(step, step), kInfinity);
       for (Index j = 0; j < width; ++j) w_[j] += length * step[j];

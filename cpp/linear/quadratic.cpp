@@ -23,7 +23,14 @@ class StoredQuadratic : public Quadratic {
   double slope(Index j) const override { return slopes_[j]; }
   void move(Index j, double step) override { add_row(hessian_, j, step, slopes_.data()); }
   double slope_cost() const override { return 1; }
-  MatrixView<const double> hessian() const override { return hessian_; }
+  double move_cost() const override { return hessian_.cols; }
+  double n_stored() const override { return 1.0 * hessian_.rows * hessian_.cols; }
+
+  std::vector<double> hessian_entries(Index j, std::span<const Index> others) const override {
+    std::vector<double> entries(others.size());
+    std::ranges::transform(others, entries.begin(), [&](Index k) { return hessian_(j, k); });
+    return entries;
+  }
 
  private:
   MatrixView<const double> hessian_;
@@ -60,6 +67,16 @@ class ColumnQuadratic : public Quadratic {
   }
 
   double slope_cost() const override { return entries_per_row(columns_); }
+  double n_stored() const override { return columns_.rows * entries_per_row(columns_); }
+
+  std::vector<double> hessian_entries(Index j, std::span<const Index> others) const override {
+    std::vector<double> weighted(columns_.cols), entries(others.size());
+    for_entries(columns_, j, [&](Index i, double x) { weighted[i] = weights_[i] * x; });
+    std::ranges::transform(others, entries.begin(), [&](Index k) {
+      return row_dot(columns_, k, weighted.data()) - total_weight_ * means_[j] * means_[k];
+    });
+    return entries;
+  }
 
  private:
   double scatter(Index j) const {
@@ -126,6 +143,24 @@ class SoftmaxQuadratic : public Quadratic {
   }
 
   double slope_cost() const override { return 4 * entries_per_row(columns_); }
+  double n_stored() const override { return columns_.rows * entries_per_row(columns_); }
+
+  std::vector<double> hessian_entries(Index j, std::span<const Index> others) const override {
+    const Index own_class = j / columns_.rows;
+    const double* own = chances_.row(own_class);
+    std::vector<double> weighted(columns_.cols), entries(others.size());
+    for_entries(columns_, j % columns_.rows,
+                [&](Index i, double x) { weighted[i] = weights_[i] * own[i] * x; });
+    std::ranges::transform(others, entries.begin(), [&](Index k) {
+      const double* p = chances_.row(k / columns_.rows);
+      const double is_own = k / columns_.rows == own_class;
+      double sum = 0;
+      for_entries(columns_, k % columns_.rows,
+                  [&](Index i, double x) { sum += weighted[i] * (is_own - p[i]) * x; });
+      return sum;
+    });
+    return entries;
+  }
 
  private:
   Columns columns_;

@@ -14,10 +14,13 @@ class Quadratic {
   virtual ~Quadratic() = default;
   virtual double slope(Index j) const = 0;
   virtual void move(Index j, double step) = 0;
-  // About how many operations slope(j) takes.
+  // About how many operations slope(j) takes, and likewise an entry of the Hessian.
   virtual double slope_cost() const = 0;
-  // The Hessian, if it is stored.
-  virtual MatrixView<const double> hessian() const { return {}; }
+  virtual double move_cost() const { return slope_cost(); }
+  // The Hessian's entries in row j and these columns.
+  virtual std::vector<double> hessian_entries(Index j, std::span<const Index> others) const = 0;
+  // How many numbers describe the Hessian.
+  virtual double n_stored() const = 0;
 
   // The Hessian's diagonal.
   std::vector<double> curvatures;

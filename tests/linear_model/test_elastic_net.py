@@ -143,3 +143,19 @@ def test_a_fine_tolerance_gives_the_digits_of_the_coefficients():
 def test_alphas_must_be_numbers():
     with pytest.raises(TypeError, match=r"alphas\[1\]"):
         LassoCV(alphas=[1.0, "2"]).fit(*make_rows((20, 5))[:2])
+
+
+@pytest.mark.parametrize("layout", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.9])
+def test_a_wide_path_is_optimal_until_its_support_fills_the_rows(layout, l1_ratio):
+    X, y, _ = make_rows((50, 300))
+    X[:, 7] = X[:, 0]
+    alphas, coefs, _, rounds = enet_path(
+        layout(X), y, l1_ratio=l1_ratio, eps=1e-5, alphas=60, tol=1e-9, return_n_iter=True
+    )
+    pulls = X.T @ (y[:, None] - X @ coefs) / len(X) / alphas - (1 - l1_ratio) * coefs
+    assert_allclose(pulls[coefs != 0], l1_ratio * np.sign(coefs[coefs != 0]), atol=1e-3)
+    assert np.abs(pulls).max() <= l1_ratio + 1e-3
+    assert np.count_nonzero(coefs[:, -1]) >= len(X)
+    # Sweeps alone take hundreds.
+    assert max(rounds) < 30

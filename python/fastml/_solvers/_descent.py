@@ -1,5 +1,6 @@
 """Penalised least squares by coordinate descent, from a summary or from the columns of X."""
 
+import itertools
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,8 +10,7 @@ import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._base.batches import batches
-from fastml._base.moments import Moments
-from fastml._base.numeric.projection import linear_map
+from fastml._base.moments import Moments, centred_products
 from fastml._base.protocols import InaccurateSummaryError
 from fastml._base.sparse import Csr, kernel_rows
 from fastml._base.types import FloatArray, IntArray, Matrix
@@ -35,8 +35,8 @@ _STALLED_AFTER = 100
 # Rounding below this share of the target's sum of squares casts no doubt on a gap.
 _LEAST_DOUBT = 1e-8
 _EPS = float(np.finfo(np.float64).eps)
-# Rows transposed at a time, so that what is read stays in cache.
-_TRANSPOSE_ROWS = 256
+# Rows and columns transposed at a time, which stay in cache.
+_TILE = (256, 256)
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,10 @@ def transposed(X: Matrix, centre: FloatArray, *, ones: bool = False) -> Matrix:
         return scipy.sparse.vstack([columns, scipy.sparse.csr_array(np.ones((1, n_rows)))], "csr")
     columns = np.empty((width + ones, n_rows))
     columns[width:] = 1
-    for rows in batches(n_rows, _TRANSPOSE_ROWS):
-        np.subtract(plain_array(X[rows].T), centre[:, None], out=columns[:width, rows])
+    for rows, some in itertools.product(*map(batches, X.shape, _TILE)):
+        np.subtract(
+            plain_array(X[rows, some].T), centre[some, None], out=columns[:width][some, rows]
+        )
     return columns
 
 
@@ -77,7 +79,8 @@ class Path:
 class SquaredLoss:
     """Half the weighted sum of squared residuals, with the intercept solved for."""
 
-    hessian: FloatArray | ColumnHessian
+    # Columns are a copy of X, so they are made for each descent and not kept.
+    hessian: FloatArray | Callable[[], ColumnHessian]
     xy: FloatArray  # (features, targets)
     yy: FloatArray  # (targets,)
     weight: float
@@ -115,13 +118,15 @@ class SquaredLoss:
         X, left = problem.X, np.zeros_like(x_mean)
         if problem.is_sparse:
             X, left = recentred(X, x_mean)
-        columns = transposed(X, x_mean)
         weighted = y * weights[:, None]
         if problem.is_sparse:
-            xy = columns @ weighted - np.outer(left, weighted.sum(axis=0))
+            xy = X.T @ weighted - np.outer(left, weighted.sum(axis=0))
         else:
-            xy = linear_map(columns, weighted.T)[0]
-        hessian = ColumnHessian(kernel_rows(columns), weights, left)
+            xy = centred_products(X, x_mean, weighted)
+
+        def hessian() -> ColumnHessian:
+            return ColumnHessian(kernel_rows(transposed(X, x_mean)), weights, left)
+
         yy = (y * weighted).sum(axis=0)
         return cls(hessian, xy, yy, weights.sum(), (x_mean, y_mean), triangle)
 
@@ -244,9 +249,10 @@ class SquaredLoss:
         starts = np.zeros(self.xy.T.shape) if start is None else np.array(start, float, order="C")
         if positive:
             starts = np.maximum(starts, 0)
+        hessian = self.hessian() if callable(self.hessian) else self.hessian
         solutions = [
             linear.least_squares_path(
-                self.hessian,
+                hessian,
                 -xy,
                 yy / 2,
                 first,
@@ -261,5 +267,6 @@ class SquaredLoss:
                 self.xy.T, self.yy, starts, self._tolerances(tol), strict=True
             )
         ]
+        del hessian
         coefs, gaps, rounds = (np.array(part) for part in zip(*solutions, strict=True))
         return Path(coefs.reshape(len(starts), len(levels), -1), gaps / self.weight, rounds)
