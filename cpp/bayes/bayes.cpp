@@ -1,7 +1,9 @@
 #include "bayes/bayes.hpp"
 
 #include <algorithm>
+#include <utility>
 
+#include "base/buffer.hpp"
 #include "base/parallel.hpp"
 #include "bayes/gaussian_rows.hpp"
 #include "simd/row_math.hpp"
@@ -19,6 +21,10 @@ constexpr Index kPollRows = 1024;
 constexpr Index kCachedCells = 2048;
 // A unit of prediction, in such cached groups.
 constexpr Index kGroupsPerItem = 16;
+// Rows whose categories are looked up together.
+constexpr Index kLookupRows = 256;
+// A power of two.
+constexpr Index kKeptCategories = 32;
 
 Index rows_per_part(double cells_per_row, Index summary_cells) {
   const double cells = std::max(kCellsPerPart, kCellsPerSummaryCell * summary_cells);
@@ -136,13 +142,46 @@ void scaled_distances(MatrixView<const T> rows, MatrixView<const double> means,
   parallel_blocks(rows.rows, group * kGroupsPerItem, threads, compare);
 }
 
-#define FASTML_INSTANTIATE(T)                                                        \
-  template ClassMoments class_moments(MatrixView<const T>, const Labels&, bool);     \
-  template std::vector<double> class_sums(const MatrixView<const T>&, const Labels&, \
-                                          std::optional<double>);                    \
-  template std::vector<double> class_sums(const CsrView<T>&, const Labels&,          \
-                                          std::optional<double>);                    \
-  template void scaled_distances(MatrixView<const T>, MatrixView<const double>,      \
+template <class T>
+bool add_category_logs(MatrixView<const T> rows, std::span<const MatrixView<const double>> tables,
+                       MatrixView<double> total) {
+  const int threads = threads_for(stored_cells(rows) * (4 + total.cols));
+  std::atomic<bool> are_known = true;
+  const Index classes = total.cols;
+  parallel_blocks(rows.rows, kLookupRows, threads, [&](Range block, int) {
+    // A table has a row per class, so the logarithms of a category are gathered, and then kept.
+    Buffer<double> gathered(kKeptCategories * classes);
+    Index kept[kKeptCategories];
+    for (Index j = 0; j < rows.cols; ++j) {
+      check_cancelled();
+      const MatrixView<const double> table = tables[j];
+      const double size = table.cols;
+      std::fill_n(kept, kKeptCategories, -1);
+      for (Index i = block.begin; i < block.end; ++i) {
+        const double cell = rows(i, j);
+        if (!(0 <= cell && cell < size)) return void(are_known = false);
+        const Index category = static_cast<Index>(cell), slot = category & (kKeptCategories - 1);
+        double* __restrict logs = &gathered[slot * classes];
+        if (std::exchange(kept[slot], category) != category) {
+          for (Index c = 0; c < classes; ++c) logs[c] = table(c, category);
+        }
+        double* __restrict sums = total.row(i);
+        for (Index c = 0; c < classes; ++c) sums[c] += logs[c];
+      }
+    }
+  });
+  return are_known;
+}
+
+#define FASTML_INSTANTIATE(T)                                                                     \
+  template bool add_category_logs(MatrixView<const T>, std::span<const MatrixView<const double>>, \
+                                  MatrixView<double>);                                            \
+  template ClassMoments class_moments(MatrixView<const T>, const Labels&, bool);                  \
+  template std::vector<double> class_sums(const MatrixView<const T>&, const Labels&,              \
+                                          std::optional<double>);                                 \
+  template std::vector<double> class_sums(const CsrView<T>&, const Labels&,                       \
+                                          std::optional<double>);                                 \
+  template void scaled_distances(MatrixView<const T>, MatrixView<const double>,                   \
                                  MatrixView<const double>, MatrixView<double>);
 FASTML_INSTANTIATE(float)
 FASTML_INSTANTIATE(double)

@@ -44,4 +44,10 @@ template <class T>
 void scaled_distances(MatrixView<const T> rows, MatrixView<const double> means,
                       MatrixView<const double> scales, MatrixView<double> out);
 
+// total(i, c) += tables[j](c, rows(i, j)) for each column j. Returns false, and leaves `total`
+// unfinished, if a cell is outside its table.
+template <class T>
+bool add_category_logs(MatrixView<const T> rows, std::span<const MatrixView<const double>> tables,
+                       MatrixView<double> total);
+
 }  // namespace fastml::bayes

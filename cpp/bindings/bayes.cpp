@@ -46,7 +46,20 @@ Array<double> scaled_distances(py::handle X, py::handle class_means, py::handle 
   });
 }
 
+bool add_category_logs(py::handle X, const py::tuple& given_tables, py::handle given_total) {
+  return with_float_type(X, [&]<class T>(T) {
+    const auto rows = matrix_view<const T>(X, "X", kAnySize, given_tables.size());
+    const auto total = matrix_view<double>(given_total, "total", rows.rows);
+    std::vector<MatrixView<const double>> tables;
+    for (const py::handle table : given_tables) {
+      tables.push_back(matrix_view<const double>(table, "A table", total.cols));
+    }
+    return run_kernel([&] { return bayes::add_category_logs<T>(rows, tables, total); });
+  });
+}
+
 void bind_bayes(py::module_& module) {
+  module.def("add_category_logs", add_category_logs);
   module.def("class_moments", class_moments);
   module.def("class_sums", class_sums);
   module.def("scaled_distances", scaled_distances);

@@ -1,3 +1,4 @@
+#include "base/best_columns.hpp"
 #include "bindings/arrays.hpp"
 #include "pairwise/project.hpp"
 #include "sparse/products.hpp"
@@ -71,7 +72,19 @@ py::array sparse_transposed_times(py::handle X, py::handle factors) {
   });
 }
 
+Array<Index> best_columns(py::handle given) {
+  return with_float_type(given, [&]<class T>(T) {
+    const auto scores = matrix_view<const T>(given, "scores");
+    require(scores.cols > 0, "There must be a score.");
+    Array<Index> result(scores.rows);
+    const auto best = vector_view<Index>(result, "result");
+    run_kernel([&] { find_best_columns(scores, best); });
+    return result;
+  });
+}
+
 void bind_projection(py::module_& module) {
+  module.def("best_columns", best_columns);
   module.def("project", project);
   module.def("sparse_times", sparse_times);
   module.def("sparse_transposed_times", sparse_transposed_times);

@@ -76,6 +76,7 @@ MatrixView<const T> in_row_order(RowsOrColumns<T> x, Range block, Buffer<T>& scr
   return copy;
 }
 
+// The rows are contiguous.
 template <class T, class Out>
 MatrixView<const Out> centred(MatrixView<const T> rows, std::span<const Out> centre,
                               Buffer<Out>& scratch) {
@@ -84,8 +85,8 @@ MatrixView<const Out> centred(MatrixView<const T> rows, std::span<const Out> cen
   }
   scratch.ensure(rows.rows * rows.cols);
   const MatrixView<Out> copy{scratch.data(), rows.rows, rows.cols};
-  for (Index i = 0; i < rows.rows; ++i) {
-    if (centre.empty()) std::copy_n(rows.row(i), rows.cols, copy.row(i));
+  if (centre.empty()) std::copy_n(rows.data, rows.rows * rows.cols, copy.data);
+  for (Index i = 0; i < rows.rows && !centre.empty(); ++i) {
     std::transform(centre.begin(), centre.end(), rows.row(i), copy.row(i),
                    [](Out origin, T value) { return value - origin; });
   }

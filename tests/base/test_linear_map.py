@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastml._base.numeric.projection import linear_map
+from fastml._base.numeric.projection import best_classes, linear_map
 from fastml._base.validation import plain_array
 from fastml._solvers import SparseRows
 from fastml.linear_model import Ridge
@@ -62,6 +62,21 @@ def test_broken_sparse_rows_are_refused(name, at, value):
     getattr(X, name)[at] = value
     with pytest.raises(ValueError, match=r"sparse matrix|indices must be"):
         model.predict(X)
+
+
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+def test_rows_edited_out_of_order_are_still_read_right(index_type):
+    X = scipy.sparse.csr_matrix(np.arange(1.0, 10).reshape(3, 3))
+    model = Ridge().fit(X, [1, 2, 4])
+    X.indices, X.indptr = X.indices[::-1].astype(index_type), X.indptr.astype(index_type)
+    assert_allclose(model.predict(X), X.toarray() @ model.coef_ + model.intercept_)
+
+
+@pytest.mark.parametrize("width", [1, 2, 7])
+def test_ties_go_to_the_first_class(width):
+    scores = np.random.default_rng(0).choice([-np.inf, -1, 0, 2], (3000, width))
+    classes = np.array(list("abcdefg"))
+    assert_array_equal(best_classes(classes, scores), classes[scores.argmax(axis=1)])
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

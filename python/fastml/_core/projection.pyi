@@ -1,5 +1,5 @@
 from fastml._base.sparse import Csr
-from fastml._base.types import FloatArray
+from fastml._base.types import FloatArray, IntArray
 
 # These two also say whether every product is finite.
 def project(
@@ -9,3 +9,4 @@ def sparse_times(
     X: FloatArray | Csr, factors: FloatArray, offsets: FloatArray, /
 ) -> tuple[FloatArray, bool]: ...
 def sparse_transposed_times(X: FloatArray | Csr, factors: FloatArray, /) -> FloatArray: ...
+def best_columns(scores: FloatArray, /) -> IntArray: ...

@@ -8,7 +8,7 @@ import scipy.special
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from fastml._base.estimator import Estimator
-from fastml._base.numeric.projection import check_rows_to_map, linear_map
+from fastml._base.numeric.projection import best_classes, check_rows_to_map, linear_map
 from fastml._base.protocols import Pullback
 from fastml._base.sparse import csr_type, to_dense
 from fastml._base.types import Array, Data, FloatArray, Matrix
@@ -120,8 +120,9 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             The labels.
         """
         scores = self.decision_function(X)
-        best = scores > 0 if scores.ndim == 1 else scores.argmax(axis=1)
-        return np.asarray(self.classes_).take(best)
+        if scores.ndim == 1:
+            return np.asarray(self.classes_).take(scores > 0)
+        return best_classes(self.classes_, scores)
 
     def _linear_scores(self) -> tuple[FloatArray, FloatArray]:
         return class_scores(self.coef_, self.intercept_, len(self.classes_))

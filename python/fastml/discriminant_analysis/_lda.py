@@ -14,7 +14,12 @@ from fastml._base import caution, params
 from fastml._base.blas import blas_threads_for
 from fastml._base.estimator import Estimator, fit_method
 from fastml._base.numeric.class_moments import ClassMoments
-from fastml._base.numeric.projection import check_rows_to_map, linear_map, with_fixed_signs
+from fastml._base.numeric.projection import (
+    best_classes,
+    check_rows_to_map,
+    linear_map,
+    with_fixed_signs,
+)
 from fastml._base.protocols import Pullback
 from fastml._base.targets import check_labels, encode_labels
 from fastml._base.types import Array, Data, FloatArray, Matrix
@@ -374,8 +379,8 @@ class LinearDiscriminantAnalysis(
 
     def predict(self, X: Data) -> Array:
         """The most probable class of each row."""
-        best = self._scores(X)[0].argmax(axis=1)
-        return np.asarray(np.take(self.classes_, best))
+        scores, _ = self._scores(X)
+        return best_classes(self.classes_, scores)
 
     def predict_proba(self, X: Data) -> FloatArray:
         """P(class | row), with a column per class."""

@@ -8,7 +8,8 @@ import numpy as np
 from fastml._base.memory import require_memory
 from fastml._base.params import ARRAY_LIKE, NON_NEGATIVE, NONE, Rules, integer
 from fastml._base.types import Array, Data, FloatArray, Matrix
-from fastml._base.validation import check_features, check_fit_features
+from fastml._base.validation import check_features, check_fit_features, plain_array
+from fastml._core import bayes
 from fastml.naive_bayes._classifier import class_counts
 from fastml.naive_bayes._discrete import (
     Counts,
@@ -27,13 +28,11 @@ def count_categories(
     return class_counts(cells, weights, size * n_classes).reshape(size, n_classes).T.copy()
 
 
-def add_category_logs(
-    total: FloatArray, columns: Iterable[Array], tables: Iterable[FloatArray]
-) -> FloatArray:
-    """Add to each row the log-probabilities of its categories under each class."""
-    for column, table in zip(columns, tables, strict=True):
-        total += table.T.take(column.astype(np.intp), axis=0)
-    return total
+def add_category_logs(total: FloatArray, X: FloatArray, tables: Iterable[FloatArray]) -> bool:
+    """Add each row's log-probability under each class. False if a category is not in its table."""
+    return bayes.add_category_logs(
+        X, tuple(plain_array(each, np.float64) for each in tables), total
+    )
 
 
 def _require_room(sizes: Array, n_classes: int) -> None:
@@ -140,15 +139,15 @@ class CategoricalNB(DiscreteNaiveBayes):
         return Counts(self.class_count_, tuple(self.category_count_))
 
     def _log_likelihood(self, X: Matrix) -> FloatArray:
-        require_non_negative(X, self)
-        if (is_new := self.n_categories_ <= X).any():
-            row, column = np.argwhere(is_new)[0]
+        total = np.zeros((len(X), len(self.classes_)))
+        if not add_category_logs(total, X, self.feature_log_prob_):
+            require_non_negative(X, self)
+            row, column = np.argwhere(self.n_categories_ <= X)[0]
             raise ValueError(
                 f"Column {column} of X holds category {X[row, column]:g}, but the model knows 0 to "
                 f"{self.n_categories_[column] - 1}. Set min_categories, or use MixedNB."
             )
-        total = np.zeros((len(X), len(self.classes_)))
-        return add_category_logs(total, X.T, self.feature_log_prob_)
+        return total
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from fastml._base.estimator import Estimator, fit_method
+from fastml._base.numeric.projection import best_classes
 from fastml._base.protocols import Summary
 from fastml._base.targets import check_batch_labels, check_labels, encode_labels
 from fastml._base.types import Array, Data, FloatArray, Matrix
@@ -105,8 +106,8 @@ class NaiveBayes(ClassifierMixin, Estimator, ABC):
 
     def predict(self, X: Data) -> Array:
         """The most probable class of each row."""
-        best = self._evidence(X).argmax(axis=1)
-        return np.asarray(self.classes_[best])
+        evidence = self._evidence(X)
+        return best_classes(self.classes_, evidence)
 
     def predict_log_proba(self, X: Data) -> FloatArray:
         """The logarithm of P(class | row), with a column per class."""

@@ -9,7 +9,7 @@ from fastml._base import caution
 from fastml._base.numeric.class_moments import ClassMoments
 from fastml._base.params import ARRAY_LIKE, NON_NEGATIVE, NONE, Rules
 from fastml._base.table import check_table, fit_table
-from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix
+from fastml._base.types import Data, FloatArray, IntArray, Matrix
 from fastml.naive_bayes._categorical import add_category_logs, count_categories
 from fastml.naive_bayes._classifier import NaiveBayes, check_priors, class_counts, log_of
 from fastml.naive_bayes._discrete import Counts, log_shares, widened
@@ -27,10 +27,10 @@ class _TableSummary:
         return _TableSummary(self.counts.merge(other.counts), moments)
 
 
-def _split(X: FloatArray, sizes: IntArray) -> tuple[FloatArray, list[Array]]:
-    """The numeric columns, and each other column with its missing cells as one more category."""
+def _split(X: FloatArray, sizes: IntArray) -> tuple[FloatArray, FloatArray]:
+    """The numeric columns, and the others with their missing cells as one more category."""
     numbers = X.compress(sizes == 0, axis=1) if sizes.any() else X
-    return numbers, [np.fmin(X[:, at], sizes[at]) for at in np.flatnonzero(sizes)]
+    return numbers, np.fmin(X.compress(sizes > 0, axis=1), sizes[sizes > 0])
 
 
 class MixedNB(NaiveBayes):
@@ -104,7 +104,7 @@ class MixedNB(NaiveBayes):
         numbers, categories = _split(X, sizes)
         tables = tuple(
             count_categories(column, size + 1, y, sample_weight, n_classes)[:, :size]
-            for column, size in zip(categories, sizes[sizes > 0].tolist(), strict=True)
+            for column, size in zip(categories.T, sizes[sizes > 0].tolist(), strict=True)
         )
         counts = Counts(class_counts(y, sample_weight, n_classes), tables)
         if sizes.all():
@@ -134,11 +134,11 @@ class MixedNB(NaiveBayes):
 
     def _log_likelihood(self, X: Matrix) -> FloatArray:
         numbers, categories = _split(X, self._sizes())
-        if any(column.min() < 0 for column in categories):
-            raise ValueError("A boolean column of X holds a negative number. Pass 0, 1 or NaN.")
         total = Normals.of(self.theta_, self.var_).log_density(numbers, skip_missing=True)
         tables = (widened(table, table.shape[1] + 1) for table in self.feature_log_prob_)
-        return add_category_logs(total, categories, tables)
+        if not add_category_logs(total, categories, tables):
+            raise ValueError("A boolean column of X holds a negative number. Pass 0, 1 or NaN.")
+        return total
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastml._base.estimator import Estimator
 from fastml._base.sparse import kernel_rows
-from fastml._base.types import Data, FloatArray, Matrix
+from fastml._base.types import Array, Data, FloatArray, Matrix
 from fastml._base.validation import check_features, plain_array, require_finite
 from fastml._core import projection
 
@@ -45,6 +45,11 @@ def linear_map(
 def project(X: Matrix, centre: FloatArray, directions: FloatArray) -> FloatArray:
     """``(X - centre) @ directions.T`` without a copy of X, and accurate far from the origin."""
     return linear_map(X, directions, centre=centre)[0]
+
+
+def best_classes(classes: Data, scores: FloatArray) -> Array:
+    """For each row, the first class with the highest score."""
+    return np.asarray(classes).take(projection.best_columns(plain_array(scores)))
 
 
 def with_fixed_signs(directions: FloatArray) -> FloatArray:
