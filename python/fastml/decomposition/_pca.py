@@ -27,6 +27,7 @@ from fastml.decomposition._spectrum import (
     from_moments,
     from_passes,
     from_triangle,
+    residual_tolerance,
 )
 
 _SPARSE_SOLVERS = ("auto", "arpack", "covariance_eigh")
@@ -36,8 +37,6 @@ _LEAST_SHARE_FLOAT32 = 1e-4
 # this many times the number of components.
 _LANCZOS_DENSE = (2000, 50)
 _LANCZOS_SPARSE = (100, 4)
-# ARPACK is given the square of this.
-_LANCZOS_FLOAT32_TOL = 3e-4
 # With fewer rows per column, a centred copy in float32 is smaller than sums in float64.
 _NEAR_SQUARE = 3
 
@@ -235,7 +234,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             is_wide_and_sparse = not is_dense and count < shorter < X.shape[1]
             if is_wide_and_sparse or shorter >= max(least_side, least_ratio * count):
                 # The result does not depend on the start, so neither should its last bits.
-                tol = _LANCZOS_FLOAT32_TOL if X.dtype == np.float32 else 0.0
+                # ARPACK is given the square of the tolerance.
+                tol = residual_tolerance(X.dtype) ** 0.5
                 return Centred.of(X).by_lanczos(count, tol, make_generator(0))
         if is_dense and self._may_use_float32(X):
             found = _float32_spectrum(X, count)

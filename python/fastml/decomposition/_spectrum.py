@@ -146,7 +146,7 @@ def from_moments(moments: Moments, count: int, dtype: Any = np.float64) -> Spect
     def multiply(vectors: FloatArray) -> FloatArray:
         return vectors @ scatter
 
-    found = leading_eigenpairs(multiply, size, count, _tolerance(dtype), size)
+    found = leading_eigenpairs(multiply, size, count, residual_tolerance(dtype), size)
     if found is None or not found[0][-1] > LEAST_SHARE * found[0][0]:
         with blas_threads_for(size, size):
             found = _by_lapack(lambda: scatter.copy().T, size, count)
@@ -166,13 +166,13 @@ def from_passes(X: FloatArray, count: int) -> Spectrum | None:
         return linear.hessian_times(X, mean, plain_array(vectors), weights, None)
 
     with np.errstate(over="ignore"):
-        found = leading_eigenpairs(multiply, X.shape[1], count, _tolerance(X.dtype), budget)
+        found = leading_eigenpairs(multiply, X.shape[1], count, residual_tolerance(X.dtype), budget)
     if found is None:
         return None
     return Spectrum.out_of(columns().squares.sum(), len(X), columns().means[0], found[1], found[0])
 
 
-def _tolerance(dtype: Any) -> float:
+def residual_tolerance(dtype: Any) -> float:
     """The residual of an iterated direction, as a share of its variance."""
     return 1e-7 if dtype == np.float32 else 1e-11
 

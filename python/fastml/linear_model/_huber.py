@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from fastml._base import caution, params
-from fastml._base.blas import blas_threads_for
+from fastml._base.blas import blas_threads_for, one_blas_thread
 from fastml._base.estimator import fit_method
 from fastml._base.targets import check_values
 from fastml._base.types import Data
@@ -130,7 +130,8 @@ class HuberRegressor(LinearRegressor):
             tol=self.tol,
             max_iter=self.max_iter,
         )
-        with blas_threads_for(n_rows, width):
+        # With sparse rows BLAS sees only vectors, and NumPy's threads would spin against SciPy's.
+        with blas_threads_for(n_rows, width) if isinstance(X, np.ndarray) else one_blas_thread:
             line, self.n_iter_, converged = minimise_huber(
                 X, y, weights, settings, self._start(width)
             )
