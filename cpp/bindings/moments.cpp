@@ -67,6 +67,16 @@ Array<double> sum_products_in_groups(py::handle x, py::handle weights, py::handl
   });
 }
 
+py::array row_products(py::handle x, py::handle given_centre, bool float32) {
+  return with_float_type(x, [&]<class T>(T) -> py::array {
+    const auto rows = matrix_view<const T>(x, "X");
+    require(rows.rows > 0 && rows.cols > 0, "X is empty.");
+    const auto centre = vector_view<const double>(given_centre, "centre", rows.cols);
+    return to_array(run_kernel([&] { return moments::row_products(rows, centre, float32); }))
+        .reshape({rows.rows, rows.rows});
+  });
+}
+
 Array<double> estimate_mean(py::handle x, py::handle weights) {
   return with_rows(x, "X", [&]<class Rows>(Rows view) {
     const moments::WeightedRows<Rows> rows{
@@ -83,6 +93,7 @@ void bind_moments(py::module_& module) {
   module.def("sum_cross_products", sum_cross_products);
   module.def("sum_products_in_groups", sum_products_in_groups, "X"_a, "weights"_a, "groups"_a,
              "shifts"_a, "float32"_a);
+  module.def("row_products", row_products, "X"_a, "centre"_a, "float32"_a);
   module.def("estimate_mean", estimate_mean);
 }
 

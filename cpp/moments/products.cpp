@@ -90,6 +90,20 @@ class PackedRun {
     });
   }
 
+  // A run of the columns of x, less their centres.
+  template <class T>
+  void pack_columns(MatrixView<const T> x, Range columns, const double* centre, int threads) {
+    depth_ = columns.size();
+    parallel_blocks(x.rows, kPerLine, threads, [&](Range rows, int) {
+      for (Index k = 0; k < depth_; ++k) {
+        const Index j = columns.begin + k;
+        P* packed = &at(k, rows.begin);
+        for (Index i = 0; i < rows.size(); ++i)
+          packed[i] = static_cast<P>(x(rows.begin + i, j) - centre[j]);
+      }
+    });
+  }
+
   // Adds to the lower triangle of `sums`, and to some entries above it.
   // If the run is one panel deep, `upcoming` is drawn into the cache meanwhile.
   void add_products(MatrixView<double> sums, int threads, std::span<const std::byte> upcoming) {
@@ -101,12 +115,12 @@ class PackedRun {
                                      slab_width(right), sums.stride};
       const auto wanted = upcoming.first(item == 0 ? upcoming.size() : 0);
       if constexpr (std::is_same_v<P, double>) {
-        multiply(left, right, block, wanted);
+        multiply(left, right, block, sums.stride - right * kSlabWidth, wanted);
       } else {
         alignas(kCacheLine) P values[kSlabWidth * kSlabWidth];
         const MatrixView<P> partial{values, block.rows, block.cols, round_up(block.cols, kPerLine)};
         std::fill_n(values, partial.rows * partial.stride, P{0});
-        multiply(left, right, partial, wanted);
+        multiply(left, right, partial, partial.stride, wanted);
         for (Index i = 0; i < block.rows; ++i) {
           add_scaled(block.row(i), 1, partial.row(i), left == right ? i + 1 : block.cols);
         }
@@ -142,7 +156,8 @@ class PackedRun {
   }
   Index slab_width(Index slab) const { return std::min(kSlabWidth, width_ - slab * kSlabWidth); }
 
-  void multiply(Index left, Index right, MatrixView<P> out, std::span<const std::byte> upcoming) {
+  void multiply(Index left, Index right, MatrixView<P> out, Index writable,
+                std::span<const std::byte> upcoming) {
     const auto& tile = simd::routines<simd::TileTable, P>();
     // On the diagonal, short bands of rows follow the triangle. Elsewhere there is a band for each
     // slab, to fetch its next rows.
@@ -160,7 +175,7 @@ class PackedRun {
           wanted = wanted.subspan(unit * place * (place + 1) / 2, unit * (place + 1));
         }
         tile.dot({.rows = end - i,
-                  .cols = round_up(left == right ? end : out.cols, tile.lanes),
+                  .cols = std::min(round_up(left == right ? end : out.cols, tile.lanes), writable),
                   .depth = next - k,
                   .a = &at(k, left * kSlabWidth + i),
                   .a_row_stride = 1,
@@ -245,6 +260,19 @@ Buffer<double> sum_all(const WeightedRows<Rows>& rows, const double* shift) {
       [&](Range range, int) { return sum_range<P>(rows, shift, range, kDepth, 1); }, add_into);
 }
 
+template <class P, class T>
+Buffer<double> sum_column_range(MatrixView<const T> x, const double* centre, Range range,
+                                int threads) {
+  Buffer<double> sums(x.rows * x.rows, 0.0);
+  const Index depth = std::min(range.size(), x.rows > kNarrowWidth ? kSharedRows / 2 : kDepth);
+  PackedRun<P> run(x.rows, depth);
+  for (Index first = range.begin; first < range.end; first += depth) {
+    run.pack_columns(x, {first, std::min(range.end, first + depth)}, centre, threads);
+    run.add_products({sums.data(), x.rows, x.rows}, threads, {});
+  }
+  return sums;
+}
+
 // What add_cross_products() gives for a slab's worth of targets, with padded rows.
 template <class Rows>
 Buffer<double> sum_target_group(const WeightedRows<Rows>& rows, const double* shift, Range targets,
@@ -325,6 +353,28 @@ void sum_cross_products(const WeightedRows<Rows>& rows, std::span<const double> 
     std::copy_n(&sums[out.rows * stride], targets.size(), &squares[targets.begin]);
   });
 }
+
+template <class T>
+Buffer<double> row_products(MatrixView<const T> x, std::span<const double> centre, bool float32) {
+  const int threads = threads_for(0.1 * x.cols * x.rows * (x.rows + 20));
+  const auto sum = float32 ? sum_column_range<float, T> : sum_column_range<double, T>;
+  Buffer<double> sums =
+      x.rows > kNarrowWidth
+          ? sum(x, centre.data(), {0, x.cols}, threads)
+          : parallel_sum(
+                x.cols, kPartRows / 2, threads,
+                [&](Range range, int) { return sum(x, centre.data(), range, 1); }, add_into);
+  const MatrixView<double> out{sums.data(), x.rows, x.rows};
+  parallel_blocks(x.rows, kRowsPerPackItem, threads_for(1.0 * sums.size()), [&](Range range, int) {
+    for (Index j = range.begin; j < x.rows; ++j) {
+      for (Index i = range.begin; i < std::min(j, range.end); ++i) out(i, j) = out(j, i);
+    }
+  });
+  return sums;
+}
+
+template Buffer<double> row_products(MatrixView<const float>, std::span<const double>, bool);
+template Buffer<double> row_products(MatrixView<const double>, std::span<const double>, bool);
 
 #define FASTML_INSTANTIATE(Rows)                                                       \
   template void sum_cross_products(const WeightedRows<Rows>&, std::span<const double>, \

@@ -168,3 +168,24 @@ def test_wide_rows_keep_their_digits(least_singular_value, scale):
     expected = right @ (y @ left / values)
     assert_allclose(model.coef_ * scale, expected, atol=1e-9 * np.abs(expected).max())
     assert_allclose(model.singular_ / scale, values, rtol=1e-8)
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (7, 2100), (97, 150), (391, 530)])
+@pytest.mark.parametrize(("dtype", "error"), [("f8", 1e-9), ("f4", 1e-5)])
+@pytest.mark.parametrize("fit_intercept", [False, True])
+def test_independent_wide_rows_are_fitted_exactly(simd, shape, dtype, error, fit_intercept):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(2, size=shape).astype(dtype), rng.normal(size=(shape[0], 2))
+    weights = rng.uniform(0.5, 2, len(X))
+    model = LinearRegression(fit_intercept=fit_intercept).fit(X, y, weights)
+    A, b = (
+        (part - fit_intercept * np.average(part, 0, weights)) * np.sqrt(weights)[:, None]
+        for part in (X, y)
+    )
+    coef, _, rank, values = np.linalg.lstsq(A, b, rcond=1e-10)
+    assert_allclose(model.coef_.T, coef, atol=error * np.abs(coef).max())
+    assert_allclose(model.predict(X), y, atol=100 * error)
+    assert_allclose(model.singular_, values, rtol=error, atol=1e-10)
+    assert model.rank_ == rank
+    assert model.coef_stderr_.shape == model.coef_.shape
+    assert np.isnan(model.coef_stderr_).all()

@@ -55,9 +55,9 @@ def test_positive(shape):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("shape", [(25, 4), (12, 30)])
 @pytest.mark.parametrize("fit_intercept", [False, True])
-def test_leave_one_out_matches_refitting(layout, shape, fit_intercept):
+@pytest.mark.parametrize("alphas", [[0.01, 3.0], [0.01, 0.1, 1.0, 3.0, 50.0]], ids=len)
+def test_leave_one_out_matches_refitting(layout, shape, fit_intercept, alphas):
     X, y, weights = make_rows(shape)
-    alphas = [0.01, 3.0]
     model = RidgeCV(alphas, fit_intercept=fit_intercept, scoring="r2", store_cv_results=True)
     model.fit(layout(X), y, weights)
     for row, target, at in np.ndindex(model.cv_results_.shape):

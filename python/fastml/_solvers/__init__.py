@@ -10,6 +10,7 @@ from fastml._solvers._convex._lbfgs import liblinear_slope
 from fastml._solvers._convex._newton import MAX_PROPORTION, minimise, warn_unconverged
 from fastml._solvers._convex._systems import MAX_FACTORISED
 from fastml._solvers._descent import ColumnHessian, Path, SquaredLoss
+from fastml._solvers._dual import interpolate
 from fastml._solvers._least_norm import pseudo_inverse_root, ridge_from_triangle, solve_least_norm
 from fastml._solvers._lsqr import solve_sparse
 from fastml._solvers._non_negative import solve_non_negative
@@ -65,6 +66,7 @@ __all__ = [
     "decompose",
     "factorise",
     "graded_svd",
+    "interpolate",
     "is_graded",
     "liblinear_slope",
     "minimise",

@@ -23,7 +23,8 @@ class Cholesky:
 
     Scaling makes the condition number independent of the columns' units. A column whose diagonal
     entry is zero is left out, and every solution is zero there. ``shift`` is added to the diagonal
-    after scaling. Solve only if ``is_definite``.
+    after scaling. With ``overwrite``, the factor takes the place of a matrix in C order and in
+    ``dtype``. Solve only if ``is_definite``.
     """
 
     def __init__(
@@ -33,12 +34,13 @@ class Cholesky:
         *,
         shift: float = 0.0,
         dtype: type = np.float64,
+        overwrite: bool = False,
     ) -> None:
         diagonal = np.add(matrix.diagonal(), ridge, dtype=np.float64)
         is_kept = diagonal >= _TINY
         self.roots: FloatArray = np.sqrt(diagonal * is_kept)
         self.scales: FloatArray = is_kept / (self.roots + ~is_kept)
-        upper: FloatArray = np.empty(matrix.shape, dtype)
+        upper: FloatArray = matrix if overwrite else np.empty(matrix.shape, dtype)
         self._type = upper.dtype.char
         # An upper bound on the eigenvalues of the scaled matrix.
         self.norm = linear.factorise_scaled(

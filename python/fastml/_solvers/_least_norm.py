@@ -14,8 +14,7 @@ from scipy.linalg import blas, lapack
 
 from fastml._base.moments import Moments
 from fastml._base.types import FloatArray, IntArray
-from fastml._solvers._cholesky import Cholesky
-from fastml._solvers._triangle import MAX_PRODUCT_CONDITION, Triangle, eliminate, norms
+from fastml._solvers._triangle import Triangle, eliminate, norms
 
 # Removing a term changes a column by at most this many rounding errors, and this share of its norm.
 _MAX_TRACE = 1e3
@@ -24,6 +23,9 @@ _MAX_TRACE_SHARE = 1e-4
 # alone, and have residuals that are larger by this share.
 _MAX_AMPLIFICATION = 8
 _MAX_LOSS = 1e-3
+# Rows are clearly independent if rounding them moves a fit by less than this many times the root of
+# their relative spacing.
+MAX_ROUNDING_SHARE = 10
 # Room for LAPACK's blocked QR.
 _WORK_PER_COLUMN = 40
 _EPS = float(np.finfo(np.float64).eps)
@@ -120,25 +122,17 @@ def pseudo_inverse_root(matrix: FloatArray) -> FloatArray:
 
 def _solve_wide(triangle: Triangle, noise: FloatArray) -> LeastNorm | None:
     """The exact fit to rows that are clearly independent."""
-    unit = np.abs(triangle.R).max() or 1.0
-    rows = triangle.R / unit
-    cholesky = Cholesky(rows @ rows.T)
-    if not cholesky.roots.all():
-        return None
+    sizes = np.abs(triangle.R).max(axis=0)
+    order = np.argsort(-sizes, kind="stable")
+    basis, core = scipy.linalg.qr(
+        triangle.R[:, order].T, mode="economic", overwrite_a=True, check_finite=False
+    )
+    spread = np.empty(basis.shape)
+    spread[order] = blas.dtrsm(1.0, core, basis, side=1, trans_a=1, overwrite_b=True)
+    spread[sizes == 0] = 0
     with np.errstate(all="ignore"):
-        if cholesky.condition <= MAX_PRODUCT_CONDITION:
-            inverse = cholesky.inverse_root()
-            core, spread = cholesky.upper() * unit, rows.T @ (inverse @ inverse.T) / unit
-        else:
-            order = np.argsort(-np.abs(rows).max(axis=0), kind="stable")
-            basis, core = scipy.linalg.qr(
-                triangle.R[:, order].T, mode="economic", overwrite_a=True, check_finite=False
-            )
-            spread = np.empty(basis.shape)
-            spread[order] = blas.dtrsm(1.0, core, basis, side=1, trans_a=1, overwrite_b=True)
-            spread[~rows.any(axis=0)] = 0
         error = _rounding_share(spread, noise)
-    if not error < 10 * np.sqrt(triangle.rounding):
+    if not (core.diagonal().all() and error < MAX_ROUNDING_SHARE * np.sqrt(triangle.rounding)):
         return None
     return LeastNorm((spread @ triangle.targets).T, core, spread, triangle.unexplained)
 

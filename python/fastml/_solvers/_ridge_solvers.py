@@ -2,17 +2,21 @@
 
 import numpy as np
 
-from fastml._base.memory import require_memory
 from fastml._base.moments import Moments, centred_products
 from fastml._base.numeric.precision import fits_single
 from fastml._base.types import FloatArray
 from fastml._solvers._cholesky import Cholesky
 from fastml._solvers._descent import SquaredLoss
+from fastml._solvers._dual import (
+    coef_from_dual,
+    dual_targets,
+    row_products,
+    set_intercept_eigenvalue,
+)
 from fastml._solvers._least_norm import ridge_from_triangle
 from fastml._solvers._penalty import Penalty
 from fastml._solvers._refinement import solve_refined, suits_float32_products
 from fastml._solvers._regression import Means, Regression
-from fastml._solvers._sparse_columns import recentred
 from fastml._solvers._sparse_ridge import ridge_by_gradients
 
 # Beyond this condition number of the scaled system, a solution keeps fewer than about six digits.
@@ -55,19 +59,16 @@ def _refine_on_columns(problem: Regression, alpha: float) -> tuple[FloatArray, M
 def _refine_on_rows(problem: Regression, alpha: float) -> tuple[FloatArray, Means] | None:
     means, roots = problem.means(), np.sqrt(problem.row_weights())[:, None]
     with np.errstate(all="ignore"):
-        products = row_products(problem, means[0], np.float32)
-    usual = float(products.diagonal().mean(dtype=np.float64))
+        products = row_products(problem, means[0], float32=True)
+    usual = float(products.diagonal().mean())
     if not (alpha > 0 and fits_single(usual)):
         return None
-    if problem.fit_intercept:
-        # Centring leaves one direction with no more than alpha. The solution has no part in it.
-        along = (roots * np.sqrt(usual / np.square(roots).sum())).astype(np.float32)
-        products += along * along.T
+    set_intercept_eigenvalue(problem, products, usual)
 
     def residuals(dual: FloatArray) -> FloatArray:
         return roots * problem.errors(coef_from_dual(problem, means[0], dual), means) - alpha * dual
 
-    dual = solve_refined(products, alpha, roots * (problem.y - means[1]), residuals, problem.X)
+    dual = solve_refined(products, alpha, dual_targets(problem, means), residuals, problem.X)
     return None if dual is None else (coef_from_dual(problem, means[0], dual), means)
 
 
@@ -75,34 +76,6 @@ def ridge_from_moments(summary: Moments, alphas: FloatArray) -> FloatArray | Non
     """A row of coefficients per target, or ``None`` if the sums have lost too many digits."""
     coef = _solve_shifted(summary.xx, summary.xy, alphas)
     return None if coef is None else coef.T
-
-
-def row_products(problem: Regression, x_mean: FloatArray, dtype: type = np.float64) -> FloatArray:
-    """The products of all pairs of centred rows, each scaled by the root of its weight."""
-    n_rows = len(problem.y)
-    require_memory(
-        24.0 * n_rows**2, f"A matrix of {n_rows} by {n_rows} products", "Use fewer rows."
-    )
-    if problem.is_sparse:
-        X, x_mean = recentred(problem.X.astype(np.float64, copy=False), x_mean)
-        along_mean = X @ x_mean - x_mean @ x_mean / 2
-        products: FloatArray = (X @ X.T).toarray() - along_mean - along_mean[:, None]
-    else:
-        x_mean = x_mean.astype(np.promote_types(problem.X.dtype, dtype))
-        centred = np.subtract(problem.X, x_mean, out=np.empty(problem.X.shape, dtype))
-        products = centred @ centred.T
-    if problem.weights is not None:
-        products *= np.sqrt(np.outer(problem.weights, problem.weights))
-    return products
-
-
-def coef_from_dual(problem: Regression, x_mean: FloatArray, dual: FloatArray) -> FloatArray:
-    """The combinations of the rows of ``row_products`` given by each column of ``dual``."""
-    dual = dual * np.sqrt(problem.row_weights())[:, None]
-    if problem.is_sparse:
-        X, x_mean = recentred(problem.X, x_mean)
-        return np.asarray(dual.T @ X - np.outer(dual.sum(axis=0), x_mean))
-    return centred_products(problem.X, x_mean, dual).T
 
 
 def positive_ridge(
@@ -138,7 +111,7 @@ def solve_ridge(
             return coef, means, steps
     else:
         means = problem.means()
-        targets = (problem.y - means[1]) * np.sqrt(problem.row_weights())[:, None]
+        targets = dual_targets(problem, means)
         with np.errstate(all="ignore"):
             dual = _solve_shifted(row_products(problem, means[0]), targets, alphas)
         if dual is not None:

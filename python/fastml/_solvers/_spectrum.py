@@ -1,4 +1,4 @@
-"""One decomposition that gives the ridge fit, and its leave-one-out residuals, at any penalty."""
+"""Decompositions that give the ridge fit, and its leave-one-out residuals, at several penalties."""
 
 from dataclasses import dataclass
 
@@ -9,14 +9,22 @@ from fastml._base.batches import batches
 from fastml._base.memory import require_memory
 from fastml._base.sparse import to_dense
 from fastml._base.types import FloatArray, IntArray
+from fastml._solvers._cholesky import Cholesky
+from fastml._solvers._dual import (
+    coef_from_dual,
+    dual_targets,
+    row_products,
+    set_intercept_eigenvalue,
+)
 from fastml._solvers._regression import Regression
-from fastml._solvers._ridge_solvers import coef_from_dual, row_products
 from fastml._solvers._sparse_columns import column_squares, recentred
 from fastml._solvers._svd import graded_svd
 from fastml._solvers._triangle import eliminate
 
 # Eigenvalues of products are trusted if, with the penalty added, they span at most this ratio.
 _MAX_CONDITION = 1e10
+# Up to so many alphas, a factor and its inverse for each cost less than the eigenvectors.
+_FEW_ALPHAS = 4
 # Columns are rotated this many values at a time, and rows this many, which stay in cache.
 _BLOCK_VALUES = 1 << 20
 _CACHED_VALUES = 1 << 16
@@ -39,13 +47,13 @@ class _ColumnSpectrum:
         return np.asarray((self.vectors @ (self.xy / (self.values[:, None] + alphas))).T)
 
     def left_out_residuals(self, alphas: FloatArray) -> FloatArray:
-        """Each row's residual under the fit to the others, by row, target and alpha."""
+        """Each row's residual under the fit to the others, by alpha, target and row."""
         X, weights, x_mean = self.problem.X, self.problem.row_weights(), self.means[0]
         if self.problem.is_sparse:
             X, x_mean = recentred(X, x_mean)
-        inverses = 1 / (self.values[:, None] + alphas)
-        coefs = (self.xy[:, :, None] * inverses[:, None]).reshape(len(inverses), -1)
-        residuals = np.empty((*self.problem.y.shape, len(alphas)))
+        inverses = 1 / (self.values + alphas[:, None])
+        coefs = (self.xy.T * inverses[:, None]).reshape(-1, len(self.values))
+        residuals = np.empty((len(alphas), *self.problem.y.T.shape))
         own_share = self.problem.fit_intercept / weights.sum()
         is_extreme = np.zeros(len(weights), dtype=bool)
         for rows in batches(len(weights), max(_CACHED_VALUES // sum(coefs.shape), 128)):
@@ -53,16 +61,14 @@ class _ColumnSpectrum:
                 rotated = X[rows] @ self.vectors - x_mean @ self.vectors
             else:
                 rotated = (X[rows] - x_mean) @ self.vectors
-            fitted = (rotated @ coefs).reshape(len(rotated), -1, len(alphas))
-            leverage = weights[rows, None] * (
-                np.square(rotated, out=rotated) @ inverses + own_share
-            )
-            centred = self.problem.y[rows] - self.means[1]
-            residuals[rows] = (centred[:, :, None] - fitted) / (1 - leverage)[:, None]
-            is_extreme[rows] = leverage[:, alphas.argmin()] > _MAX_LEVERAGE
+            errors = (coefs @ rotated.T).reshape(len(alphas), -1, len(rotated))
+            leverage = weights[rows] * (inverses @ np.square(rotated, out=rotated).T + own_share)
+            errors -= np.ascontiguousarray((self.problem.y[rows] - self.means[1]).T)
+            np.multiply(errors, 1 / (leverage - 1)[:, None], out=residuals[..., rows])
+            is_extreme[rows] = leverage[alphas.argmin()] > _MAX_LEVERAGE
         if is_extreme.any() and weights[~is_extreme].any():
             extreme = np.flatnonzero(is_extreme)
-            residuals[extreme] = _left_out_extremes(self.problem, extreme, alphas)
+            residuals[..., extreme] = _left_out_extremes(self.problem, extreme, alphas)
         return residuals
 
 
@@ -81,7 +87,7 @@ def _left_out_extremes(problem: Regression, extreme: IntArray, alphas: FloatArra
     X, y = (np.ascontiguousarray(part) for part in np.hsplit(rows, [rest.n_features]))
     weights = np.append(own.row_weights(), np.full(2 * len(half), each))
     small = Regression(X, y, weights, problem.fit_intercept)
-    return _rows_by_svd(small, small.means()).left_out_residuals(alphas)[: len(extreme)]
+    return _rows_by_svd(small, small.means()).left_out_residuals(alphas)[..., : len(extreme)]
 
 
 @dataclass(frozen=True)
@@ -97,8 +103,7 @@ class _RowSpectrum:
     loadings: FloatArray
 
     def _rotated_y(self) -> FloatArray:
-        y = (self.problem.y - self.means[1]) * np.sqrt(self.problem.row_weights())[:, None]
-        return np.asarray(self.vectors.T @ y)
+        return np.asarray(self.vectors.T @ dual_targets(self.problem, self.means))
 
     def coef(self, alphas: FloatArray) -> FloatArray:
         """A row per target, each at its own alpha."""
@@ -108,25 +113,64 @@ class _RowSpectrum:
         return coef
 
     def left_out_residuals(self, alphas: FloatArray) -> FloatArray:
-        """Each row's residual under the fit to the others, by row, target and alpha."""
-        weights, y = self.problem.row_weights(), self._rotated_y()
-        inverses = 1 / (self.values[:, None] + alphas)
-        duals = np.stack([self.vectors @ (y * each[:, None]) for each in inverses.T], axis=-1)
-        diagonals = self.vectors**2 @ inverses
-        residuals: FloatArray = duals / (diagonals * np.sqrt(weights)[:, None])[:, None]
-        if len(unseen := np.flatnonzero(weights == 0)):
-            others = self.problem.take(unseen)
-            for at, alpha in enumerate(alphas):
-                residuals[unseen, :, at] = others.errors(self.coef(alpha), self.means)
-        return residuals
+        """Each row's residual under the fit to the others, by alpha, target and row."""
+        inverses, y = 1 / (self.values + alphas[:, None]), self._rotated_y()
+        duals = np.stack([(y.T * each) @ self.vectors.T for each in inverses])
+        return _left_out_by_duals(self, alphas, duals, inverses @ self.vectors.T**2)
 
 
-def decompose(problem: Regression, least_alpha: float) -> _ColumnSpectrum | _RowSpectrum:
+@dataclass(frozen=True)
+class _RowFactors:
+    """XX', factorised anew for each alpha. The intercept has the eigenvalue ``largest``."""
+
+    problem: Regression
+    means: tuple[FloatArray, FloatArray]
+    products: FloatArray
+    largest: float
+
+    def coef(self, alphas: FloatArray) -> FloatArray:
+        """A row per target, each at its own alpha."""
+        dual = dual_targets(self.problem, self.means)
+        for alpha in set(np.ravel(alphas).tolist()):
+            own = np.broadcast_to(alphas == alpha, dual.shape[1])
+            dual[:, own] = Cholesky(self.products, alpha).solve(dual[:, own])
+        return coef_from_dual(self.problem, self.means[0], dual)
+
+    def left_out_residuals(self, alphas: FloatArray) -> FloatArray:
+        """Each row's residual under the fit to the others, by alpha, target and row."""
+        y, shares = dual_targets(self.problem, self.means), self.problem.shares()
+        duals, diagonals = np.empty((len(alphas), *y.T.shape)), np.empty((len(alphas), len(y)))
+        for at, alpha in enumerate(alphas):
+            cholesky = Cholesky(self.products, alpha)
+            duals[at], root = cholesky.solve(y).T, cholesky.inverse_root()
+            diagonals[at] = np.einsum("ij,ij->i", root, root)
+            del cholesky, root
+        if shares is not None:
+            diagonals -= shares / (self.largest + alphas[:, None])
+        return _left_out_by_duals(self, alphas, duals, diagonals)
+
+
+def _left_out_by_duals(
+    fit: _RowSpectrum | _RowFactors, alphas: FloatArray, duals: FloatArray, diagonals: FloatArray
+) -> FloatArray:
+    """From each alpha's dual solution, and the diagonal of the inverse that gave it."""
+    weights = fit.problem.row_weights()
+    residuals: FloatArray = duals / (diagonals * np.sqrt(weights))[:, None]
+    if len(unseen := np.flatnonzero(weights == 0)):
+        others = fit.problem.take(unseen)
+        for at, alpha in enumerate(alphas):
+            residuals[at, :, unseen] = others.errors(fit.coef(alpha), fit.means)
+    return residuals
+
+
+def decompose(
+    problem: Regression, alphas: FloatArray
+) -> _ColumnSpectrum | _RowSpectrum | _RowFactors:
     """Decompose the smaller of X'X and XX', or X itself if they are ill-conditioned."""
-    n_rows, width = problem.X.shape
+    (n_rows, width), least_alpha = problem.X.shape, alphas.min()
     if n_rows <= width:
         means = problem.means()
-        return _rows_by_products(problem, means, least_alpha) or _rows_by_svd(problem, means)
+        return _rows_by_products(problem, means, alphas) or _rows_by_svd(problem, means)
     summary = problem.moments()
     values, vectors = np.linalg.eigh(summary.xx)
     means, xy = (summary.x_mean, summary.y_mean), vectors.T @ summary.xy
@@ -139,14 +183,18 @@ def decompose(problem: Regression, least_alpha: float) -> _ColumnSpectrum | _Row
 
 
 def _rows_by_products(
-    problem: Regression, means: tuple[FloatArray, FloatArray], least_alpha: float
-) -> _RowSpectrum | None:
-    products, roots = row_products(problem, means[0]), np.sqrt(problem.row_weights())
-    if not np.isfinite(products.trace()):
+    problem: Regression, means: tuple[FloatArray, FloatArray], alphas: FloatArray
+) -> _RowSpectrum | _RowFactors | None:
+    products, least_alpha = row_products(problem, means[0]), alphas.min()
+    if not np.isfinite(trace := products.trace()):
         raise ValueError("The squares of X overflow float64. Scale the data down.")
-    if problem.fit_intercept:
-        # The intercept's direction has eigenvalue 0. Moving that below all others picks it out.
-        products -= (products.diagonal().max() or 1) / (roots @ roots) * np.outer(roots, roots)
+    # The trace bounds the eigenvalues. A row with nearly all the weight costs digits too.
+    others = 1 if (shares := problem.shares()) is None else 1 - shares.max()
+    if len(alphas) <= _FEW_ALPHAS and trace + least_alpha < _MAX_CONDITION * least_alpha * others:
+        set_intercept_eigenvalue(problem, products, trace)
+        return _RowFactors(problem, means, products, trace)
+    # Moving the intercept's eigenvalue below all others picks it out.
+    set_intercept_eigenvalue(problem, products, -(products.diagonal().max() or 1))
     values, vectors = np.linalg.eigh(products)
     values, vectors = values[int(problem.fit_intercept) :], vectors[:, int(problem.fit_intercept) :]
     if len(values) and values[-1] > _MAX_CONDITION * (values[0] + least_alpha):

@@ -14,6 +14,7 @@ from fastml._solvers import (
     Regression,
     Triangle,
     factorise,
+    interpolate,
     norms,
     solve_least_norm,
     solve_non_negative,
@@ -136,8 +137,28 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
             set_line(self, coef, means, flatten_column=False, **shape)
         else:
             with problem.blas_threads():
-                self._solve(factorise(problem.X, problem.y, problem.weights), **shape)
+                if not self.positive and (found := interpolate(problem)):
+                    self._keep_exact_fit(*found, **shape)
+                else:
+                    self._solve(factorise(problem.X, problem.y, problem.weights), **shape)
         return self
+
+    def _keep_exact_fit(
+        self,
+        coef: FloatArray,
+        means: tuple[FloatArray, FloatArray],
+        values: FloatArray,
+        *,
+        vector_target: bool,
+        dtype: Any,
+    ) -> None:
+        self.rank_ = len(values)
+        self.singular_ = np.append(values, [0] * bool(self.fit_intercept)).astype(dtype)
+        # No degree of freedom is left.
+        each = 0 if vector_target else slice(None)
+        self.coef_stderr_ = np.full(coef.shape, np.nan)[each]
+        self.intercept_stderr_, self.residual_std_ = np.full((2, len(coef)), np.nan)[:, each]
+        set_line(self, coef, means, vector_target=vector_target, dtype=dtype, flatten_column=False)
 
     def _factorises_sparse(self, problem: Regression) -> bool:
         if self.positive or problem.suits_summary(_PRODUCTS_PER_ENTRY):

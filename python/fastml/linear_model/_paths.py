@@ -248,7 +248,7 @@ def ridge_path(
     """
     grid = np.sort(check_alphas(alphas, allow_zero=False))[::-1].copy()
     problem = _check_rows(X, y, sample_weight, multi_output=True)
-    spectrum = decompose(problem, grid[-1])
+    spectrum = decompose(problem, grid)
     each_target = np.ones(problem.y.shape[1])
     coefs = np.stack([spectrum.coef(alpha * each_target) for alpha in grid], axis=-1)
     return grid, coefs[0] if np.asarray(y).ndim == 1 else coefs

@@ -40,7 +40,7 @@ class _Echo(RegressorMixin, BaseEstimator):
 class RidgeCV(MultiOutputMixin, LinearRegressor):
     """Ridge regression with ``alpha`` chosen by cross-validation.
 
-    Leave-one-out, the default, is computed in closed form from one decomposition.
+    Leave-one-out, the default, is computed in closed form.
 
     Parameters
     ----------
@@ -190,7 +190,7 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
         vector_target: bool,
         metadata: dict[str, Any],
     ) -> None:
-        spectrum = decompose(problem, alphas.min())
+        spectrum = decompose(problem, alphas)
         separately = self.alpha_per_target and problem.y.shape[1] > 1
         groups: Any = range(problem.y.shape[1]) if separately or vector_target else [slice(None)]
         batch = max(max(problem.X.size // 4, _BATCH_VALUES) // problem.y.size, 1)
@@ -201,7 +201,7 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
                 residuals = spectrum.left_out_residuals(alphas[some])
             results, scores[:, some] = self._judge(problem, residuals, groups, metadata)
             if self.store_cv_results:
-                stored.append(results[:, 0] if vector_target else results)
+                stored.append(results[:, 0].T if vector_target else results.T)
         if self.store_cv_results:
             self.cv_results_ = np.concatenate(stored, axis=-1, dtype=problem.X.dtype)
 
@@ -215,18 +215,21 @@ class RidgeCV(MultiOutputMixin, LinearRegressor):
     def _judge(
         self, problem: Regression, residuals: FloatArray, groups: Any, metadata: dict[str, Any]
     ) -> tuple[FloatArray, list[Any]]:
-        """What ``cv_results_`` holds, and a score for each group of targets and each alpha.
+        """``cv_results_``, transposed, and a score for each group of targets and each alpha.
 
         Overwrites ``residuals``.
         """
         if self.scoring is None:
             errors = np.square(residuals, out=residuals)
-            errors *= problem.row_weights()[:, None, None]
-            means = errors.mean(axis=0)
+            if problem.weights is not None:
+                errors *= problem.weights
+            means = errors.mean(axis=2).T
             return errors, [-np.atleast_2d(means[group]).mean(axis=0) for group in groups]
-        predictions, scorer = problem.y[:, :, None] - residuals, get_scorer(self.scoring)
-        by_alpha = np.moveaxis(predictions, -1, 0)
+        predictions, scorer = problem.y.T - residuals, get_scorer(self.scoring)
         return predictions, [
-            [scorer(_Echo(), each[:, group], problem.y[:, group], **metadata) for each in by_alpha]
+            [
+                scorer(_Echo(), each[group].T, problem.y[:, group], **metadata)
+                for each in predictions
+            ]
             for group in groups
         ]
