@@ -150,3 +150,12 @@ def test_a_column_of_128_bit_integers_keeps_its_type():
     frame = pl.DataFrame({"count": pl.Series([1, 2], dtype=pl.Int128)})
     changed = Columns.of(frame).decode(np.array([[1.0], [5.0]]), frame)
     assert (changed.schema, changed["count"].to_list()) == (frame.schema, [1, 5])
+
+
+@pytest.mark.parametrize("library", ["pandas", "pandas-nullable", "polars", "arrow"])
+def test_numbers_and_booleans_are_converted_together(library, monkeypatch):
+    monkeypatch.delattr("fastml._base.cells.encode_ordered")
+    X = LIBRARIES[library]({"n": [3, -1], "flag": [True, False], "city": ["b", "a"], "x": [0.1, 2]})
+    columns = Columns.of(X)
+    assert columns.kinds == ("number", "boolean", "category", "number")
+    assert columns.encode(X).tolist() == [[3, 1, 1, 0.1], [-1, 0, 0, 2]]

@@ -22,9 +22,12 @@ from fastml._base.validation import (
     check_fit_features,
     check_matrix,
     is_frame,
-    numpy_dtypes,
+    plain_array,
     record_features,
 )
+
+_KIND_OF_CODE: dict[str, cells.Kind] = {"f": "number", "i": "number", "u": "number", "b": "boolean"}
+_PLAIN_KINDS = frozenset(_KIND_OF_CODE.values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +45,16 @@ class Columns:
     def of(cls, X: Data) -> Self:
         """Describe a frame."""
         frame = nw.from_native(with_plain_layouts(X), eager_only=True)
-        if _is_plain(X):
-            names = tuple(map(str, frame.columns))
-            return cls(names, tuple("number" for _ in names), tuple(np.empty(0) for _ in names))
-        columns = list(frame.iter_columns())
-        kinds = tuple(map(cells.kind_of, columns))
-        categories = tuple(
-            cells.categories_of(series) if kind == "category" else np.empty(0)
-            for series, kind in zip(columns, kinds, strict=True)
+        names = frame.columns
+        kinds = tuple(
+            kind or cells.kind_of(frame.get_column(name))
+            for name, kind in zip(names, _plain_kinds(X), strict=True)
         )
-        return cls(tuple(str(series.name) for series in columns), kinds, categories)
+        categories = tuple(
+            cells.categories_of(frame.get_column(name)) if kind == "category" else np.empty(0)
+            for name, kind in zip(names, kinds, strict=True)
+        )
+        return cls(tuple(map(str, names)), kinds, categories)
 
     @property
     def cardinalities(self) -> IntArray:
@@ -61,7 +64,7 @@ class Columns:
     @property
     def is_numeric(self) -> bool:
         """Whether a plain array could stand in for the frame."""
-        return {"number", "boolean"}.issuperset(self.kinds)
+        return _PLAIN_KINDS.issuperset(self.kinds)
 
     def select(self, positions: IntArray) -> Self:
         """These columns, in this order."""
@@ -77,18 +80,25 @@ class Columns:
                 f"X has {frame.shape[1]} features, but {len(self.names)} are expected: "
                 f"{list(self.names)}."
             )
-        by_column = np.empty(frame.shape[::-1])
-        for at, series in enumerate(frame.iter_columns()):
+        by_column, names, given = np.empty(frame.shape[::-1]), frame.columns, _plain_kinds(X)
+        # Plain columns are converted together, since one alone costs 0.4 ms.
+        plain = [at for at, kind in enumerate(self.kinds) if given[at] and kind in _PLAIN_KINDS]
+        if plain:
+            by_column[plain] = check_matrix(
+                frame[:, plain].to_native(), check_finite=False, any_order=True, min_rows=0
+            ).T
+        for at in sorted({*range(len(names))}.difference(plain)):
+            series = frame.get_column(names[at])
             if self.kinds[at] == "category":
                 by_column[at] = cells.encode_categories(series, self.categories[at])
             else:
                 by_column[at] = cells.encode_ordered(series, self.kinds[at])
-            if np.isinf(by_column[at]).any():
-                raise ValueError(
-                    f"Input X contains infinity in column {series.name!r}. "
-                    "Clip or drop such values."
-                )
-        return np.ascontiguousarray(by_column.T)
+        if len(infinite := np.flatnonzero(np.isinf(by_column).any(axis=1))):
+            raise ValueError(
+                f"Input X contains infinity in column {names[infinite[0]]!r}. "
+                "Clip or drop such values."
+            )
+        return plain_array(by_column.T)
 
     def decode(self, values: FloatArray, like: Data) -> Data:
         """A frame that is ``like`` but for the cells in which ``values`` differs from its matrix.
@@ -109,12 +119,24 @@ class Columns:
         return frame.with_columns(replacements).to_native() if replacements else like
 
 
+def _plain_kinds(X: Data) -> list[cells.Kind | None]:
+    """The kind of each column whose type alone says that it holds numbers or booleans."""
+    if nw.dependencies.is_pandas_dataframe(X):
+        # A sparse type has its values' code, but does not convert as they do.
+        dtypes = X.dtypes.tolist()
+        return [None if hasattr(d, "fill_value") else _KIND_OF_CODE.get(d.kind) for d in dtypes]
+    return list(map(_plain_kind, nw.from_native(X, eager_only=True).schema.dtypes()))
+
+
+def _plain_kind(dtype: nw.dtypes.DType) -> cells.Kind | None:
+    if dtype.is_float() or dtype.is_integer():
+        return "number"
+    return "boolean" if dtype.is_boolean() else None
+
+
 def _is_plain(X: Data) -> bool:
     """Whether the ordinary conversion, which keeps float32 and may avoid a copy, can take X."""
-    if numpy_dtypes(X):
-        return True
-    dtypes = nw.from_native(X, eager_only=True).schema.dtypes()
-    return all(dtype.is_float() or dtype.is_integer() for dtype in dtypes)
+    return all(_plain_kinds(X))
 
 
 def warn_of_misread_text(columns: Columns, X: Data) -> None:

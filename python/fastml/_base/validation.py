@@ -66,7 +66,8 @@ def without_int128(values: Data, *, keep_whole: bool = False) -> Data:
     if not (is_table or nw.dependencies.is_polars_series(values)):
         return values
     frame = nw.from_native(values if is_table else values.to_frame(), eager_only=True)
-    wide = [series for series in frame.iter_columns() if series.dtype in (nw.Int128, nw.UInt128)]
+    dtypes = zip(frame.columns, frame.to_native().dtypes, strict=True)
+    wide = [frame[name] for name, dtype in dtypes if type(dtype).__name__.endswith("Int128")]
     if not wide:
         return values
     casts = [series.cast(nw.Float64) for series in wide]
@@ -79,11 +80,11 @@ def without_int128(values: Data, *, keep_whole: bool = False) -> Data:
 
 
 def numpy_dtypes(X: Data) -> set[np.dtype[Any]] | None:
-    """The types of a pandas frame's columns, if all are NumPy's floats or integers."""
+    """The types of a pandas frame's columns, if all are NumPy's numbers or booleans."""
     if _is_nameless(X) or not nw.dependencies.is_pandas_dataframe(X):
         return None
     dtypes = set(X.dtypes.to_numpy().tolist())
-    are_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes)
+    are_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
     return dtypes if dtypes and are_plain else None
 
 
