@@ -120,6 +120,13 @@ def test_an_audit_in_which_nothing_ran_is_no_pass():
     assert run("linear", "--check attributes").exit_code == 2
 
 
+def test_a_check_that_was_named_must_run_but_not_all_of_a_group():
+    result = run("linear", "--check attributes --check stored_rows")
+    assert result.exit_code == 2
+    assert "Attribute inference: not applicable" in result.output.partition("No verdict.")[2]
+    assert run("linear", "--check privacy").exit_code == 0
+
+
 @pytest.mark.parametrize(
     ("train", "test", "cause"),
     [

@@ -17,6 +17,7 @@ from fastml._cli._gate import COULD_NOT_RUN, SEVERITIES, exit_code, judge
 from fastml._cli._junit import write_junit
 from fastml._convert import UnknownFileError, as_estimator
 from fastml.audit import AuditReport, audit_model
+from fastml.audit._checks import CHECK_NAMES
 
 _INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
@@ -34,7 +35,9 @@ _INTERRUPTED = 130
 @click.option("--threat", type=_INPUT, help="A TOML file of what an attacker can change.")
 @click.option("--protected", metavar="COLUMN", multiple=True, help="A column to keep secret.")
 @click.option("--scoring", metavar="NAME", help="A scikit-learn scorer, such as f1 or roc_auc.")
-@click.option("--check", metavar="NAME", multiple=True, help="Run only this check or group.")
+@click.option(
+    "--check", type=click.Choice(CHECK_NAMES), multiple=True, help="Run only this check or group."
+)
 @click.option("--effort", type=click.Choice(["quick", "standard", "thorough"]), default="standard")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="By default 0.")
 @click.option("--include-values", is_flag=True, help="Let the report quote labels and cells.")
@@ -64,7 +67,8 @@ def audit(**options: Any) -> None:
     Exit codes:
       0  passed
       1  a finding at the severity of --fail-on or above
-      2  the audit could not run, or a check failed
+      2  no verdict: the audit or a named check could not run, a check
+         failed, or the rows are in doubt
 
     \b
     Examples:
@@ -129,7 +133,7 @@ def _run(options: dict[str, Any]) -> int:
         random_state=options["seed"],
         verbose=sys.stderr.isatty(),
     )
-    outcomes, remarks = judge(report, baseline, options["fail_on"])
+    outcomes, remarks = judge(report, baseline, options["fail_on"], required=options["check"])
     if options["json"]:
         options["json"].write_text(json.dumps(report.to_dict(), indent=1) + "\n")
     if options["html"]:

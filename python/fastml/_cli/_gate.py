@@ -1,6 +1,6 @@
 """Which findings stop a release."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from fastml._base.text import printable
@@ -26,7 +26,11 @@ class Outcome:
 
 
 def judge(
-    report: AuditReport, baseline: dict[str, Any] | None, fail_on: str | None
+    report: AuditReport,
+    baseline: dict[str, Any] | None,
+    fail_on: str | None,
+    *,
+    required: tuple[str, ...],
 ) -> tuple[list[Outcome], list[str]]:
     """An outcome for each finding, and each change since the baseline in words."""
     failing = SEVERITIES[SEVERITIES.index(fail_on or ("low" if baseline else "high")) :]
@@ -41,6 +45,13 @@ def judge(
             finding, failing, by_title.pop(finding["title"], None), has_baseline=bool(baseline)
         )
         for finding in report._findings()
+    ]
+    # A check that was asked for by name must run.
+    outcomes = [
+        replace(each, result="error")
+        if each.result == "skipped" and each.check in required
+        else each
+        for each in outcomes
     ]
     # What is left was checked in the baseline alone, such as a column that is no longer protected.
     outcomes += [
