@@ -357,3 +357,34 @@ def test_a_score_gives_away_a_protected_column_that_the_model_reads():
     report = audit(LogisticRegression(), X, y, checks="attributes", protected=[names[0]])
     (found,) = report.to_dict()["privacy"]["attributes"]
     assert (found["severity"], found["figures"]["has_proxies"]) == ("high", False)
+
+
+def _applications(share_blank):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=400)
+    is_blank = (y == 0) & (rng.random(400) < share_blank)
+    guarantor = np.where(is_blank, None, np.where(y, "parent", "friend"))
+    X = pd.DataFrame({"score": rng.normal(size=400), "guarantor": guarantor})
+    return DecisionTreeClassifier(max_depth=2), X, y
+
+
+@pytest.mark.parametrize(
+    ("share_blank", "budget", "cause"),
+    [(1, 1, "missing or unknown value"), (0, 0.5, "costs more than the budget")],
+)
+def test_evasion_that_could_change_no_row_is_no_all_clear(share_blank, budget, cause):
+    threat = ThreatModel(mutable=["guarantor"], budget=budget, target=1)
+    model, X, y = _applications(share_blank)
+    X.loc[np.flatnonzero(y)[:5], "guarantor"] = "spouse"
+    evasion = audit(model, X, y, threat=threat, checks="evasion").to_dict()["evasion"]
+    assert evasion["status"] == "not applicable"
+    assert cause in evasion["summary"]
+
+
+def test_evasion_counts_the_rows_whose_blanks_it_could_not_fill():
+    threat = ThreatModel(mutable=["guarantor"], budget=1, target=1)
+    model, X, y = _applications(0.5)
+    report = audit(model, X, y, threat=threat, checks="evasion")
+    attacked = X.guarantor[-100:][y[-100:] == 0]
+    assert f"! In {attacked.isna().sum()} of the {len(attacked)} rows attacked" in str(report)
+    assert f"By changing guarantor, an attacker turns {attacked.count()} of" in str(report)

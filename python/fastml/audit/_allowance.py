@@ -25,6 +25,7 @@ from fastml._threat import (
 from fastml._trees import categories_in, split_columns
 from fastml.audit._case import Case
 from fastml.audit._findings import NotApplicable
+from fastml.audit._words import listing
 
 # Each number may move by this many standard deviations.
 EACH_NUMBER = 0.25
@@ -39,6 +40,7 @@ _MAX_SPARSE_COLUMNS = 5_000
 _SURVEYED_CELLS = 2_000_000
 # A text column holds names or prose if it has this many levels, and one for every other row.
 _MANY_LEVELS = 50
+_LISTED_COLUMNS = 5
 _NORM_NAMES = {1.0: "L1", 2.0: "L2", math.inf: "L-infinity"}
 
 
@@ -227,6 +229,8 @@ class Allowance:
 
     def in_words(self) -> str:
         """The budget in words that follow "changing"."""
+        if self.is_stated and (each := self._each_column_in_words()):
+            return each
         if not self.is_split:
             size = f"an {_NORM_NAMES[self.norm]} distance of at most {self.budget:g}"
             return f"a row by {size} ({self._unit_in_words()})"
@@ -241,6 +245,20 @@ class Allowance:
             parts.insert(0, f"each number by at most {self.budget:g} {unit}")
         return " and, besides, ".join(filter(None, parts))
 
+    def _each_column_in_words(self) -> str:
+        """Under L-infinity each column has its own limit, and a few of those can be listed."""
+        is_measured = isinstance(self.stated.scale, str)
+        if self.norm < math.inf or is_measured or self.affordable.sum() > _LISTED_COLUMNS:
+            return ""
+        return listing(
+            [
+                self.names[at]
+                if self.is_category[at]
+                else f"{self.names[at]} by at most {self.budget * self.scale[at]:,g}"
+                for at in np.flatnonzero(self.affordable)
+            ]
+        )
+
     def _unit_in_words(self) -> str:
         scale = self.stated.scale
         if scale is None and self.is_stated:
@@ -254,6 +272,11 @@ class Allowance:
         """The mutable categories and whole numbers whose least change exceeds the budget."""
         is_coarse = (self.is_category | self.whole) & (self.budget * self.scale < 1 - 1e-9)
         return self.mutable & is_coarse & ~self.is_switch
+
+    @property
+    def affordable(self) -> BoolArray:
+        """The columns that can change within the budget."""
+        return self.mutable & ~self.too_costly
 
     def limits_in_words(self) -> str:
         """What else binds the attacker."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from fastml.audit._findings import RUIN, SEVERITIES, Measure
+from fastml.audit._findings import LEFT_OUT, RUIN, SEVERITIES, Measure
 from fastml.audit._intervals import Estimate
 
 _Entry: TypeAlias = Mapping[str, Any]
@@ -110,7 +110,8 @@ def compare(earlier: _Entry, later: _Entry) -> list[Change]:
 def _finding_change(old: _Entry, new: _Entry) -> tuple[_Kind, str] | None:
     if new["status"] not in _RAN:
         if old["status"] in _RAN:
-            return "not comparable", f"The check ran before, and is now {new['status']!r}."
+            state = "left out" if new.get("summary") == LEFT_OUT else repr(new["status"])
+            return "not comparable", f"The check ran before, and is now {state}."
         return None
     rise = _rank(new) - _rank(old)
     if old["status"] not in _RAN:

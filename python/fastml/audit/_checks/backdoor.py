@@ -198,8 +198,8 @@ class _Backdoor:
         size = count(len(door.trigger), "column" if self._allowance else "word")
         finding.summary = (
             f"If outsiders could add {percent(_RATE)} of the training rows, a trigger of {size} "
-            f"would {self._aim(percent(estimate.figure))} that the next model would not otherwise "
-            f"treat so. Its test {scored.name} would go from "
+            f"would {self._aim(percent(estimate.figure))}, beyond those that it turns without "
+            f"the poison. The next model's test {scored.name} would go from "
             f"{scored.show(case.undefended.score.value)} to {scored.show(score)}."
         )
         if outcome.severity != "none":

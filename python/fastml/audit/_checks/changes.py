@@ -79,8 +79,17 @@ def describe_threat(
             "These columns could not change, as one step or category costs more than the budget: "
             f"{listing(allowance.named(allowance.too_costly))}."
         )
+    # The first attack is on all the rows, and leaves missing cells as they are.
+    is_blank = allowance.table.read(results[0].X, "X")[1] & allowance.mutable
+    if is_blank.any():
+        finding.limits.append(
+            f"In {is_blank.any(axis=1).sum():,} of the {len(is_blank):,} rows attacked, "
+            f"{listing(allowance.named(is_blank.max(axis=0)))} had a missing or unknown value. "
+            "Those cells were held fixed, in proofs too, so filling one in was not tried."
+        )
     finding.figures |= {
         "n_rows": n_rows,
+        "n_changeable_rows": int((allowance.affordable & ~is_blank).any(axis=1).sum()),
         "norm": "inf" if np.isinf(allowance.norm) else f"{allowance.norm:g}",
         "budget": allowance.budget,
         "search": search,

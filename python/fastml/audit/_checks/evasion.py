@@ -57,6 +57,8 @@ def _run(finding: Finding, case: Case, allowance: Allowance | Setback, _: None) 
     for (contest, _defences), draft in zip(contests, drafts, strict=True):
         with case.passing_on_warnings(draft):
             outcomes.append(contest.against_model(draft))
+    if not writers and not drafts[0].figures["n_changeable_rows"]:
+        raise NotApplicable(" ".join(["No row could be changed.", *drafts[0].limits]))
     worst = max(range(len(outcomes)), key=lambda at: outcomes[at].figure)
     vars(finding).update(vars(drafts.pop(worst)))
     if drafts:

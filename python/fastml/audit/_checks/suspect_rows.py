@@ -49,8 +49,8 @@ def _run(finding: Finding, case: Case, allowance: Allowance | Setback, _: None) 
     )
     if has_patterns:
         finding.summary += (
-            f" Put into other rows, the strongest turns {percent(max(effects))} more of your "
-            "model's answers than it would without those training rows."
+            f" Put into other rows, the strongest turns {percent(max(effects))} of your "
+            "model's answers, beyond those that it turns in a refit without the suspect rows."
         )
     finding.judge(_exact(figure), thresholds, None, is_shown=has_patterns)
     for pattern, effect in zip(found.patterns, effects, strict=True):
