@@ -21,6 +21,8 @@ templates_path = exclude_patterns = ["_templates"]
 myst_enable_extensions = ["deflist"]
 myst_heading_anchors = 3
 default_role = "py:obj"
+# Two hyphens begin an option, and are no dash.
+smartquotes_action = "qe"
 
 # The docstrings give types better than our private aliases do.
 autodoc_typehints = "none"
@@ -65,8 +67,20 @@ def escape_fitted_names(app: Sphinx, *arguments: object) -> None:
         lines[at] = re.sub(r"(`+.*?`+)|(?<=[a-z])_(?!\w)", lambda found: found[1] or r"\_", line)
 
 
+def show_examples_as_code(app: Sphinx, context: object, lines: list[str]) -> None:
+    """Set the lines that Click does not wrap as code, so that they can be pasted."""
+    text = re.sub(
+        r"(?:^\| .*\n?)+",
+        lambda block: "\n.. code-block:: text\n\n" + re.sub(r"(?m)^\| ", "   ", block[0]),
+        "\n".join(lines),
+        flags=re.MULTILINE,
+    )
+    lines[:] = [*text.splitlines(), ""]
+
+
 def setup(app: Sphinx) -> None:
     """Connect the hooks; those on docstrings must follow numpydoc's."""
     app.connect("autodoc-skip-member", skip_member)
     app.connect("autodoc-process-docstring", escape_fitted_names, priority=800)
     app.connect("autodoc-process-docstring", list_names, priority=900)
+    app.connect("sphinx-click-process-description", show_examples_as_code)
