@@ -22,6 +22,7 @@ from fastml._cli import main
 from fastml._cli._files import Dialect
 from fastml._cli._rows import read_rows
 from fastml.audit import audit_model
+from fastml.audit._checks import CHECKS
 from fastml.ensemble import RandomForestClassifier
 from fastml.linear_model import LogisticRegression, Ridge
 from fastml.naive_bayes import MultinomialNB
@@ -118,6 +119,11 @@ def test_a_check_that_drops_out_of_the_baseline_is_no_pass():
 
 def test_an_audit_in_which_nothing_ran_is_no_pass():
     assert run("linear", "--check attributes").exit_code == 2
+
+
+def test_the_help_lists_every_check_and_group():
+    listed = run("linear", "--help").output.partition("--check [")[2].partition("]")[0]
+    assert set(listed.split("|")) == {name for each in CHECKS for name in (each.name, each.group)}
 
 
 def test_a_check_that_was_named_must_run_but_not_all_of_a_group():

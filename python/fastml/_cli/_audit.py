@@ -17,12 +17,21 @@ from fastml._cli._gate import COULD_NOT_RUN, SEVERITIES, exit_code, judge
 from fastml._cli._junit import write_junit
 from fastml._convert import UnknownFileError, as_estimator
 from fastml.audit import AuditReport, audit_model
-from fastml.audit._checks import CHECK_NAMES
 
 _INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 _OUTPUTS = ("html", "json", "junit")
 _INPUTS = ("model", "train", "test", "threat", "baseline")
+_CHECKS = (
+    "evasion",
+    "poisoning",
+    "backdoor",
+    "suspect_rows",
+    "privacy",
+    "membership",
+    "stored_rows",
+    "attributes",
+)
 _INTERRUPTED = 130
 
 
@@ -36,7 +45,7 @@ _INTERRUPTED = 130
 @click.option("--protected", metavar="COLUMN", multiple=True, help="A column to keep secret.")
 @click.option("--scoring", metavar="NAME", help="A scikit-learn scorer, such as f1 or roc_auc.")
 @click.option(
-    "--check", type=click.Choice(CHECK_NAMES), multiple=True, help="Run only this check or group."
+    "--check", type=click.Choice(_CHECKS), multiple=True, help="Run only this check or group."
 )
 @click.option("--effort", type=click.Choice(["quick", "standard", "thorough"]), default="standard")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="By default 0.")

@@ -20,7 +20,7 @@ from fastml._threat import ThreatModel, with_keywords
 from fastml.audit import _record
 from fastml.audit._allowance import Allowance
 from fastml.audit._case import EFFORTS, Case, Settings
-from fastml.audit._checks import CHECK_NAMES, CHECKS, Check
+from fastml.audit._checks import CHECKS, Check
 from fastml.audit._doubts import doubts_about
 from fastml.audit._findings import LEFT_OUT, SEVERITIES, STATUSES, Finding, NotApplicable, Setback
 from fastml.audit._intervals import ERROR_RATE
@@ -228,12 +228,13 @@ def audit_model(
 
 
 def _selected(checks: str | Iterable[str] | None) -> list[str]:
+    known = dict.fromkeys(name for check in CHECKS for name in (check.group, check.name))
     is_list = isinstance(checks, Iterable) and not isinstance(checks, str)
-    names: list[Any] = list(CHECK_NAMES if checks is None else checks if is_list else [checks])
+    names: list[Any] = list(known if checks is None else checks if is_list else [checks])
     if not names:
         raise ValueError("checks is empty. Name at least one, or give None for all.")
     for name in names:
-        params.one_of(*CHECK_NAMES).check("checks", name, "audit_model")
+        params.one_of(*known).check("checks", name, "audit_model")
     return [check.name for check in CHECKS if check.name in names or check.group in names]
 
 

@@ -20,5 +20,3 @@ CHECKS: list[Check] = [
     stored_rows.CHECK,
     attributes.CHECK,
 ]
-# What ``checks`` takes: the groups, and the checks in them.
-CHECK_NAMES = tuple(dict.fromkeys(name for check in CHECKS for name in (check.group, check.name)))
