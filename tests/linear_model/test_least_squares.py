@@ -189,3 +189,32 @@ def test_independent_wide_rows_are_fitted_exactly(simd, shape, dtype, error, fit
     assert model.rank_ == rank
     assert model.coef_stderr_.shape == model.coef_.shape
     assert np.isnan(model.coef_stderr_).all()
+
+
+def _one_hot_table(rng):
+    groups = [np.eye(size)[rng.integers(size, size=400)] for size in (3, 7)]
+    return np.hstack([*groups, rng.normal(size=(400, 2)) * [1, 1e4] + [0, 1e5], np.ones((400, 1))])
+
+
+@pytest.mark.parametrize(
+    "form", [np.asarray, scipy.sparse.csr_array, lambda X: X * np.arange(1, 14) / 7]
+)
+def test_one_hot_groups_need_no_qr_and_get_the_fit_of_least_norm(form, monkeypatch):
+    monkeypatch.delattr("fastml._solvers._triangle._by_qr")
+    rng = np.random.default_rng(0)
+    X, y, weights = form(_one_hot_table(rng)), rng.normal(size=400), rng.integers(3, size=400)
+    model = LinearRegression().fit(X, y, sample_weight=weights)
+    rows, y = np.repeat(X @ np.eye(13), weights, axis=0), np.repeat(y, weights)
+    expected = np.linalg.lstsq(rows - rows.mean(axis=0), y - y.mean(), rcond=1e-10)[0]
+    assert model.rank_ == 10
+    assert_allclose(model.coef_, expected, rtol=1e-7, atol=1e-11)
+
+
+def test_a_dependence_that_one_row_breaks_by_a_hair_is_not_exact():
+    rng = np.random.default_rng(0)
+    X, y = _one_hot_table(rng), rng.normal(size=400)
+    X[123, 0] += 1e-8
+    model = LinearRegression().fit(X, y)
+    assert model.rank_ == 11
+    # That row alone decides the new direction, and so is fitted exactly.
+    assert model.predict(X)[123] == pytest.approx(y[123], abs=1e-5)

@@ -13,6 +13,7 @@ from fastml._base.types import FloatArray, Matrix
 from fastml._base.validation import require_finite
 from fastml._core import moments
 from fastml._solvers._cholesky import Cholesky
+from fastml._solvers._dependence import holds_in_rows, proposed_dependence
 
 # Sums of products keep about ten digits up to this condition number of the scaled scatter.
 MAX_PRODUCT_CONDITION = 1e6
@@ -131,11 +132,13 @@ def factorise(
     n_rows, n_features = X.shape
     y = np.empty((n_rows, 0)) if y is None else y[:, None] if y.ndim == 1 else y
     width, rounding = n_features + y.shape[1], float(np.finfo(X.dtype).eps)
-    is_tall = n_rows > n_features + 1
-    if is_tall and (found := _by_cholesky(summary or summarise(X, y, weights), rounding)):
+    summary = (summary or summarise(X, y, weights)) if n_rows > n_features + 1 else None
+    if summary and (found := _by_cholesky(summary, rounding)):
+        return found
+    weights = np.ones(n_rows) if weights is None else weights
+    if summary and (found := _by_independent_columns(X, weights, summary, rounding)):
         return found
 
-    weights = np.ones(n_rows) if weights is None else weights
     kept = np.flatnonzero(weights)
     size = max(_BLOCK_VALUES // width, _BLOCK_ROWS_PER_COLUMN * n_features)
     blocks = (kept[batch] for batch in batches(len(kept), size))
@@ -144,10 +147,14 @@ def factorise(
     return functools.reduce(Triangle.merge, parts, empty)
 
 
-def _by_cholesky(summary: Moments, rounding: float) -> Triangle | None:
+def _may_have_underflowed(summary: Moments) -> bool:
     spreads = np.sqrt(np.maximum(np.concatenate([summary.x_squares, summary.yy]), 0))
     sizes = np.abs(summary.mean) + spreads
-    if not spreads.any() or ((sizes > 0) & (sizes < _TINY)).any():
+    return bool(not spreads.any() or ((sizes > 0) & (sizes < _TINY)).any())
+
+
+def _by_cholesky(summary: Moments, rounding: float) -> Triangle | None:
+    if _may_have_underflowed(summary):
         return None
     cholesky = Cholesky(summary.xx)
     if cholesky.condition > MAX_PRODUCT_CONDITION:
@@ -162,6 +169,22 @@ def _by_cholesky(summary: Moments, rounding: float) -> Triangle | None:
         return None
     factor = np.concatenate([cholesky.upper(), targets], axis=1)
     return Triangle(summary.n_rows, summary.weight, summary.mean, factor, squares**0.5, rounding)
+
+
+def _by_independent_columns(
+    X: Matrix, weights: FloatArray, summary: Moments, rounding: float
+) -> Triangle | None:
+    """Where only exact dependences keep the sums of products from being accurate."""
+    if _may_have_underflowed(summary) or not (found := proposed_dependence(summary)):
+        return None
+    scatter = summary.scatter.copy()
+    scatter[found.dependent] = scatter[:, found.dependent] = 0
+    others = _by_cholesky(replace(summary, scatter=scatter), rounding)
+    if not others or not holds_in_rows(found, X, weights, summary):
+        return None
+    rows = others.factor[scatter.diagonal() > 0]
+    rows[:, found.dependent] = rows[:, : summary.n_features] @ found.terms
+    return replace(others, factor=eliminate(rows, summary.n_features)[0])
 
 
 def _by_qr(X: Matrix, y: FloatArray, weights: FloatArray, rounding: float) -> Triangle:
