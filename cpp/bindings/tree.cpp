@@ -7,6 +7,7 @@
 #include "tree/model/predictor.hpp"
 #include "tree/model/quantiles.hpp"
 #include "tree/model/unfold.hpp"
+#include "tree/split/criterion.hpp"
 
 namespace fastml::bindings {
 namespace {
@@ -92,7 +93,10 @@ Targets targets_view(py::handle y, Index rows, Index width) {
   }
   const auto labels = matrix_view<const std::int32_t>(y, "y", rows);
   require(labels.cols > 0, "y has no columns.");
-  require_indices(flat(labels), width, "A label is out of range.");
+  const auto check = [&](Range range, int) {
+    require_indices(flat(labels.row_range(range)), width, "A label is out of range.");
+  };
+  run_kernel([&] { for_node_blocks(rows, check); });
   return {.outputs = labels.cols, .width = width, .labels = labels.data};
 }
 
@@ -125,7 +129,7 @@ Rules rules_view(py::handle object, const Targets& targets, Index columns) {
 }
 
 CodedColumns code_columns(py::handle X, py::handle cardinalities, py::handle is_id,
-                          bool on_demand) {
+                          bool numbers_too) {
   return with_cells(X, [&](auto rows) {
     require(0 < rows.rows && rows.rows <= kMaxRows && 0 < rows.cols && rows.cols <= INT32_MAX,
             "Trees take from 1 to 2^31 - 1 rows and columns.");
@@ -134,7 +138,8 @@ CodedColumns code_columns(py::handle X, py::handle cardinalities, py::handle is_
     const auto ids = optional_vector_view<const bool>(is_id, "is_id", rows.cols);
     return run_kernel([&] {
       if constexpr (requires { rows.row_step; }) {
-        return CodedColumns(rows, counts, ids, on_demand ? Coding::on_demand : Coding::at_once);
+        return CodedColumns(rows, counts, ids,
+                            numbers_too ? Coding::all_columns : Coding::categories);
       } else {
         return CodedColumns(rows);
       }
@@ -199,7 +204,7 @@ py::list grow_each(const CodedColumns& coded, py::handle values, py::handle rule
   const Index count = std::ssize(sampling.seeds);
   sampling.values = matrix_view<const double>(values, "values", count, coded.rows());
   sampling.weights = matrix_view<const double>(weights, "weights", 1, coded.rows());
-  sampling.leaves = matrix_view<Index>(leaves, "leaves", count, coded.rows());
+  sampling.leaves = matrix_view<std::int32_t>(leaves, "leaves", count, coded.rows());
   const Targets targets{.values = sampling.values.data};
   return grow_fields(coded, targets, rules_view(rules, targets, std::ssize(coded.columns())),
                      sampling);
@@ -325,7 +330,7 @@ py::tuple split_statistics(py::handle object, py::handle leaf_impurities, Index 
 void bind_tree(py::module_& module) {
   py::class_<CodedColumns>(module, "CodedColumns")
       .def(py::init(&code_columns), py::arg("X"), py::arg("cardinalities"), py::arg("is_id"),
-           py::arg("on_demand"), py::keep_alive<1, 2>())
+           py::arg("numbers_too"), py::keep_alive<1, 2>())
       .def("grow", grow)
       .def("grow_each", grow_each);
   py::class_<Bootstrap>(module, "Bootstrap")

@@ -13,7 +13,7 @@ from fastml.ensemble import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from fastml.tree import DecisionTreeClassifier
+from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 FEW_ROWS = [
     RandomForestClassifier(5, max_samples=60, class_weight="balanced_subsample"),
@@ -22,6 +22,9 @@ FEW_ROWS = [
 ]
 FEW_COLUMNS = [
     DecisionTreeClassifier(max_depth=2, max_features=3),
+    DecisionTreeClassifier(max_features=2),
+    DecisionTreeClassifier(criterion="entropy", splitter="random", max_features=2),
+    DecisionTreeRegressor(max_features=2, min_samples_leaf=2),
     RandomForestClassifier(4, max_depth=1, max_features=3),
     BaggingClassifier(n_estimators=3, max_features=4),
     GradientBoostingClassifier(n_estimators=3, max_depth=1, max_features=2),
@@ -33,6 +36,8 @@ def table(form):
     X = rng.normal(size=(1500, 40))
     X[:, ::3], X[:, 1::3] = X[:, ::3] > 0, X[:, 1::3].round()
     y = (X.sum(axis=1) > 7).astype(int)
+    if form == "missing":
+        X[rng.random(X.shape) < rng.choice([0, 0.2, 0.9], 40)] = np.nan
     if form == "frame":
         return pd.DataFrame(X).astype(dict.fromkeys(range(1, 40, 3), "category")), y
     return scipy.sparse.csr_array(X) if form == "sparse" else X, y
@@ -42,7 +47,7 @@ def table(form):
     ("model", "form"),
     [
         *((model, form) for model in FEW_ROWS for form in ("array", "frame", "sparse")),
-        *((model, form) for model in FEW_COLUMNS for form in ("array", "frame")),
+        *((model, form) for model in FEW_COLUMNS for form in ("array", "frame", "missing")),
     ],
 )
 def test_partial_coding_changes_no_prediction(monkeypatch, model, form):

@@ -38,7 +38,7 @@ double loss_sum(py::handle loss, py::handle scores, py::handle targets, py::hand
 
 Array<double> hessians_by_leaf(loss::Kind kind, py::handle residuals_object,
                                py::handle weights_object, py::handle leaves_object, Index count) {
-  const auto leaves = vector_view<const Index>(leaves_object, "leaves");
+  const auto leaves = vector_view<const std::int32_t>(leaves_object, "leaves");
   const auto residuals = vector_view<const double>(residuals_object, "residuals", leaves.size());
   const auto weights = optional_vector_view<const double>(weights_object, "weights", leaves.size());
   require(count > 0, "A tree has leaves.");
@@ -49,7 +49,7 @@ Array<double> hessians_by_leaf(loss::Kind kind, py::handle residuals_object,
 void add_to_scores(py::handle steps_object, py::handle leaves_object, py::handle scores_object) {
   const auto steps = vector_view<const double>(steps_object, "steps");
   const auto scores = vector_view<double>(scores_object, "scores");
-  const auto leaves = vector_view<const Index>(leaves_object, "leaves", scores.size());
+  const auto leaves = vector_view<const std::int32_t>(leaves_object, "leaves", scores.size());
   run_kernel([&] { add_steps(steps, leaves, scores); });
 }
 

@@ -11,7 +11,7 @@ namespace fastml::boosting {
 namespace {
 
 constexpr Index kBlockRows = 2048;
-constexpr double kOperationsPerRow = 6;
+constexpr double kOperationsPerRow = 8;
 
 template <class Visit>
 void for_each_row(Index rows, const Visit& visit) {
@@ -48,8 +48,8 @@ void require_classes(std::span<const double> targets, Index classes) {
 }
 
 std::vector<double> leaf_hessians(loss::Kind kind, std::span<const double> residuals,
-                                  std::span<const double> weights, std::span<const Index> leaves,
-                                  Index leaf_count) {
+                                  std::span<const double> weights,
+                                  std::span<const std::int32_t> leaves, Index leaf_count) {
   using Sums = std::vector<double>;
   const auto summarise = [=](Range range, int) {
     Sums sums(leaf_count);
@@ -68,7 +68,7 @@ std::vector<double> leaf_hessians(loss::Kind kind, std::span<const double> resid
                       });
 }
 
-void add_steps(std::span<const double> steps, std::span<const Index> leaves,
+void add_steps(std::span<const double> steps, std::span<const std::int32_t> leaves,
                std::span<double> scores) {
   for_each_row(std::ssize(scores), [=](Index row) {
     scores[row] += steps[checked_leaf(leaves[row], std::ssize(steps))];

@@ -17,11 +17,11 @@ void require_classes(std::span<const double> targets, Index classes);
 // Each leaf's weighted sum of Hessians, which follow from the residuals for a classifier's losses.
 // `weights` is empty if all are 1.
 std::vector<double> leaf_hessians(loss::Kind kind, std::span<const double> residuals,
-                                  std::span<const double> weights, std::span<const Index> leaves,
-                                  Index leaf_count);
+                                  std::span<const double> weights,
+                                  std::span<const std::int32_t> leaves, Index leaf_count);
 
 // scores[row] += steps[leaves[row]]
-void add_steps(std::span<const double> steps, std::span<const Index> leaves,
+void add_steps(std::span<const double> steps, std::span<const std::int32_t> leaves,
                std::span<double> scores);
 
 // is_missed[row] = whether the class of the row's leaf is not its label.

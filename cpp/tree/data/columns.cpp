@@ -103,34 +103,36 @@ template <class T>
 CodedColumns::CodedColumns(DenseView<T> matrix, std::span<const std::int32_t> cardinalities,
                            std::span<const bool> is_id, Coding coding)
     : rows_(matrix.rows),
+      coding_(coding),
       value_(cell_reader(matrix)),
       read_([matrix](std::span<const Cell> cells, double* values) {
         for (const Cell cell : cells) *values++ = matrix(cell.row, cell.column);
       }),
-      read_column_([matrix](Index j, double* values) {
-        for (Index i = 0; i < matrix.rows; ++i) values[i] = matrix(i, j);
+      read_rows_([matrix](Index j, std::span<const Row> rows, double* values) {
+        for (const Row row : rows) *values++ = matrix(row, j);
       }),
-      columns_(matrix.cols),
-      dense_codes_(matrix.cols),
-      values_(matrix.cols),
-      is_coded_(coding == Coding::on_demand ? matrix.cols : 0) {
+      columns_(matrix.cols) {
+  std::vector<Index> coded;
   for (Index j = 0; j < matrix.cols; ++j) {
     Column& column = columns_[j];
+    column.storage = Storage::uncoded;
     column.source = static_cast<std::int32_t>(j);
-    column.missing = cardinalities.empty() ? 0 : std::max(cardinalities[j], 0);
-    column.categorical = column.missing > 0;
+    column.categorical = !cardinalities.empty() && cardinalities[j] > 0;
+    column.missing = static_cast<Code>(column.categorical ? cardinalities[j] : rows_);
     column.is_id = column.categorical && !is_id.empty() && is_id[j];
+    if (column.categorical || coding == Coding::all_columns) coded.push_back(j);
   }
-  if (coding == Coding::on_demand) return;
+  if (coded.empty()) return;
+  dense_codes_.resize(matrix.cols);
+  values_.resize(matrix.cols);
   {
-    const int threads = threads_for(kOperationsPerCell * rows_ * matrix.cols);
+    const int threads = threads_for(kOperationsPerCell * rows_ * coded.size());
     PerWorker<Scratch> scratch(threads);
-    parallel_for(matrix.cols, threads,
-                 [&](Index j, int worker) { code_dense(j, scratch[worker]); });
+    parallel_for(std::ssize(coded), threads,
+                 [&](Index at, int worker) { code_dense(matrix, coded[at], scratch[worker]); });
   }
-  std::vector<Index> all(matrix.cols);
-  std::iota(all.begin(), all.end(), 0);
-  pack_flags(all);
+  if (has_uncoded_columns()) return;
+  pack_flags(coded);
   // Both copies of a code together take no more room than the value.
   copy_into_records(sizeof(T) / 2);
 }
@@ -176,6 +178,9 @@ CodedColumns::CodedColumns(CsrView<T> matrix)
       value_(cell_reader(matrix)),
       read_([matrix](std::span<const Cell> cells, double* values) {
         for (const Cell cell : cells) *values++ = cell_of(matrix.row(cell.row), cell.column);
+      }),
+      read_rows_([matrix](Index j, std::span<const Row> rows, double* values) {
+        for (const Row row : rows) *values++ = cell_of(matrix.row(row), j);
       }) {
   const std::vector<Index> starts = transpose_sparse(matrix);
   const Index entries = std::ssize(columns_);
@@ -218,20 +223,13 @@ CodedColumns::CodedColumns(CsrView<T> matrix)
   copy_into_records(1);
 }
 
-void CodedColumns::require_codes(const Column& column) const {
-  if (!codes_on_demand()) return;
-  std::call_once(is_coded_[column.source], [&] {
-    Scratch scratch;
-    code_dense(column.source, scratch);
-  });
-}
-
-void CodedColumns::code_dense(Index j, Scratch& scratch) const {
+template <class T>
+void CodedColumns::code_dense(DenseView<T> matrix, Index j, Scratch& scratch) {
   Column& column = columns_[j];
   scratch.codes.ensure(rows_);
   Code* codes = scratch.codes.data();
   double* values = scratch.ranker.room(rows_);
-  read_column_(j, values);
+  for (Index i = 0; i < rows_; ++i) values[i] = matrix(i, j);
   if (column.categorical) {
     for (Index i = 0; i < rows_; ++i) codes[i] = category_code(values[i], column.missing);
   } else {
@@ -241,7 +239,7 @@ void CodedColumns::code_dense(Index j, Scratch& scratch) const {
   store_dense(j, codes, dense_codes_[j]);
 }
 
-void CodedColumns::store_dense(Index j, const Code* codes, Buffer<std::uint8_t>& storage) const {
+void CodedColumns::store_dense(Index j, const Code* codes, Buffer<std::uint8_t>& storage) {
   Column& column = columns_[j];
   const Code highest =
       std::reduce(codes, codes + rows_, Code{0}, [](Code a, Code b) { return std::max(a, b); });
@@ -252,8 +250,7 @@ void CodedColumns::store_dense(Index j, const Code* codes, Buffer<std::uint8_t>&
     column.storage = Storage::shorts;
     storage = narrowed<std::uint16_t>(codes, rows_);
   } else {
-    const bool two_values =
-        highest == 1 && column.missing == 2 && !column.categorical && !codes_on_demand();
+    const bool two_values = highest == 1 && column.missing == 2 && !column.categorical;
     column.storage = two_values ? Storage::flag : Storage::bytes;
     if (two_values) column.common = 2 * std::count(codes, codes + rows_, Code{1}) > rows_;
     storage = narrowed<std::uint8_t>(codes, rows_);
@@ -262,7 +259,7 @@ void CodedColumns::store_dense(Index j, const Code* codes, Buffer<std::uint8_t>&
   column.record_bytes = 1 << static_cast<int>(column.storage);
 }
 
-void CodedColumns::list_values(Index j, const Code* codes) const {
+void CodedColumns::list_values(Index j, const Code* codes) {
   Column& column = columns_[j];
   if (column.missing * kRowsPerListedValue > rows_) return;
   std::vector<double>& values = values_[j];

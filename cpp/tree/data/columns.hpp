@@ -3,7 +3,6 @@
 // read from the matrix itself, which must outlive the codes.
 #pragma once
 
-#include <mutex>
 #include <span>
 #include <vector>
 
@@ -24,6 +23,8 @@ enum class Storage : std::uint8_t {
   flag,
   // Only the rows that are not zero, ascending, with their codes.
   sparse,
+  // No codes. Each node that draws the column ranks the values of its own rows.
+  uncoded,
 };
 
 struct Column {
@@ -32,7 +33,7 @@ struct Column {
   bool categorical = false;
   // Its categories may be names or ids, so a split must show that its gain is not chance.
   bool is_id = false;
-  // The code of NaN, which is the number of other codes.
+  // The code of NaN, which is the number of other codes or, if uncoded, of rows.
   Code missing = 0;
   // The code of the rows that a flag or a sparse column does not mark.
   Code common = 0;
@@ -69,11 +70,11 @@ struct Cell {
   std::int32_t column;
 };
 
-// codes[i] = the code of rows[i], for any storage but sparse.
+// codes[i] = the code of rows[i], for a column with a code in each row.
 CodeRange gather_codes(const Column& column, std::span<const Row> rows, bool from_records,
                        Code* codes);
 
-// Any storage but sparse, as one way of reading. A flag gives its bit, which may reverse its codes.
+// Those columns, as one way of reading. A flag gives its bit, which may reverse its codes.
 inline CodeSource source_of(const Column& column, bool from_records) {
   static constexpr Code kMasks[] = {UINT8_MAX, UINT16_MAX, UINT32_MAX, 1};
   const auto storage = static_cast<int>(column.storage);
@@ -83,8 +84,8 @@ inline CodeSource source_of(const Column& column, bool from_records) {
           from_records ? column.record_bytes : 1 << storage, column.flag % 32, kMasks[storage]};
 }
 
-// Coding on demand is for trees that read few of the columns. It makes no flags and no records.
-enum class Coding { at_once, on_demand };
+// Trees that read fewer cells than the matrix has are better off with numeric columns uncoded.
+enum class Coding { all_columns, categories };
 
 class CodedColumns {
  public:
@@ -98,9 +99,7 @@ class CodedColumns {
 
   Index rows() const { return rows_; }
   ColumnList columns() const { return {columns_, places_}; }
-  bool codes_on_demand() const { return !is_coded_.empty(); }
-  // If so, call this before reading more of a column than whether it is categorical.
-  void require_codes(const Column& column) const;
+  bool has_uncoded_columns() const { return coding_ != Coding::all_columns; }
   // A node of at most this many rows should read the records: it touches a cache line for each
   // cell of a column, but the records of its rows stay in cache for all its descendants.
   Index max_rows_from_records() const { return max_rows_from_records_; }
@@ -111,27 +110,31 @@ class CodedColumns {
   double value(Row row, const Column& column) const { return value_(row, column.source); }
   // values[i] = the value of cells[i], with the cache misses overlapping.
   void read(std::span<const Cell> cells, double* values) const { read_(cells, values); }
+  // Likewise for some rows of one column of a dense matrix.
+  void read(const Column& column, std::span<const Row> rows, double* values) const {
+    read_rows_(column.source, rows, values);
+  }
 
  private:
   struct Scratch;
 
   template <class T>
   std::vector<Index> transpose_sparse(CsrView<T> matrix);
-  void code_dense(Index column, Scratch& scratch) const;
-  void store_dense(Index column, const Code* codes, Buffer<std::uint8_t>& storage) const;
-  void list_values(Index column, const Code* codes) const;
+  template <class T>
+  void code_dense(DenseView<T> matrix, Index column, Scratch& scratch);
+  void store_dense(Index column, const Code* codes, Buffer<std::uint8_t>& storage);
+  void list_values(Index column, const Code* codes);
   void pack_flags(std::span<const Index> dense_columns);
   void copy_into_records(Index widest_code);
 
   Index rows_;
+  Coding coding_ = Coding::all_columns;
   CellReader value_;
   std::function<void(std::span<const Cell>, double*)> read_;
-  std::function<void(Index column, double* values)> read_column_;
-  // Coding on demand fills these in.
-  mutable std::vector<Column> columns_;
-  mutable std::vector<Buffer<std::uint8_t>> dense_codes_;
-  mutable std::vector<std::vector<double>> values_;
-  mutable std::vector<std::once_flag> is_coded_;
+  std::function<void(Index column, std::span<const Row>, double*)> read_rows_;
+  std::vector<Column> columns_;
+  std::vector<Buffer<std::uint8_t>> dense_codes_;
+  std::vector<std::vector<double>> values_;
   std::vector<std::uint32_t> places_;
   Buffer<std::uint64_t> flag_words_;
   Buffer<std::uint8_t> records_;

@@ -47,7 +47,7 @@ struct Sampling {
   // No rows, or one per tree: its own target values, as in a round of boosting.
   MatrixView<const double> values;
   // No rows, or one per tree, which receives the leaf of each row that took part.
-  MatrixView<Index> leaves;
+  MatrixView<std::int32_t> leaves;
 };
 
 // Marks `draws` of the rows, each set of them with the same chance, given a uniform number in

@@ -85,7 +85,7 @@ Tree Grower::grow(const Sample& sample, const OpenColumns& open, std::uint64_t s
   return draft_.finish(rules_, sample, rows, seed);
 }
 
-void Grower::write_leaves(const Tree& tree, Index* leaves) const {
+void Grower::write_leaves(const Tree& tree, std::int32_t* leaves) const {
   // Splits leave the rows in the order of their leaves.
   std::vector<Index> ends(tree.leaf_counts.size());
   std::inclusive_scan(tree.leaf_counts.begin(), tree.leaf_counts.end(), ends.begin());

@@ -21,7 +21,7 @@ class Grower {
   // `open` marks the columns that may vary.
   Tree grow(const Sample& sample, const OpenColumns& open, std::uint64_t seed);
   // Writes the leaf of each row that took part in `tree`, which must be the last one grown.
-  void write_leaves(const Tree& tree, Index* leaves) const;
+  void write_leaves(const Tree& tree, std::int32_t* leaves) const;
 
  private:
   // A node that has yet to be looked at.

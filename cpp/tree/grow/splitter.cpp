@@ -147,11 +147,6 @@ void Splitter::draw_columns(RandomStream& shared, const OpenColumns& open, Index
 // Returns whether any of the candidates had something to search.
 bool Splitter::search_candidates(OpenColumns& open) {
   const Index rows = std::ssize(rows_);
-  if (const Sample& sample = *node_.sample; sample.coded->codes_on_demand()) {
-    parallel_for(
-        std::ssize(candidates_), threads_for_node(rows * candidates_.size()),
-        [&](Index i, int) { sample.coded->require_codes(sample.columns[candidates_[i].column]); });
-  }
   if (rows >= kMinChunkedRows && rows * std::ssize(candidates_) >= kMinChunkedCells) {
     search_in_chunks();
   } else {
@@ -174,7 +169,9 @@ void Splitter::search_in_chunks() {
            node_.flag_sums[column.flag].rows < 0;
   };
   const Index cells = std::ssize(rows_) * std::ranges::count_if(candidates_, reads_rows);
-  const int threads = std::min(searches_.size(), threads_for(kOperationsPerCell * cells));
+  const double operations =
+      kOperationsPerCell * (node_.sample->coded->has_uncoded_columns() ? 5 : 1);
+  const int threads = std::min(searches_.size(), threads_for(operations * cells));
   std::vector<Split> winners(ceil_div(count, chunk));
   parallel_blocks(count, chunk, threads, [&](Range range, int worker) {
     Split winner;

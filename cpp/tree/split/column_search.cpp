@@ -57,6 +57,7 @@ std::pair<Code*, CodeRange> ColumnSearch::gather(const NodeView& node, const Col
   const Index count = std::ssize(node.rows);
   codes_.ensure(count + kPadding);
   Code* codes = codes_.data();
+  if (column.storage == Storage::uncoded) return {codes, rank_values(node, column, codes)};
   if (column.storage != Storage::sparse) {
     const bool from_records = node.sample->reads_records(count);
     return {codes, gather_codes(column, node.rows, from_records, codes)};
@@ -72,6 +73,14 @@ std::pair<Code*, CodeRange> ColumnSearch::gather(const NodeView& node, const Col
     range = {std::min(range.low, code), std::max(range.high, code)};
   }
   return {codes, range};
+}
+
+CodeRange ColumnSearch::rank_values(const NodeView& node, const Column& column, Code* codes) {
+  const Index count = std::ssize(node.rows);
+  node.sample->coded->read(column, node.rows, ranker_.room(count));
+  const Code distinct = ranker_.rank(count, codes);
+  for (Index i = 0; i < count; ++i) codes[i] = codes[i] == distinct ? column.missing : codes[i];
+  return routines_.range_of(codes, count);
 }
 
 void ColumnSearch::keep_codes(const NodeView& node, const Column& column, CodeRange range) {
@@ -93,7 +102,7 @@ std::pair<Code*, CodeRange> ColumnSearch::gather_winner(const NodeView& node,
                         count, codes_.data());
     return {codes_.data(), {0, 1}};
   }
-  if (count <= kNodeBlock || column.storage == Storage::sparse) return gather(node, column);
+  if (count <= kNodeBlock || column.storage >= Storage::sparse) return gather(node, column);
   codes_.ensure(count + kPadding);
   const auto read = [&](Range range, int) {
     return gather_codes(column, node.rows.subspan(range.begin, range.size()),
@@ -205,6 +214,8 @@ Index ColumnSearch::collect_stored(const NodeView& node, const Column& column) {
 Outcome ColumnSearch::search_sparse(const NodeView& node, const Column& column, Contest& contest) {
   const Index stored = collect_stored(node, column);
   if (stored == 0) return Outcome::constant;
+  // One side of any cut has stored rows alone.
+  if (stored < contest.min_rows) return Outcome::searched;
   Key* keys = keys_.data();
   if (stored <= routines_.small_sort_limit) {
     std::sort(keys, keys + stored);

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "tree/data/ranker.hpp"
 #include "tree/split/categories.hpp"
 #include "tree/split/criterion.hpp"
 #include "tree/split/routines.hpp"
@@ -137,6 +138,7 @@ class ColumnSearch {
   void search_codes(const NodeView& node, const Code* codes, CodeRange range, bool has_missing,
                     Contest& contest);
   Key* sort_codes(const Code* codes, Index count, CodeRange range, Strategy strategy);
+  CodeRange rank_values(const NodeView& node, const Column& column, Code* codes);
   Index collect_stored(const NodeView& node, const Column& column);
 
   const Routines& routines_ = simd::routines<Routines>();
@@ -149,6 +151,7 @@ class ColumnSearch {
   std::array<FlagWords, 4> flag_words_;
   KeptCodes kept_;
   Buffer<Candidate*> flags_, others_;
+  Ranker ranker_;
   TallySweep tally_sweep_;
   SweepScratch scratch_;
   CategoryGroups groups_;

@@ -61,7 +61,8 @@ void ColumnSearch::search(const NodeView& node, std::span<Candidate> candidates,
     return;
   }
   const Index rows = std::ssize(node.rows);
-  if (rows == 2 && node.min_weight == 0 && !sample.has_sparse_columns && !sample.has_categories) {
+  if (rows == 2 && node.min_weight == 0 && !sample.has_sparse_columns && !sample.has_categories &&
+      !sample.coded->has_uncoded_columns()) {
     return search_pair(node, candidates, best);
   }
 

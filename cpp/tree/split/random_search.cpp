@@ -21,13 +21,17 @@ double point_between(double low, double high, double share) {
   return low <= point && point < high ? point : low;
 }
 
-Cutoff cut_values(const NodeView& node, const Column& column, double share,
-                  std::uint64_t* is_left) {
+// An excerpt's node may have up to kMaxRowsByValue rows.
+Cutoff cut_values(const NodeView& node, const Column& column, double share, std::uint64_t* is_left,
+                  double* values) {
   const Index count = std::ssize(node.rows);
-  Cell cells[kMaxRowsByValue];
-  double values[kMaxRowsByValue];
-  for (Index i = 0; i < count; ++i) cells[i] = {node.sample->origin(node.rows[i]), column.source};
-  node.sample->coded->read({cells, cells + count}, values);
+  std::span<const Row> rows = node.rows;
+  Row origins[kMaxRowsByValue];
+  if (node.sample->origins) {
+    for (Index i = 0; i < count; ++i) origins[i] = node.sample->origin(rows[i]);
+    rows = {origins, rows.size()};
+  }
+  node.sample->coded->read(column, rows, values);
   double low = kInfinity, high = -kInfinity;
   bool has_missing = false;
   for (Index i = 0; i < count; ++i) {
@@ -72,27 +76,9 @@ Cutoff cut_codes(const NodeView& node, const Column& column, double share, std::
   return {Cutoff::drawn, threshold};
 }
 
-// For a column with a code in each row. Sets the lowest bit of each row that goes left.
-Cutoff cut_at_random(const NodeView& node, const Column& column, double share,
-                     Buffer<std::uint64_t>& is_left, Buffer<Code>& codes) {
-  const Index count = std::ssize(node.rows);
-  is_left.ensure(count + kPadding);
-  codes.ensure(count + kPadding);
-  std::fill_n(is_left.data() + count, kPadding / 2, 0);
-  return count <= kMaxRowsByValue ? cut_values(node, column, share, is_left.data())
-                                  : cut_codes(node, column, share, is_left.data(), codes.data());
-}
-
-// Follows cut_at_random.
-Code last_code_left(const NodeView& node, const Column& column, const std::uint64_t* is_left,
-                    Buffer<Code>& codes) {
-  const Index count = std::ssize(node.rows);
-  if (count <= kMaxRowsByValue) {
-    gather_codes(column, node.rows, node.sample->reads_records(count), codes.data());
-  }
+Code last_code_left(std::span<const Code> codes, const std::uint64_t* is_left) {
   Code last = 0;
-  for (Index i = 0; i < count; ++i)
-    last = std::max(last, codes[i] & -static_cast<Code>(is_left[i]));
+  for (const Code code : codes) last = std::max(last, code & -static_cast<Code>(*is_left++));
   return last;
 }
 
@@ -103,22 +89,34 @@ Code last_code_left(const NodeView& node, const Column& column, const std::uint6
 std::optional<double> ColumnSearch::search_at_random(const NodeView& node, const Column& column,
                                                      RandomStream random, Contest& contest) {
   const double share = random.uniform();
+  const Index count = std::ssize(node.rows);
   if (column.storage != Storage::sparse) {
-    const Cutoff cutoff = cut_at_random(node, column, share, spare_keys_, codes_);
+    spare_keys_.ensure(count + kPadding);
+    codes_.ensure(count + kPadding);
+    // The lowest bit is set for each row that goes left.
+    std::uint64_t* is_left = spare_keys_.data();
+    std::fill_n(is_left + count, kPadding / 2, 0);
+    const bool by_value = count <= kMaxRowsByValue || column.storage == Storage::uncoded;
+    const Cutoff cutoff = by_value ? cut_values(node, column, share, is_left, ranker_.room(count))
+                                   : cut_codes(node, column, share, is_left, codes_.data());
     if (cutoff.kind == Cutoff::constant) return {};
     if (cutoff.kind == Cutoff::drawn) {
-      node.criterion->sweep_flag(spare_keys_.data(), 0, {}, contest, scratch_);
-      if (contest.found)
-        contest.best.code = last_code_left(node, column, spare_keys_.data(), codes_);
+      node.criterion->sweep_flag(is_left, 0, {}, contest, scratch_);
+      if (contest.found) {
+        const Code* codes = by_value ? gather(node, column).first : codes_.data();
+        contest.best.code = last_code_left({codes, node.rows.size()}, is_left);
+      }
       return cutoff.threshold;
     }
   }
 
   // keys_ lists all rows but the zeros of a sparse column.
-  const Index count = std::ssize(node.rows);
   Index listed = count;
   if (column.storage == Storage::sparse) {
     listed = collect_stored(node, column);
+    if (listed == 0) return {};
+    // One side of any cut has stored rows alone, so no threshold can win.
+    if (listed < contest.min_rows) return 0;
   } else {
     const Code* codes = gather(node, column).first;
     keys_.ensure(count + 1);

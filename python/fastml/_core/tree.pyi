@@ -15,7 +15,7 @@ class CodedColumns:
         cardinalities: IntArray | None,
         is_id: BoolArray | None,
         *,
-        on_demand: bool,
+        numbers_too: bool,
     ) -> None: ...
     def grow(
         self,

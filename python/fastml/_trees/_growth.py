@@ -3,6 +3,7 @@
 import math
 import numbers
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,11 @@ _GROWING_ROW_BYTES, _GROWING_NODE_BYTES = 64, 56
 # What any other thread needs for each row, to rank a column or to search one.
 _HELPING_ROW_BYTES = 32
 # Trees that read few cells code those alone, until this share of the table has been coded so.
-_MAX_PARTLY_CODED = 0.6
+_MAX_PARTLY_CODED = 1.0
+# Some rows or columns are copied before they are coded, which makes a cell cost this much more.
+_COPYING_COST = 1.6
+# The mean depth of a tree's rows, over that in a balanced tree with as many leaves.
+_DEPTH_OVER_BALANCED = 1.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,27 +151,41 @@ class TrainingSet:
         helpers = max(0, room - at_once * per_tree) // (self.X.shape[0] * _HELPING_ROW_BYTES)
         return int(min(threads, at_once + helpers))
 
-    def _code(self, X: Matrix, *, on_demand: bool = False) -> kernels.CodedColumns:
-        return kernels.CodedColumns(
-            kernel_rows(X), self._cardinalities, self._is_id, on_demand=on_demand
-        )
+    def _code(
+        self, X: Matrix, columns: IntArray | slice = slice(None), *, numbers_too: bool = True
+    ) -> kernels.CodedColumns:
+        """X has these of the set's columns."""
+        counts = None if self._cardinalities is None else self._cardinalities[columns]
+        is_id = None if self._is_id is None else self._is_id[columns]
+        return kernels.CodedColumns(kernel_rows(X), counts, is_id, numbers_too=numbers_too)
 
-    def _column_share(self, rules: Rules, n_trees: int, columns: IntArray | None = None) -> float:
-        """At most this share of the columns is read, but for constant ones."""
+    def _searched_share(self, rules: Rules, n_drawn: int) -> float:
+        """About how many cells trees with this many rows in all search, over those of the table."""
         if not isinstance(self.X, np.ndarray):
-            return 1.0
-        draws = n_trees * (self._most_leaves(rules) - 1) * rules.max_columns
-        return min(1.0, float((draws if columns is None else columns.size) / self.X.shape[1]))
+            return math.inf
+        levels = min(rules.max_depth, _DEPTH_OVER_BALANCED * math.log2(self._most_leaves(rules)))
+        return float(n_drawn * levels * rules.max_columns / self.X.size)
 
     def _codes_part(self, share: float) -> bool:
-        """Whether trees that read this share of the cells should code those for themselves."""
+        """Whether trees that need this share of the cells should code those for themselves."""
         self._partly_coded += share
-        return self._coded is None and self._partly_coded <= _MAX_PARTLY_CODED
+        return self._coded is None and self._partly_coded < _MAX_PARTLY_CODED
 
     def _all_coded(self) -> kernels.CodedColumns:
         if self._coded is None:
             self._coded = self._code(self.X)
         return self._coded
+
+    @cached_property
+    def _uncoded(self) -> kernels.CodedColumns:
+        """For nodes that rank their own values."""
+        return self._code(self.X, numbers_too=False)
+
+    def _count_drawn(self, weights: FloatArray, n_trees: int) -> int:
+        """The rows of all trees, given one row of weights or one for each."""
+        # Once all is coded the count decides nothing, and is not worth a pass.
+        counted = weights.size if self._coded is not None else np.count_nonzero(weights)
+        return int(counted) * n_trees // len(weights)
 
     def grow(
         self,
@@ -185,27 +204,31 @@ class TrainingSet:
         (trees, k), and a tree's features then index its own row of it.
         """
         seeds, y, n_rows = plain_array(seeds, np.uint64), self.targets.y, self.X.shape[0]
-        n_drawn = n_rows
+        n_drawn = len(seeds) * (n_rows if bootstrap is None else bootstrap.draws)
         if weights is not None:
             weights = plain_array(np.atleast_2d(weights), np.float64)
-            n_drawn = n_rows if self._coded is not None else int(np.count_nonzero(weights))
-        elif bootstrap is not None:
-            n_drawn = len(seeds) * bootstrap.draws
-        column_share = self._column_share(rules, len(seeds), columns)
-        # Copying out some rows costs more than reading a few columns of all of them.
-        few_rows = n_drawn < column_share * n_rows
+            n_drawn = self._count_drawn(weights, len(seeds))
+        # The shares of the table in the rows that the trees draw, and in their columns.
+        row_share = _COPYING_COST * n_drawn / n_rows if n_drawn else math.inf
+        column_share = math.inf
+        if columns is not None and isinstance(self.X, np.ndarray):
+            column_share = _COPYING_COST * columns.size / self.X.shape[1]
+        least = min(row_share, column_share, self._searched_share(rules, n_drawn))
         with thread_limit(self.threads_with_room(rules, len(seeds))):
-            if not self._codes_part(n_drawn / n_rows if few_rows else column_share):
+            if not self._codes_part(least):
                 coded = self._all_coded()
-            elif few_rows and n_drawn > 0:
+            elif least == row_share:
                 if weights is not None:
                     rows: IntArray = np.flatnonzero(weights.any(axis=0))
                     weights = weights.take(rows, axis=1)
                 elif bootstrap is not None:
                     bootstrap, rows = bootstrap.among_drawn(seeds)
-                coded, y = self._code(self.X[rows], on_demand=column_share < 1), y[rows]
+                coded, y = self._code(self.X[rows]), y[rows]
+            elif least == column_share and columns is not None:
+                used = np.unique(columns)
+                coded, columns = self._code(self.X[:, used], used), used.searchsorted(columns)
             else:
-                coded = self._code(self.X, on_demand=True)
+                coded = self._uncoded
             grown = coded.grow(
                 y,
                 self.targets.width,
@@ -225,10 +248,10 @@ class TrainingSet:
 
         Also returns the leaf of every row in each tree, of the same shape as ``values``.
         """
-        leaves = np.empty(values.shape, np.int64)
+        leaves = np.empty(values.shape, np.int32)
         with thread_limit(self.threads_with_room(rules, len(seeds))):
-            is_part = self._codes_part(self._column_share(rules, len(seeds)))
-            coded = self._code(self.X, on_demand=True) if is_part else self._all_coded()
+            share = self._searched_share(rules, self._count_drawn(weights[None], len(seeds)))
+            coded = self._uncoded if self._codes_part(share) else self._all_coded()
             grown = coded.grow_each(
                 values, rules, plain_array(seeds, np.uint64), weights[None], leaves
             )

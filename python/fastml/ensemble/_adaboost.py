@@ -65,7 +65,9 @@ class AdaBoost(BaseEnsemble):
         X = self._check_training_rows(X)
         given = check_sample_weight(sample_weight, X.shape[0])
         weights = np.ones(X.shape[0]) if given is None else given / given.max()
-        self._boost(self._task(X, y, weights > 0), weights / weights.sum())
+        task = self._task(X, y, weights > 0)
+        weights /= weights.sum()
+        self._boost(task, weights)
         return self
 
     def _boost(self, task: Task, weights: FloatArray) -> None:
@@ -73,7 +75,7 @@ class AdaBoost(BaseEnsemble):
         self.estimator_weights_ = np.zeros(self.n_estimators)
         self.estimator_errors_ = np.ones(self.n_estimators)
         in_use = weights > 0
-        weights = np.maximum(weights, _LEAST_WEIGHT * in_use)
+        np.maximum(weights, _LEAST_WEIGHT, out=weights, where=in_use)
         chance_odds = task.chance_error / (1 - task.chance_error)
         seeds = make_generator(self.random_state).integers(2**32, size=int(self.n_estimators))
         for at, seed in enumerate(seeds.tolist()):
@@ -101,6 +103,8 @@ class AdaBoost(BaseEnsemble):
                 neutral_loss=task.neutral_loss,
                 least=_LEAST_WEIGHT,
             )
+            # The next round needs the room.
+            del losses
             if not np.isfinite(total):
                 warnings.warn(
                     f"Sample weights have reached infinite values at iteration {at}, so boosting "

@@ -39,7 +39,7 @@ class ScoredRows:
         """Add a round's steps to the scores, given each row's leaf in each of its trees."""
         for scores, tree, own in zip(self.scores, trees, leaves, strict=True):
             steps = learning_rate * tree.leaf_values[:, 0]
-            exact_boosting.add_steps(steps, plain_array(own, np.int64), scores)
+            exact_boosting.add_steps(steps, plain_array(own), scores)
 
     def loss(self, loss: StepLoss, among: BoolArray | None = None) -> float:
         """The mean loss of all rows, or of those in the mask."""
