@@ -1,6 +1,8 @@
 #include "tree/grow/draft.hpp"
 
 #include <algorithm>
+#include <iterator>
+#include <utility>
 
 #include "tree/model/quantiles.hpp"
 
@@ -9,36 +11,53 @@ namespace {
 
 // An alpha from the pruning path must prune its own node, though it was rounded differently.
 constexpr double kPruningSlack = 1e-12;
+constexpr Index kPageNumbers = 2048;
+
+// Medians and clipped values do not follow from the leaves.
+bool stores_split_values(const Rules& rules) {
+  return rules.impurity == Impurity::absolute_error || !rules.monotonic.empty();
+}
 
 }  // namespace
 
-void Draft::reset(Index value_width) {
-  width = value_width;
-  nodes.clear();
+void Draft::reset(Index width, const Rules& rules) {
+  if (std::exchange(width_, width) != width) pages_.clear();
+  splits_keep_values_ = stores_split_values(rules) || rules.pruning_alpha > 0;
+  grafted_pages_.clear();
+  pages_used_ = 0;
+  room_ = {};
   category_sets.clear();
-  add_nodes(1);
+  nodes.clear();
+  nodes.emplace_back().value = new_value();
 }
 
-Index Draft::add_nodes(Index count) {
-  const Index first = std::ssize(nodes);
-  for (Index i = 0; i < count; ++i) nodes.emplace_back();
-  // Values are written before they are read, so those of an earlier tree may stay.
-  if (values.size() < nodes.size() * width) values.resize((nodes.size() + 16) * width);
-  return first;
+double* Draft::new_value() {
+  if (room_.empty()) {
+    if (pages_used_ == std::ssize(pages_)) pages_.emplace_back(round_up(kPageNumbers, width_));
+    room_ = pages_[pages_used_++];
+  }
+  return std::exchange(room_, room_.subspan(width_)).data();
 }
 
-void Draft::graft(Index leaf, const Draft& subtree) {
-  const Index count = std::ssize(subtree.nodes), offset = add_nodes(count - 1) - 1;
+Index Draft::add_children(Index parent) {
+  const Index left = std::ssize(nodes);
+  nodes[parent].left = static_cast<std::uint32_t>(left);
+  double* left_value = splits_keep_values_ ? new_value() : nodes[parent].value;
+  nodes.emplace_back().value = left_value;
+  nodes.emplace_back().value = new_value();
+  return left;
+}
+
+void Draft::graft(Index leaf, Draft subtree) {
+  const Index offset = std::ssize(nodes) - 1;
   const auto set_offset = static_cast<std::int32_t>(category_sets.size());
-  for (Index i = 0; i < count; ++i) {
-    const Index place = i == 0 ? leaf : offset + i;
-    DraftNode& node = nodes[place] = subtree.nodes[i];
+  for (Index i = 0; i < std::ssize(subtree.nodes); ++i) {
+    DraftNode& node = (i == 0 ? nodes[leaf] : nodes.emplace_back()) = subtree.nodes[i];
     if (node.left != 0) node.left += offset;
     if (node.category_set >= 0) node.category_set += set_offset;
-    std::copy_n(subtree.value(i), width, value(place));
   }
-  category_sets.insert(category_sets.end(), subtree.category_sets.begin(),
-                       subtree.category_sets.end());
+  std::ranges::move(subtree.category_sets, std::back_inserter(category_sets));
+  std::ranges::move(subtree.pages_, std::back_inserter(grafted_pages_));
 }
 
 void Draft::prune(double alpha) {
@@ -65,8 +84,8 @@ Tree Draft::finish(const Rules& rules, const Sample& sample, std::span<const Row
     splits_below[i] = (1 + splits_below[left] + splits_below[left + 1]) & -(left != 0);
   }
   const Index splits = splits_below[0], leaves = splits + 1;
-  // Medians and clipped values do not follow from the leaves.
-  const bool keep_all = rules.impurity == Impurity::absolute_error || !rules.monotonic.empty();
+  const bool keep_all = stores_split_values(rules);
+  const Index width = width_;
 
   Tree tree;
   tree.width = width;
@@ -97,7 +116,7 @@ Tree Draft::finish(const Rules& rules, const Sample& sample, std::span<const Row
     const auto [split, leaf] = places[i];
     if (split < 0) continue;  // pruned
     if (node.left == 0) {
-      for (Index k = 0; k < width; ++k) tree.leaf_values[leaf * width + k] = value(i)[k];
+      for (Index k = 0; k < width; ++k) tree.leaf_values[leaf * width + k] = node.value[k];
       tree.leaf_weights[leaf] = node.weight;
       tree.leaf_counts[leaf] = static_cast<std::int32_t>(node.rows);
       if (!tree.leaf_impurities.empty()) tree.leaf_impurities[leaf] = node.impurity;
@@ -122,7 +141,7 @@ Tree Draft::finish(const Rules& rules, const Sample& sample, std::span<const Row
     tree.missing_left[split] = node.missing_left;
     if (!sets.empty()) sets[split] = node.category_set;
     if (keep_all) {
-      std::copy_n(value(i), width, &tree.split_values[split * width]);
+      std::copy_n(node.value, width, &tree.split_values[split * width]);
       tree.split_impurities[split] = node.impurity;
     }
   }

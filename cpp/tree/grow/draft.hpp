@@ -31,29 +31,39 @@ struct DraftNode {
   std::int32_t category_set = -1;
   Threshold threshold;
   double weight = 0, impurity = 0;
+  // `width` numbers, which a split may have handed on to its left child.
+  double* value = nullptr;
 };
 
 // Children come after their parent, in no other order.
-struct Draft {
-  Index width = 0;
+class Draft {
+ public:
   std::vector<DraftNode> nodes;
-  std::vector<double> values;
   std::vector<std::vector<std::int32_t>> category_sets;
 
   // Leaves one blank node.
-  void reset(Index value_width);
-  // Returns the index of the first.
-  Index add_nodes(Index count);
-  double* value(Index node) { return values.data() + node * width; }
-  const double* value(Index node) const { return values.data() + node * width; }
+  void reset(Index width, const Rules& rules);
+  // Gives a node two blank children, and returns the left one.
+  Index add_children(Index parent);
 
   // Puts a whole tree in the place of a leaf.
-  void graft(Index leaf, const Draft& subtree);
+  void graft(Index leaf, Draft subtree);
   // Keeps the smallest subtree that minimises impurity + alpha * leaves (Breiman et al. 1984).
   void prune(double alpha);
   // Splits and leaves come out in depth-first order.
   Tree finish(const Rules& rules, const Sample& sample, std::span<const Row> rows,
               std::uint64_t seed) const;
+
+ private:
+  double* new_value();
+
+  Index width_ = 0;
+  // Whether a split's value may be needed, for itself or once it is pruned to a leaf.
+  bool splits_keep_values_ = false;
+  // Values never move, so growing leaves no copies behind. Pages serve one tree after another.
+  std::vector<Buffer<double>> pages_, grafted_pages_;
+  Index pages_used_ = 0;
+  std::span<double> room_;
 };
 
 }  // namespace fastml::tree

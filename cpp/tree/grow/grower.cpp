@@ -71,7 +71,7 @@ Tree Grower::grow(const Sample& sample, const OpenColumns& open, std::uint64_t s
       std::min({count / rules_.min_leaf_rows + 1, Index{1} << std::min<Index>(rules_.max_depth, 31),
                 rules_.max_leaves > 0 ? rules_.max_leaves : count});
   draft_.nodes.reserve(2 * most_leaves);
-  draft_.reset(sample.targets.width);
+  draft_.reset(sample.targets.width, rules_);
   if (rules_.max_leaves > 0) {
     grow_best_first(sample, std::move(root));
   } else {
@@ -106,7 +106,7 @@ std::optional<Grower::Plan> Grower::examine(const Sample& sample, Task& task) {
     work_since_poll_ = 0;
     check_cancelled();
   }
-  double* value = draft_.value(task.node);
+  double* value = draft_.nodes[task.node].value;
   const NodeSummary summary = splitter_.load(sample, task.rows, value);
   if (!rules_.monotonic.empty()) clip(value, sample.targets, task.bounds);
   DraftNode& node = draft_.nodes[task.node];
@@ -138,9 +138,8 @@ std::optional<Grower::Plan> Grower::examine(const Sample& sample, Task& task) {
 
 // Turns `task` into its left child's, and returns its right child's.
 Grower::Task Grower::make_children(Task& task, const Plan& plan) {
-  const Index left = draft_.add_nodes(2);
-  DraftNode& parent = draft_.nodes[task.node];
-  parent.left = static_cast<std::uint32_t>(left);
+  const Index left = draft_.add_children(task.node);
+  const DraftNode& parent = draft_.nodes[task.node];
 
   RandomStream random(task.seed, UINT64_MAX - 1);
   Task right{left + 1, task.rows.subspan(plan.left_rows), ++task.depth, random.bits(), task.bounds,
@@ -194,13 +193,13 @@ void Grower::grow_subtrees(const Sample& sample, std::vector<Task>& roots) {
     Task root = roots[i];
     root.node = 0;
     grower.total_weight_ = total_weight_;
-    grower.draft_.reset(sample.targets.width);
+    grower.draft_.reset(sample.targets.width, rules_);
     std::vector<Task> none;
     grower.grow_depth_first(sample, std::move(root), 0, none);
     drafts[i] = std::exchange(grower.draft_, {});
   });
   for (std::size_t i = 0; i < roots.size(); ++i) {
-    draft_.graft(roots[i].node, std::exchange(drafts[i], {}));
+    draft_.graft(roots[i].node, std::move(drafts[i]));
   }
 }
 

@@ -18,9 +18,18 @@ class SparseWalk {
   // Takes up to kRows rows in the place of the last ones.
   void load(CsrView<T> rows) {
     stored_rows_.resize(rows.cols);
-    toggle_rows();
+    std::uint64_t* stored_rows = stored_rows_.data();
+    if (rows_.rows > 0) {
+      const std::span<const std::int32_t> columns(rows_.row(0).columns, rows_.stored());
+#pragma GCC unroll 8
+      for (const std::int32_t column : columns) stored_rows[column] = 0;
+    }
     rows_ = rows;
-    toggle_rows();
+    for (Index i = 0; i < rows.rows; ++i) {
+      const SparseRow<T> row = rows.row(i);
+#pragma GCC unroll 4
+      for (Index k = 0; k < row.size; ++k) stored_rows[row.columns[k]] |= std::uint64_t{1} << i;
+    }
   }
 
   // Writes leaves[i] for each row i whose bit is set in `walking`.
@@ -52,13 +61,6 @@ class SparseWalk {
   }
 
  private:
-  void toggle_rows() {
-    for (Index i = 0; i < rows_.rows; ++i) {
-      const SparseRow<T> row = rows_.row(i);
-      for (Index k = 0; k < row.size; ++k) stored_rows_[row.columns[k]] ^= std::uint64_t{1} << i;
-    }
-  }
-
   CsrView<T> rows_;
   // Per column, the rows that store a value in it.
   std::vector<std::uint64_t> stored_rows_;

@@ -12,6 +12,26 @@ namespace {
 
 double log_term(double sum, double weight) { return sum > 0 ? sum * std::log(sum / weight) : 0; }
 
+// The two passes over a row's targets. They are vectorised only if their arrays cannot overlap.
+void add_offsets(const double* targets, const double* origin, double weight, Index outputs,
+                 double* __restrict sums, double* __restrict spreads) {
+  for (Index o = 0; o < outputs; ++o) {
+    const double offset = targets[o] - origin[o], size = std::abs(offset), spread = spreads[o];
+    sums[o] += weight * offset;
+    spreads[o] = size > spread ? size : spread;
+  }
+}
+
+void add_centred(const double* targets, const double* means, double scale, double weight,
+                 Index outputs, double* __restrict amounts, double* __restrict totals,
+                 double* __restrict squares) {
+  for (Index o = 0; o < outputs; ++o) {
+    const double centred = (targets[o] - means[o]) * scale, amount = weight * centred;
+    totals[o] += amounts[o] = amount;
+    squares[o] += amount * centred;
+  }
+}
+
 class SumCriterion final : public SweepingCriterion<SumCriterion> {
  public:
   static constexpr bool kCheapGain = false;
@@ -39,8 +59,7 @@ class SumCriterion final : public SweepingCriterion<SumCriterion> {
     if (!varies) return {weight, 0, true};
 
     totals_.assign(targets.width + 1, 0.0);
-    const double own_terms = has_slots_ ? (logarithmic_ ? 0 : weight_ * outputs_) : weigh_amounts();
-    for (Index i = 0; i < rows_; ++i) add(totals_.data(), i);
+    const double own_terms = has_slots_ ? sum_labels() : sum_values(targets, rows, value);
     totals_.pop_back();
     node_terms_ = 0;
     double magnitude = 0;
@@ -132,7 +151,7 @@ class SumCriterion final : public SweepingCriterion<SumCriterion> {
   };
 
  private:
-  // These two write the node's value and the rows' slots or targets, and tell whether those vary.
+  // These two write the node's value, and tell whether the rows' targets vary.
   bool load_labels(const Targets& targets, std::span<const Row> rows, double* shares) {
     std::fill_n(shares, targets.width, 0.0);
     bool varies = false;
@@ -159,36 +178,36 @@ class SumCriterion final : public SweepingCriterion<SumCriterion> {
     std::fill_n(means, outputs, 0.0);
     spreads_.assign(outputs, 0.0);
     for (Index i = 1; i < rows_; ++i) {
-      const double *own = target(i), weight = weights_[i];
-      for (Index o = 0; o < outputs; ++o) {
-        const double offset = own[o] - origin[o];
-        means[o] += weight * offset;
-        spreads_[o] = std::max(spreads_[o], std::abs(offset));
-      }
+      add_offsets(target(i), origin, weights_[i], outputs, means, spreads_.data());
     }
     for (Index o = 0; o < outputs; ++o) means[o] = origin[o] + means[o] / weight_;
-    const double spread = std::ranges::max(spreads_), scale = value_scale_ = scale_for(spread);
-    const double centring = logarithmic_ ? 0 : 1;
-    for (Index i = 0; i < rows_; ++i) {
-      const double* own = target(i);
-      double* amounts = amounts_.data() + i * outputs;
-      for (Index o = 0; o < outputs; ++o) amounts[o] = (own[o] - centring * means[o]) * scale;
-    }
+    const double spread = std::ranges::max(spreads_);
+    value_scale_ = scale_for(spread);
     return spread > 0;
   }
 
-  // Turns the targets into weighted ones, and returns the sum of the terms that each has alone.
-  double weigh_amounts() {
+  // These two fill totals_, and return the sum of the terms that each row has alone.
+  double sum_labels() {
+    for (Index i = 0; i < rows_; ++i) add(totals_.data(), i);
+    return logarithmic_ ? 0 : weight_ * outputs_;
+  }
+
+  double sum_values(const Targets& targets, std::span<const Row> rows, const double* means) {
     const Index outputs = outputs_;
+    const double scale = value_scale_;
     terms_.assign(outputs, 0.0);
     for (Index i = 0; i < rows_; ++i) {
-      double *amounts = amounts_.data() + i * outputs, weight = weights_[i];
-      for (Index o = 0; o < outputs && logarithmic_; ++o) {
-        if (amounts[o] > 0) terms_[o] += weight * amounts[o] * std::log(amounts[o]);
+      const double *own = targets.values + rows[i] * outputs, weight = weights_[i];
+      double* amounts = amounts_.data() + i * outputs;
+      if (!logarithmic_) {
+        add_centred(own, means, scale, weight, outputs, amounts, totals_.data(), terms_.data());
+        continue;
       }
-      for (Index o = 0; o < outputs && !logarithmic_; ++o)
-        terms_[o] += weight * amounts[o] * amounts[o];
-      for (Index o = 0; o < outputs; ++o) amounts[o] *= weight;
+      for (Index o = 0; o < outputs; ++o) {
+        const double scaled = own[o] * scale;
+        totals_[o] += amounts[o] = weight * scaled;
+        if (scaled > 0) terms_[o] += amounts[o] * std::log(scaled);
+      }
     }
     return std::accumulate(terms_.begin(), terms_.end(), 0.0);
   }
