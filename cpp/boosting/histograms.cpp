@@ -21,7 +21,7 @@ Histograms::Histograms(const Layout& layout, const BinnedRows& rows, const Parti
       partition_(partition),
       peers_(peers),
       workspaces_(crew_size()),
-      shard_histograms_(partition.shards()) {
+      run_histograms_(partition.shards()) {
   Index first = 0;
   for (Index at = 0; at < std::ssize(layout.groups); ++at) {
     plain_groups_ += rows.is_plain(at);
@@ -62,12 +62,14 @@ void Histograms::sum_mixed_groups(const Source& source, Cell* histogram, int thr
   });
 }
 
-void Histograms::sum_by_shards(const Source& source, Cell* histogram, int threads) {
+// Each run of shards is summed by one thread, into a histogram of its own.
+void Histograms::sum_by_rows(const Source& source, Cell* histogram, int runs) {
   const Index shards = std::ssize(source.shards);
-  crew_for(shards, threads, [&](Index shard, int worker) {
-    if (shard > 0) shard_histograms_[shard].ensure(layout_.cells);
-    Cell* own = shard > 0 ? shard_histograms_[shard].data() : histogram;
-    const auto summands = std::span(source.shards).subspan(shard, 1);
+  crew_for(runs, runs, [&](Index run, int worker) {
+    if (run > 0) run_histograms_[run].ensure(layout_.cells);
+    Cell* own = run > 0 ? run_histograms_[run].data() : histogram;
+    const Range some{shards * run / runs, shards * (run + 1) / runs};
+    const auto summands = std::span(source.shards).subspan(some.begin, some.size());
     clear(own, layout_.cells);
     for (Index part = 0; part < rows_.parts(); ++part) {
       check_cancelled();
@@ -76,14 +78,16 @@ void Histograms::sum_by_shards(const Source& source, Cell* histogram, int thread
     for (Index group = 0; group < std::ssize(layout_.groups); ++group) {
       if (!rows_.is_plain(group)) continue;
       check_cancelled();
-      rows_.add_plain(group, summands[0], own + layout_.groups[group].cells.begin);
+      for (const Summands& shard : summands) {
+        rows_.add_plain(group, shard, own + layout_.groups[group].cells.begin);
+      }
     }
   });
   const auto add_cells = simd::routines<Routines>().add_cells;
-  const int merging = crew_threads_for(static_cast<double>(layout_.cells) * (shards - 1));
+  const int merging = crew_threads_for(static_cast<double>(layout_.cells) * (runs - 1));
   crew_blocks(layout_.cells, kTileCells / 8, merging, [&](Range cells, int) {
-    for (Index shard = 1; shard < shards; ++shard) {
-      add_cells(histogram + cells.begin, &shard_histograms_[shard][cells.begin], cells.size());
+    for (Index run = 1; run < runs; ++run) {
+      add_cells(histogram + cells.begin, &run_histograms_[run][cells.begin], cells.size());
     }
   });
 }
@@ -104,14 +108,17 @@ void Histograms::start(const Task& task, const Derivatives* derivatives, Source&
   }
   source.is_kept = is_worth_keeping(task);
 
-  // Threads share the columns if there are plenty, and otherwise the rows.
+  // Threads share the columns if there are plenty. Otherwise they share the rows, in as many runs
+  // as repay their merging, if that keeps more of them busy.
   const int threads = crew_threads_for(source.work);
-  const Index shards = partition_.shards();
+  const double worthwhile_runs = source.work / (kMergeCost * layout_.cells);
+  const auto runs = static_cast<int>(
+      std::clamp<double>(worthwhile_runs, 1, std::min<Index>(threads, partition_.shards())));
   const bool has_few_columns = plain_groups_ + rows_.parts() < 4 * threads;
-  source.has_plain_groups = peers_.any() || (threads > 1 && shards > 1 && has_few_columns &&
-                                             source.work > kMergeCost * layout_.cells * shards);
+  const bool are_busier = runs == threads || runs > std::max(plain_groups_, rows_.parts());
+  source.has_plain_groups = peers_.any() || (runs > 1 && has_few_columns && are_busier);
   if (source.has_plain_groups) {
-    sum_by_shards(source, summary.histogram.data(), threads);
+    sum_by_rows(source, summary.histogram.data(), runs);
     peers_.sum(summary.histogram);
   } else {
     sum_mixed_groups(source, summary.histogram.data(), rows_.parts() > 1 ? threads : 1);

@@ -57,7 +57,7 @@ class Histograms {
 
   bool is_worth_keeping(const Task& task) const;
   void start(const Task& task, const Derivatives* derivatives, Source& source);
-  void sum_by_shards(const Source& source, Cell* histogram, int threads);
+  void sum_by_rows(const Source& source, Cell* histogram, int runs);
   void sum_mixed_groups(const Source& source, Cell* histogram, int threads);
   void sum_plain_group(Index group, std::span<const Summands> shards, Cell* cells) const;
   void fill_common_slots(const Group& group, Cell total, Cell* cells) const;
@@ -71,7 +71,7 @@ class Histograms {
   Index plain_groups_ = 0;
   Source sources_[2];
   PerWorker<Workspace> workspaces_;
-  std::vector<Buffer<Cell>> shard_histograms_;
+  std::vector<Buffer<Cell>> run_histograms_;
   std::vector<Buffer<Cell>> spare_histograms_;
 };
 
