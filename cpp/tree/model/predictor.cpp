@@ -10,6 +10,7 @@
 #include "base/transpose.hpp"
 #include "tree/model/small_trees.hpp"
 #include "tree/model/sparse_walk.hpp"
+#include "tree/model/unfold.hpp"
 
 namespace fastml::tree {
 namespace {
@@ -94,12 +95,30 @@ class DenseBlock {
   CsrView<T> loaded_;
 };
 
+// Whether these trees take more steps than the rows could afford to search for.
+template <class T>
+bool repays_index(std::span<const TreeView> trees, CsrView<T> rows) {
+  // In indexed non-zeros: the cost of a search, and that of clearing the index of a column.
+  constexpr double kSearchCost = 12, kColumnCost = 0.25;
+  // Larger trees are not worth measuring.
+  constexpr Index kMaxMeasuredSplits = 255;
+  double left = rows.stored() + kColumnCost * rows.cols;
+  for (const TreeView& tree : trees) {
+    const Index depth = tree.splits() > kMaxMeasuredSplits
+                            ? tree.splits()
+                            : std::ranges::max(number_nodes(tree).leaf_depths);
+    left -= kSearchCost * rows.rows * std::max<Index>(depth, 1);
+    if (left < 0) return true;
+  }
+  return false;
+}
+
 template <class T, class Consume>
 void for_each_sparse_tile(std::span<const TreeView> trees, CsrView<T> rows,
                           MatrixView<const std::uint8_t> skipped, int threads,
                           const Consume& consume) {
   constexpr Index kRows = SparseWalk<T>::kRows;
-  PerWorker<SparseWalk<T>> walks(threads);
+  PerWorker<SparseWalk<T>> walks(threads, repays_index(trees, rows));
   parallel_blocks(rows.rows, kRows, threads, [&](Range range, int worker) {
     walks[worker].load(rows.row_range(range));
     Index tile[kRows];

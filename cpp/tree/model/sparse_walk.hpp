@@ -3,6 +3,7 @@
 #pragma once
 
 #include <bit>
+#include <utility>
 #include <vector>
 
 #include "tree/data/cells.hpp"
@@ -15,16 +16,20 @@ class SparseWalk {
  public:
   static constexpr Index kRows = 64;
 
+  // Without an index of the non-zeros, each step of each row is a search among that row's.
+  explicit SparseWalk(bool keeps_index) : keeps_index_(keeps_index) {}
+
   // Takes up to kRows rows in the place of the last ones.
   void load(CsrView<T> rows) {
+    const CsrView<T> last = std::exchange(rows_, rows);
+    if (!keeps_index_) return;
     stored_rows_.resize(rows.cols);
     std::uint64_t* stored_rows = stored_rows_.data();
-    if (rows_.rows > 0) {
-      const std::span<const std::int32_t> columns(rows_.row(0).columns, rows_.stored());
+    if (last.rows > 0) {
+      const std::span<const std::int32_t> columns(last.row(0).columns, last.stored());
 #pragma GCC unroll 8
       for (const std::int32_t column : columns) stored_rows[column] = 0;
     }
-    rows_ = rows;
     for (Index i = 0; i < rows.rows; ++i) {
       const SparseRow<T> row = rows.row(i);
 #pragma GCC unroll 4
@@ -47,7 +52,8 @@ class SparseWalk {
         const Index split = place, column = tree.features[split];
         const bool zero_side = tree.goes_right(split, 0);
         std::uint64_t others = 0;
-        for (std::uint64_t bits = stored_rows_[column] & rows; bits != 0; bits &= bits - 1) {
+        const std::uint64_t may_store = keeps_index_ ? stored_rows_[column] & rows : rows;
+        for (std::uint64_t bits = may_store; bits != 0; bits &= bits - 1) {
           const double value = cell_of(rows_.row(std::countr_zero(bits)), column);
           others |= tree.goes_right(split, value) != zero_side ? bits & -bits : 0;
         }
@@ -61,6 +67,7 @@ class SparseWalk {
   }
 
  private:
+  bool keeps_index_;
   CsrView<T> rows_;
   // Per column, the rows that store a value in it.
   std::vector<std::uint64_t> stored_rows_;
