@@ -43,8 +43,10 @@ _LOST_CURVATURE = 1e-11
 # A step cut to less than this share has run into a row that its Hessian did not show.
 _BLOCKED_STEP = 1e-3
 # With non-zero coefficients for this share of the rows, the squared hinge under an L1 penalty is
-# nearly a linear programme. Each step then runs into rows that had no curvature, so it gets few.
+# nearly a linear programme. Each step then runs into rows that had no curvature, so it gets as
+# many as the interior-point method would cost, which grows with the columns per row.
 _FULL_SUPPORT = 0.75
+_STEPS_PER_ASPECT = 1.5
 _STEPS_AT_FULL_SUPPORT = 15
 # Beyond this ``DataFit.disproportion``, small steps and slopes do not show an optimum.
 MAX_PROPORTION = 1e3
@@ -181,6 +183,7 @@ def _newton(
         if (
             may_interpolate
             and n_iter >= _STEPS_AT_FULL_SUPPORT
+            and n_iter * fit.extent.n_rows >= _STEPS_PER_ASPECT * fit.extent.width
             and np.count_nonzero(coef) > _FULL_SUPPORT * fit.extent.n_rows
         ):
             return coef, objective, n_iter, _End.BLOCKED
