@@ -8,24 +8,25 @@
 namespace fastml::sparse {
 namespace {
 
-constexpr Index kBlockRows = 1024;
+// The columns of a block are still in the first-level cache when its rows are looked at.
+constexpr Index kBlockRows = 128;
 
 // Columns may fall only where a row starts. Counting falls needs no loop per row, whose end would
 // be mispredicted.
 template <class Start, class Column>
 bool are_canonical(const Start* starts, std::span<const Column> columns, Index cols, Range rows) {
   const Index first = starts[rows.begin], last = starts[rows.end];
-  Index falls = 0;
+  if (first < 0 || last < first || last > std::ssize(columns)) return false;
+  Index falls = simd::routines<EntryTable>().count_falls(columns.data() + first, last - first);
   bool in_range = true;
   for (Index i = rows.begin; i < rows.end; ++i) {
     const Index begin = starts[i], end = starts[i + 1];
-    if (begin < 0 || end < begin || end > std::ssize(columns)) return false;
+    if (end < begin || end > last) return false;
     if (begin == end) continue;
     in_range &= columns[begin] >= 0;
     in_range &= columns[end - 1] < cols;
     if (begin > first) falls -= columns[begin - 1] >= columns[begin];
   }
-  falls += simd::routines<EntryTable>().count_falls(columns.data() + first, last - first);
   return in_range && falls == 0;
 }
 

@@ -72,10 +72,10 @@ def test_rows_edited_out_of_order_are_still_read_right(index_type):
     assert_allclose(model.predict(X), X.toarray() @ model.coef_ + model.intercept_)
 
 
-@pytest.mark.parametrize("width", [1, 2, 7])
+@pytest.mark.parametrize("width", [1, 2, 7, 40])
 def test_ties_go_to_the_first_class(width):
     scores = np.random.default_rng(0).choice([-np.inf, -1, 0, 2], (3000, width))
-    classes = np.array(list("abcdefg"))
+    classes = np.arange(width).astype(str)
     assert_array_equal(best_classes(classes, scores), classes[scores.argmax(axis=1)])
 
 

@@ -8,6 +8,9 @@ from fastml._base.types import Array, Data, FloatArray, Matrix
 from fastml._base.validation import check_features, plain_array, require_finite
 from fastml._core import projection
 
+# NumPy's argmax pays for a call per row, which a row of this length repays.
+_LONG_ROW = 32
+
 
 def check_rows_to_map(estimator: Estimator, X: Data, *, sparse: bool = True) -> Matrix:
     """``check_features``, without the passes and copies that ``linear_map`` makes needless."""
@@ -49,7 +52,9 @@ def project(X: Matrix, centre: FloatArray, directions: FloatArray) -> FloatArray
 
 def best_classes(classes: Data, scores: FloatArray) -> Array:
     """For each row, the first class with the highest score."""
-    return np.asarray(classes).take(projection.best_columns(plain_array(scores)))
+    is_long = scores.shape[1] >= _LONG_ROW
+    best = scores.argmax(axis=1) if is_long else projection.best_columns(plain_array(scores))
+    return np.asarray(classes).take(best)
 
 
 def with_fixed_signs(directions: FloatArray) -> FloatArray:
