@@ -21,6 +21,20 @@ linear::RowPass read_pass(py::handle centre, py::handle coefficients, Index cols
   return pass;
 }
 
+// Like matrix_view, but the square may be the corner of a larger matrix.
+MatrixView<const double> square_view(py::handle object, const char* name, Index size) {
+  constexpr Index kBytes = sizeof(double);
+  if (py::isinstance<py::array_t<double>>(object)) {
+    const auto array = py::reinterpret_borrow<py::array>(object);
+    if (array.ndim() == 2 && array.shape(0) == size && array.shape(1) == size &&
+        array.strides(1) == kBytes && array.strides(0) % kBytes == 0 &&
+        reinterpret_cast<std::uintptr_t>(array.data()) % kBytes == 0) {
+      return {static_cast<const double*>(array.data()), size, size, array.strides(0) / kBytes};
+    }
+  }
+  return matrix_view<const double>(object, name, size, size);
+}
+
 // kernel(sums) fills an array shaped like the coefficients. The result is its loss, and that array.
 template <class Kernel>
 py::tuple sums_of(const linear::RowPass& pass, const Kernel& kernel) {
@@ -100,7 +114,7 @@ std::function<std::unique_ptr<linear::Quadratic>()> quadratic_maker(py::handle h
                                                                     Values gradient) {
   const Index size = std::ssize(gradient);
   if (is_dense(hessian)) {
-    const auto matrix = matrix_view<const double>(hessian, "hessian", size, size);
+    const auto matrix = square_view(hessian, "hessian", size);
     return [=] { return linear::stored_quadratic(matrix, gradient); };
   }
   const auto from_columns = [&](auto columns) -> decltype(quadratic_maker(hessian, gradient)) {
@@ -180,7 +194,7 @@ Array<double> robust_centre(py::handle x, py::handle weights, py::handle sample)
 double factorise_scaled(py::handle matrix, py::handle scales, double diagonal, py::handle upper) {
   const auto factors = vector_view<const double>(scales, "scales");
   const Index size = std::ssize(factors);
-  const auto given = matrix_view<const double>(matrix, "matrix", size, size);
+  const auto given = square_view(matrix, "matrix", size);
   return with_float_type(upper, [&]<class T>(T) {
     const auto out = matrix_view<T>(upper, "upper", size, size);
     return run_kernel([&] { return linear::factorise_scaled(given, factors, diagonal, out); });

@@ -72,8 +72,10 @@ py::array row_products(py::handle x, py::handle given_centre, bool float32) {
     const auto rows = matrix_view<const T>(x, "X");
     require(rows.rows > 0 && rows.cols > 0, "X is empty.");
     const auto centre = vector_view<const double>(given_centre, "centre", rows.cols);
-    return to_array(run_kernel([&] { return moments::row_products(rows, centre, float32); }))
-        .reshape({rows.rows, rows.rows});
+    Array<double> products({rows.rows, rows.rows});
+    const auto out = matrix_view<double>(products, "products");
+    run_kernel([&] { moments::row_products(rows, centre, float32, out); });
+    return products;
   });
 }
 

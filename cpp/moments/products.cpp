@@ -26,6 +26,9 @@ constexpr Index kDepth = 128;
 // Rows that threads pack together between two waits; they stay in the last-level cache.
 constexpr Index kSharedRows = 4 * kDepth;
 constexpr Index kRowsPerPackItem = 32;
+// So few do not repay a call of the vector routine.
+constexpr Index kFewFeatures = 7;
+constexpr Index kMirroredRows = 16;
 constexpr Index kPrefetchRows = 4;
 constexpr Index kPrefetchBytes = 1024;
 constexpr Index kRunValues = 1 << 15;
@@ -60,11 +63,14 @@ class PackedRun {
  public:
   PackedRun(Index width, Index capacity)
       : width_(width),
+        capacity_(capacity),
         slabs_(ceil_div(width, kSlabWidth)),
         // An odd number of cache lines spreads the rows over all cache sets.
         stride_((ceil_div(std::min(width, kSlabWidth), kPerLine) | 1) * kPerLine),
         slab_stride_(capacity * stride_ + kPerLine),
         values_(slabs_ * slab_stride_, P{0}) {}
+
+  Index capacity() const { return capacity_; }
 
   template <class Rows>
   void pack(const WeightedRows<Rows>& rows, std::span<const Index> chosen, const double* shifts,
@@ -78,10 +84,16 @@ class PackedRun {
       for (Index k = range.begin; k < range.end; ++k) {
         const Index i = chosen[k];
         if (k + kPrefetchRows < depth_) prefetch_row(rows, chosen[k + kPrefetchRows]);
-        const double scale = std::sqrt(rows.weight(i));
+        const double scale = rows.weights.empty() ? 1 : std::sqrt(rows.weights[i]);
         const double* shift = shifts + (rows.groups.empty() ? 0 : rows.groups[i] * rows.width());
         const T* row = dense_row(rows.x, i, scratch);
-        pack_row(row, shift, scale, features, &at(k, 0), slab_stride_);
+        P* packed = &at(k, 0);
+        if (features > kFewFeatures) {
+          pack_row(row, shift, scale, features, packed, slab_stride_);
+        } else {
+          for (Index j = 0; j < features; ++j)
+            packed[j] = static_cast<P>(scale * (row[j] - shift[j]));
+        }
         for (Index j = 0; j < rows.y.cols; ++j) {
           at(k, features + j) = static_cast<P>(scale * (rows.y(i, j) - shift[features + j]));
         }
@@ -192,7 +204,7 @@ class PackedRun {
     }
   }
 
-  Index width_, slabs_, stride_, slab_stride_;
+  Index width_, capacity_, slabs_, stride_, slab_stride_;
   Index depth_ = 0;
   Buffer<P> values_;
 };
@@ -218,11 +230,13 @@ std::span<const std::byte> bytes_of_run(const WeightedRows<Rows>& rows, Index po
 template <class Rows>
 Index choose_run(const WeightedRows<Rows>& rows, Range left, Index length,
                  std::vector<Index>& chosen) {
-  chosen.clear();
-  Index position = left.begin;
-  for (; position < left.end && std::ssize(chosen) < length; ++position) {
-    if (rows.weight(rows.index(position)) != 0) chosen.push_back(rows.index(position));
+  chosen.resize(length);
+  Index position = left.begin, count = 0;
+  for (; position < left.end && count < length; ++position) {
+    chosen[count] = rows.index(position);
+    count += rows.weight(chosen[count]) != 0;
   }
+  chosen.resize(count);
   return position;
 }
 
@@ -230,47 +244,48 @@ void add_into(Buffer<double>& left, const Buffer<double>& right) {
   for (Index i = 0; i < left.size(); ++i) left[i] += right[i];
 }
 
-template <class P, class Rows>
-Buffer<double> sum_range(const WeightedRows<Rows>& rows, const double* shift, Range range,
-                         Index run_length, int threads) {
-  const Index width = rows.width() + 1;
-  Buffer<double> sums(width * padded_stride(width));
-  parallel_blocks(sums.size(), kSlabWidth * padded_stride(width), threads,
-                  [&](Range part, int) { std::fill_n(&sums[part.begin], part.size(), 0.0); });
-  PackedRun<P> run(width, std::min(run_length, range.size()));
-  std::vector<Index> chosen;
-  for (Index position = range.begin; position < range.end;) {
-    position = choose_run(rows, {position, range.end}, run_length, chosen);
-    run.pack(rows, chosen, shift, threads);
-    run.add_products(
-        {sums.data(), width, width, padded_stride(width)}, threads,
-        run_length == kDepth ? bytes_of_run(rows, position) : std::span<const std::byte>());
-  }
-  return sums;
-}
+// Where the next run starts, and the memory that it will read, if that is known.
+struct Next {
+  Index position;
+  std::span<const std::byte> bytes = {};
+};
 
-template <class P, class Rows>
-Buffer<double> sum_all(const WeightedRows<Rows>& rows, const double* shift) {
-  const Index width = rows.width() + 1;
-  const int threads = threads_for(0.1 * rows.size() * width * (width + 20));
-  if (width > kNarrowWidth)
-    return sum_range<P>(rows, shift, {0, rows.size()}, kSharedRows, threads);
-  return parallel_sum(
-      rows.size(), kPartRows, threads,
-      [&](Range range, int) { return sum_range<P>(rows, shift, range, kDepth, 1); }, add_into);
-}
-
-template <class P, class T>
-Buffer<double> sum_column_range(MatrixView<const T> x, const double* centre, Range range,
-                                int threads) {
-  Buffer<double> sums(x.rows * x.rows, 0.0);
-  const Index depth = std::min(range.size(), x.rows > kNarrowWidth ? kSharedRows / 2 : kDepth);
-  PackedRun<P> run(x.rows, depth);
-  for (Index first = range.begin; first < range.end; first += depth) {
-    run.pack_columns(x, {first, std::min(range.end, first + depth)}, centre, threads);
-    run.add_products({sums.data(), x.rows, x.rows}, threads, {});
+// Fills `out` with the sums of products of `count` vectors. pack(run, range, threads) fills the run
+// from the start of the range, and returns the Next.
+template <class P, class Pack>
+void sum_runs(Index count, const Pack& pack, MatrixView<double> out) {
+  const Index width = out.rows;
+  const auto sum = [&](Range left, Index depth, int threads, MatrixView<double> sums) {
+    PackedRun<P> run(width, std::min(depth, left.size()));
+    while (left.size() > 0) {
+      const Next next = pack(run, left, threads);
+      run.add_products(sums, threads, depth == kDepth ? next.bytes : std::span<const std::byte>());
+      left.begin = next.position;
+    }
+  };
+  const int threads = threads_for(0.1 * count * width * (width + 20));
+  const int copying_threads = threads_for(1.0 * width * width);
+  if (width > kNarrowWidth) {
+    parallel_blocks(width, kSlabWidth, copying_threads, [&](Range rows, int) {
+      std::fill_n(out.row(rows.begin), rows.size() * out.stride, 0.0);
+    });
+    // A run stays small beside the data.
+    sum({0, count}, std::min(kSharedRows, round_up(count / 4 + 1, kDepth)), threads, out);
+  } else {
+    const Index stride = padded_stride(width);
+    const auto sum_part = [&](Range part, int) {
+      Buffer<double> sums(width * stride, 0.0);
+      sum(part, kDepth, 1, {sums.data(), width, width, stride});
+      return sums;
+    };
+    const Buffer<double> sums = parallel_sum(count, kPartRows, threads, sum_part, add_into);
+    for (Index i = 0; i < width; ++i) std::copy_n(&sums[i * stride], i + 1, out.row(i));
   }
-  return sums;
+  parallel_blocks(width, kMirroredRows, copying_threads, [&](Range rows, int) {
+    for (Index j = rows.begin; j < width; ++j) {
+      for (Index i = rows.begin; i < std::min(j, rows.end); ++i) out(i, j) = out(j, i);
+    }
+  });
 }
 
 // What add_cross_products() gives for a slab's worth of targets, with padded rows.
@@ -322,15 +337,13 @@ void estimate_mean(const WeightedRows<Rows>& rows, std::span<double> mean) {
 template <class Rows>
 void sum_products(const WeightedRows<Rows>& rows, std::span<const double> shift, bool float32,
                   MatrixView<double> out) {
-  const Buffer<double> sums =
-      float32 ? sum_all<float>(rows, shift.data()) : sum_all<double>(rows, shift.data());
-  const Index stride = padded_stride(out.rows);
-  parallel_blocks(out.rows, kSlabWidth, threads_for(1.0 * sums.size()), [&](Range range, int) {
-    for (Index i = range.begin; i < range.end; ++i) {
-      for (Index j = 0; j < out.cols; ++j)
-        out(i, j) = sums[std::max(i, j) * stride + std::min(i, j)];
-    }
-  });
+  const auto pack = [&](auto& run, Range left, int threads) -> Next {
+    std::vector<Index> chosen;
+    const Index position = choose_run(rows, left, run.capacity(), chosen);
+    run.pack(rows, chosen, shift.data(), threads);
+    return {position, bytes_of_run(rows, position)};
+  };
+  float32 ? sum_runs<float>(rows.size(), pack, out) : sum_runs<double>(rows.size(), pack, out);
 }
 
 template <class Rows>
@@ -355,26 +368,20 @@ void sum_cross_products(const WeightedRows<Rows>& rows, std::span<const double> 
 }
 
 template <class T>
-Buffer<double> row_products(MatrixView<const T> x, std::span<const double> centre, bool float32) {
-  const int threads = threads_for(0.1 * x.cols * x.rows * (x.rows + 20));
-  const auto sum = float32 ? sum_column_range<float, T> : sum_column_range<double, T>;
-  Buffer<double> sums =
-      x.rows > kNarrowWidth
-          ? sum(x, centre.data(), {0, x.cols}, threads)
-          : parallel_sum(
-                x.cols, kPartRows / 2, threads,
-                [&](Range range, int) { return sum(x, centre.data(), range, 1); }, add_into);
-  const MatrixView<double> out{sums.data(), x.rows, x.rows};
-  parallel_blocks(x.rows, kRowsPerPackItem, threads_for(1.0 * sums.size()), [&](Range range, int) {
-    for (Index j = range.begin; j < x.rows; ++j) {
-      for (Index i = range.begin; i < std::min(j, range.end); ++i) out(i, j) = out(j, i);
-    }
-  });
-  return sums;
+void row_products(MatrixView<const T> x, std::span<const double> centre, bool float32,
+                  MatrixView<double> out) {
+  const auto pack = [&](auto& run, Range left, int threads) -> Next {
+    const Range columns{left.begin, std::min(left.end, left.begin + run.capacity())};
+    run.pack_columns(x, columns, centre.data(), threads);
+    return {columns.end};
+  };
+  float32 ? sum_runs<float>(x.cols, pack, out) : sum_runs<double>(x.cols, pack, out);
 }
 
-template Buffer<double> row_products(MatrixView<const float>, std::span<const double>, bool);
-template Buffer<double> row_products(MatrixView<const double>, std::span<const double>, bool);
+template void row_products(MatrixView<const float>, std::span<const double>, bool,
+                           MatrixView<double>);
+template void row_products(MatrixView<const double>, std::span<const double>, bool,
+                           MatrixView<double>);
 
 #define FASTML_INSTANTIATE(Rows)                                                       \
   template void sum_cross_products(const WeightedRows<Rows>&, std::span<const double>, \

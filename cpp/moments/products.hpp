@@ -8,7 +8,6 @@
 #include <optional>
 #include <span>
 
-#include "base/buffer.hpp"
 #include "base/matrix.hpp"
 
 namespace fastml::moments {
@@ -43,8 +42,9 @@ template <class Rows>
 void sum_cross_products(const WeightedRows<Rows>& rows, std::span<const double> shift,
                         MatrixView<double> out, std::span<double> squares);
 
-// The square matrix (x - centre) (x - centre)', for rows that are fewer than their columns.
+// out = (x - centre) (x - centre)', for rows that are fewer than their columns.
 template <class T>
-Buffer<double> row_products(MatrixView<const T> x, std::span<const double> centre, bool float32);
+void row_products(MatrixView<const T> x, std::span<const double> centre, bool float32,
+                  MatrixView<double> out);
 
 }  // namespace fastml::moments

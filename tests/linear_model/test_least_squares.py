@@ -218,3 +218,16 @@ def test_a_dependence_that_one_row_breaks_by_a_hair_is_not_exact():
     assert model.rank_ == 11
     # That row alone decides the new direction, and so is fitted exactly.
     assert model.predict(X)[123] == pytest.approx(y[123], abs=1e-5)
+
+
+@pytest.mark.parametrize(("dtype", "error"), [("f8", 1e-8), ("f4", 1e-6)])
+@pytest.mark.parametrize("least_singular_value", [1e-2, 3e-4, 1e-5])
+def test_nearly_square_rows_keep_their_digits(dtype, error, least_singular_value):
+    rng = np.random.default_rng(0)
+    left, right = (np.linalg.qr(rng.normal(size=(n, 400)))[0] for n in (420, 400))
+    X = (left * np.geomspace(1, least_singular_value, 400) @ right.T).astype(dtype)
+    y = rng.normal(size=420)
+    model = LinearRegression(fit_intercept=False).fit(X, y)
+    coef, _, _, values = np.linalg.lstsq(X.astype(float), y)
+    assert_allclose(model.coef_, coef, atol=error * np.abs(coef).max())
+    assert_allclose(model.singular_, values, rtol=error)

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import scipy.sparse
 
+from fastml._base.batches import batches
 from fastml._base.memory import require_memory
 from fastml._base.sparse import kernel_rows
 from fastml._base.types import Array, FloatArray, IntArray, Matrix
@@ -25,6 +26,7 @@ _FEW_TARGETS = 32
 _FEW_COLUMNS = 3
 # Products of numbers this small lose bits to underflow in float32.
 _SMALLEST_FLOAT32 = 1e-12
+_CACHED_VALUES = 1 << 15
 _OVERFLOW = "The squares of X or y overflow float64. Scale the data down."
 
 
@@ -155,9 +157,11 @@ def summarise(
     weight = float(sums[-1, -1])
     if weights is not None:
         weight = float((weights if rows is None else weights[rows]).sum())
-    scatter, yy = _products(offset, weight, n_features)
-    np.subtract(sums[:n_features, :-1], scatter, out=scatter)
-    return Moments(n_rows, weight, shift + offset, scatter, sums.diagonal()[n_features:-1] - yy)
+    scatter, scaled = sums[:n_features, :-1], np.sqrt(weight) * offset
+    for some in batches(n_features, 1 + _CACHED_VALUES // width):
+        scatter[some] -= scaled[:n_features][some, None] * scaled
+    yy = sums.diagonal()[n_features:-1] - scaled[n_features:] ** 2
+    return Moments(n_rows, weight, shift + offset, scatter, yy)
 
 
 def centred_products(X: FloatArray, centre: FloatArray, columns: FloatArray) -> FloatArray:

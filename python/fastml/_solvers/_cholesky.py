@@ -18,6 +18,12 @@ _ROUTINES = {
 }
 
 
+def plain_square(matrix: FloatArray) -> FloatArray:
+    """A square matrix as the kernels take it: in float64, with each row contiguous."""
+    is_plain = matrix.dtype == np.float64 and matrix.strides[1] == 8 and matrix.flags.aligned
+    return matrix if is_plain else np.array(matrix, np.float64, order="C")
+
+
 class Cholesky:
     """The factor of ``matrix + diag(ridge)``, scaled to a unit diagonal.
 
@@ -43,9 +49,7 @@ class Cholesky:
         upper: FloatArray = matrix if overwrite else np.empty(matrix.shape, dtype)
         self._type = upper.dtype.char
         # An upper bound on the eigenvalues of the scaled matrix.
-        self.norm = linear.factorise_scaled(
-            np.ascontiguousarray(matrix, float), self.scales, 1 + shift, upper
-        )
+        self.norm = linear.factorise_scaled(plain_square(matrix), self.scales, 1 + shift, upper)
         # The factor of the scaled matrix, in Fortran order.
         self.lower: FloatArray = upper.T
         self.is_definite = math.isfinite(self.norm) and math.isfinite(diagonal.max(initial=0))
@@ -80,9 +84,9 @@ class Cholesky:
         solution: FloatArray = self._lapack["potrs"](self.lower, scales * right, lower=True)[0]
         return scales * solution
 
-    def upper(self) -> FloatArray:
+    def upper(self, out: FloatArray | None = None) -> FloatArray:
         """The triangle R, in the original units, for which ``R.T @ R`` is the matrix."""
-        return np.asarray(self.lower.T * self.roots)
+        return np.asarray(np.multiply(self.lower.T, self.roots, out=out))
 
     def inverse_root(self) -> FloatArray:
         """The inverse of ``upper()``: its product with its transpose is the matrix's inverse."""

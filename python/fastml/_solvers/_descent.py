@@ -17,6 +17,7 @@ from fastml._base.types import FloatArray, IntArray, Matrix
 from fastml._base.validation import plain_array
 from fastml._core import linear
 from fastml._solvers._active_set import finish_by_active_set
+from fastml._solvers._cholesky import plain_square
 from fastml._solvers._conjugate_gradient import inner
 from fastml._solvers._penalty import Penalty
 from fastml._solvers._refinement import suits_float32_products
@@ -91,7 +92,7 @@ class SquaredLoss:
     @classmethod
     def of_moments(cls, summary: Moments) -> "SquaredLoss":
         """From a summary."""
-        hessian, means = np.ascontiguousarray(summary.xx), (summary.x_mean, summary.y_mean)
+        hessian, means = plain_square(summary.xx), (summary.x_mean, summary.y_mean)
         return cls(hessian, summary.xy, summary.yy, summary.weight, means)
 
     @classmethod
@@ -136,7 +137,7 @@ class SquaredLoss:
         if (
             tol >= _FLOAT32_FROM_TOL
             and problem.y.shape[1] == 1
-            and 4 * problem.X.shape[1] <= len(problem.y)
+            and 1.5 * problem.X.shape[1] <= len(problem.y)
             and suits_float32_products(problem.X, 1)
             and problem.suits_summary(2 * _PRODUCTS_PER_ENTRY)
         ):

@@ -15,6 +15,7 @@ from fastml._solvers._least_norm import MAX_ROUNDING_SHARE
 from fastml._solvers._regression import Means, Regression
 from fastml._solvers._sparse_columns import recentred
 from fastml._solvers._svd import singular_values_by_products
+from fastml._solvers._triangle import max_product_condition
 
 
 def row_products(problem: Regression, x_mean: FloatArray, *, float32: bool = False) -> FloatArray:
@@ -72,8 +73,8 @@ def interpolate(problem: Regression) -> tuple[FloatArray, Means, FloatArray] | N
         if not (cholesky.is_definite and cholesky.roots.all()):
             return None
         dual = cholesky.solve(dual_targets(problem, means))
-        products *= cholesky.roots
-        if (values := singular_values_by_products(products, rounding)) is None:
+        values = singular_values_by_products(cholesky.upper(out=products))
+        if values is None or (values[0] / values[-1]) ** 2 > max_product_condition(rounding):
             return None
         if problem.fit_intercept:
             values = np.delete(values, np.abs(values - usual**0.5).argmin())

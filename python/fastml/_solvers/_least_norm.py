@@ -14,6 +14,7 @@ from scipy.linalg import blas, lapack
 
 from fastml._base.moments import Moments
 from fastml._base.types import FloatArray, IntArray
+from fastml._solvers._svd import singular_values_by_products
 from fastml._solvers._triangle import Triangle, eliminate, norms
 
 # Removing a term changes a column by at most this many rounding errors, and this share of its norm.
@@ -41,6 +42,13 @@ class LeastNorm:
     # The coefficients' covariance is the residual variance times ``spread @ spread.T``.
     spread: FloatArray
     residual_norms: FloatArray
+
+    def singular_values(self) -> FloatArray:
+        """Those of X that count."""
+        # Where no column depends on others, the core is a triangle.
+        is_triangle = len(self.core) == len(self.spread)
+        values = singular_values_by_products(self.core.copy()) if is_triangle else None
+        return np.linalg.svd(self.core, compute_uv=False) if values is None else values
 
 
 @dataclass(frozen=True)
@@ -90,7 +98,8 @@ def solve_least_norm(triangle: Triangle) -> LeastNorm:
     R, noise = triangle.R, triangle.column_noise()
     if len(R) == len(noise) and (inverse := _safe_inverse(R / noise)) is not None:
         coef = lapack.dtrtrs(R, triangle.targets)[0]
-        return LeastNorm(coef.T, R, inverse / noise[:, None], triangle.unexplained)
+        inverse /= noise[:, None]
+        return LeastNorm(coef.T, R, inverse, triangle.unexplained)
     if 0 < len(R) < len(noise) and (solution := _solve_wide(triangle, noise)):
         return solution
     return _solve_dependent(triangle, noise, _row_spaces(R, noise), 0.0)
@@ -183,6 +192,6 @@ def _rounding_share(spread: FloatArray, noise: FloatArray) -> float:
 
 
 def _safe_inverse(upper: FloatArray) -> FloatArray | None:
-    """The inverse of a triangle, if its norm proves that every singular value is above 1."""
-    inverse, singular = lapack.dtrtri(upper)
-    return inverse if not singular and np.einsum("ij,ij", inverse, inverse) < 1 else None
+    """The inverse of a triangle, in place, if its norm proves every singular value above 1."""
+    inverse, singular = lapack.dtrtri(upper.T, lower=True, overwrite_c=True)
+    return inverse.T if not singular and np.einsum("ij,ij", inverse, inverse) < 1 else None

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from fastml._base.batches import batches
+from fastml._base.blas import one_blas_thread
 from fastml._base.memory import require_memory
 from fastml._base.sparse import to_dense
 from fastml._base.types import FloatArray, IntArray
@@ -133,7 +134,8 @@ class _RowFactors:
         dual = dual_targets(self.problem, self.means)
         for alpha in set(np.ravel(alphas).tolist()):
             own = np.broadcast_to(alphas == alpha, dual.shape[1])
-            dual[:, own] = Cholesky(self.products, alpha).solve(dual[:, own])
+            with one_blas_thread:
+                dual[:, own] = Cholesky(self.products, alpha).solve(dual[:, own])
         return coef_from_dual(self.problem, self.means[0], dual)
 
     def left_out_residuals(self, alphas: FloatArray) -> FloatArray:
@@ -142,7 +144,8 @@ class _RowFactors:
         duals, diagonals = np.empty((len(alphas), *y.T.shape)), np.empty((len(alphas), len(y)))
         for at, alpha in enumerate(alphas):
             cholesky = Cholesky(self.products, alpha)
-            duals[at], root = cholesky.solve(y).T, cholesky.inverse_root()
+            with one_blas_thread:
+                duals[at], root = cholesky.solve(y).T, cholesky.inverse_root()
             diagonals[at] = np.einsum("ij,ij->i", root, root)
             del cholesky, root
         if shares is not None:

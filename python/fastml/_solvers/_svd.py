@@ -5,7 +5,7 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from fastml._base.types import FloatArray
-from fastml._solvers._triangle import MAX_PRODUCT_CONDITION, norms
+from fastml._solvers._triangle import norms
 
 # The usual algorithm errs by a rounding error of the largest column. Up to this ratio between the
 # columns' norms, that leaves ten digits of the smallest.
@@ -13,6 +13,9 @@ _MAX_NORM_RATIO = 1e6
 # LAPACK's option "F": pivot rows and columns, so that the scale of neither matters.
 _FULL_PIVOTING = 2
 _EPS = float(np.finfo(np.float64).eps)
+_MAX_SQUARE_RATIO = 1e8
+# Room for LAPACK's blocked reduction.
+_WORK_PER_COLUMN = 40
 # Eigenvalues below this may have lost digits to underflow.
 _TINY = 1e-280
 
@@ -22,17 +25,20 @@ def is_graded(sizes: FloatArray, ratio: float = _MAX_NORM_RATIO) -> bool:
     return bool(sizes.max() / ratio > sizes.min(where=sizes > 0, initial=np.inf))
 
 
-def singular_values_by_products(upper: FloatArray, rounding: float) -> FloatArray | None:
+def singular_values_by_products(upper: FloatArray) -> FloatArray | None:
     """Those of a triangle, which is overwritten, in half the time of an SVD.
 
-    ``None`` if the smallest keeps neither ten digits nor as many as numbers with this spacing.
+    ``None`` if the smallest would keep under eight digits.
     """
     products = lapack.dlauum(upper.T, lower=True, overwrite_c=True)[0]
     if not np.isfinite(products.diagonal()).all():
         return None
-    squares = scipy.linalg.eigvalsh(products, overwrite_a=True, check_finite=False, driver="ev")
-    least = squares[-1] / max(MAX_PRODUCT_CONDITION, rounding / _EPS)
-    return np.sqrt(squares[::-1]) if squares[0] > max(least, _TINY) else None
+    work = _WORK_PER_COLUMN * len(products)
+    squares, _, failed = lapack.dsyev(
+        products, compute_v=False, lower=True, lwork=work, overwrite_a=True
+    )
+    least = squares[-1] / _MAX_SQUARE_RATIO
+    return np.sqrt(squares[::-1]) if not failed and squares[0] > max(least, _TINY) else None
 
 
 def graded_svd(matrix: FloatArray, n_rows: int = 0) -> tuple[FloatArray, FloatArray, FloatArray]:

@@ -16,7 +16,7 @@ from fastml._solvers._cholesky import Cholesky
 from fastml._solvers._dependence import holds_in_rows, proposed_dependence
 
 # Sums of products keep about ten digits up to this condition number of the scaled scatter.
-MAX_PRODUCT_CONDITION = 1e6
+_MAX_PRODUCT_CONDITION = 1e6
 # Squares of numbers below this may have underflowed.
 _TINY = 1e-140
 # Rows are factorised in blocks of this many values, or of this many rows per column if more.
@@ -138,13 +138,20 @@ def factorise(
     weights = np.ones(n_rows) if weights is None else weights
     if summary and (found := _by_independent_columns(X, weights, summary, rounding)):
         return found
+    del summary
 
     kept = np.flatnonzero(weights)
     size = max(_BLOCK_VALUES // width, _BLOCK_ROWS_PER_COLUMN * n_features)
-    blocks = (kept[batch] for batch in batches(len(kept), size))
+    # A slice needs no copy.
+    blocks = (some if len(kept) == n_rows else kept[some] for some in batches(len(kept), size))
     empty = Triangle(0, 0.0, np.zeros(width), np.zeros((0, width)), np.zeros(y.shape[1]), rounding)
     parts = (_by_qr(X[rows], y[rows], weights[rows], rounding) for rows in blocks)
     return functools.reduce(Triangle.merge, parts, empty)
+
+
+def max_product_condition(rounding: float) -> float:
+    """Up to this, sums of products keep ten digits, or more than numbers with this spacing have."""
+    return max(_MAX_PRODUCT_CONDITION, rounding / _EPS / 8)
 
 
 def _may_have_underflowed(summary: Moments) -> bool:
@@ -156,8 +163,8 @@ def _may_have_underflowed(summary: Moments) -> bool:
 def _by_cholesky(summary: Moments, rounding: float) -> Triangle | None:
     if _may_have_underflowed(summary):
         return None
-    cholesky = Cholesky(summary.xx)
-    if cholesky.condition > MAX_PRODUCT_CONDITION:
+    cholesky, limit = Cholesky(summary.xx), max_product_condition(rounding)
+    if cholesky.condition > limit:
         return None
     targets = coef = cholesky.scales[:, None] * summary.xy
     if targets.size:
@@ -165,9 +172,11 @@ def _by_cholesky(summary: Moments, rounding: float) -> Triangle | None:
         coef = lapack.dtrtrs(cholesky.lower, targets, lower=True, trans=1)[0]
     squares = summary.yy - (targets**2).sum(axis=0)
     # The residuals of a close fit are a difference of nearly equal sums.
-    if (squares * MAX_PRODUCT_CONDITION < summary.yy + (coef**2).sum(axis=0)).any():
+    if (squares * limit < summary.yy + (coef**2).sum(axis=0)).any():
         return None
-    factor = np.concatenate([cholesky.upper(), targets], axis=1)
+    factor = np.empty(summary.scatter.shape)
+    cholesky.upper(out=factor[:, : len(factor)])
+    factor[:, len(factor) :] = targets
     return Triangle(summary.n_rows, summary.weight, summary.mean, factor, squares**0.5, rounding)
 
 
@@ -222,6 +231,9 @@ def eliminate(rows: FloatArray, n_columns: int) -> tuple[FloatArray, FloatArray]
 
 def norms(matrix: FloatArray, axis: int) -> FloatArray:
     """Euclidean norms that neither overflow nor underflow."""
+    plain = np.sqrt(np.einsum("ij,ij->i" if axis else "ij,ij->j", matrix, matrix))
+    if plain.min(initial=1) > _TINY and plain.max(initial=1) < np.inf:
+        return np.asarray(plain)
     sizes = np.abs(matrix)
     largest = sizes.max(axis=axis, keepdims=True, initial=_LEAST_NORMAL)
     sizes /= largest

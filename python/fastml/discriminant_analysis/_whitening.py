@@ -95,14 +95,22 @@ def whiten_between_classes(
 
 
 def whiten_residuals(residuals: FloatArray, tol: float) -> FloatArray:
-    """The same from the rows less their class means: for wide data, or a very fine ``tol``."""
+    """The same from the rows less their class means: for wide data, or a very fine ``tol``.
+
+    Overwrites ``residuals``.
+    """
     norms = np.sqrt(np.einsum("ij,ij->j", residuals, residuals))
-    scaled = residuals.compress(norms > 0, axis=1)
+    scaled = residuals if norms.all() else residuals.compress(norms > 0, axis=1)
     scaled /= norms[norms > 0]
     if tol >= finest_tolerance(scaled.shape[1]) and len(scaled) < len(norms):
-        variances, mixtures = np.linalg.eigh(scaled @ scaled.T)
-        kept = variances > tol**2
-        whitener = scaled.T @ (mixtures[:, kept] / variances[kept])
+        # All by SciPy's BLAS, whose threads would otherwise spin against NumPy's.
+        products = scipy.linalg.blas.dsyrk(1, scaled.T, trans=True, lower=True)
+        variances, mixtures = scipy.linalg.eigh(
+            products, driver="evd", overwrite_a=True, check_finite=False
+        )
+        first = np.count_nonzero(variances <= tol**2)
+        mixtures[:, first:] /= variances[first:]
+        whitener = scipy.linalg.blas.dgemm(1, scaled.T, mixtures[:, first:])
     else:
         directions, spreads, _ = np.linalg.svd(scaled.T, full_matrices=False)
         kept = spreads > max(tol, max(scaled.shape) * _EPS)

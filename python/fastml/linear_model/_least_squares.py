@@ -180,7 +180,7 @@ class LinearRegression(MultiOutputMixin, LinearRegressor):
             solution = solve_least_norm(triangle)
             coef, self.rank_ = solution.coef, len(solution.core)
             self.singular_ = np.zeros(min(triangle.n_rows, triangle.n_features), dtype)
-            values = np.linalg.svd(solution.core, compute_uv=False)[: len(self.singular_)]
+            values = solution.singular_values()[: len(self.singular_)]
             self.singular_[: len(values)] = values
 
             freedom = triangle.n_rows - self.rank_ - self.fit_intercept
