@@ -32,8 +32,12 @@ class Normals:
             spacing = np.minimum(_EPS * np.abs(means).max(axis=0), _LARGEST_DEVIATION)
             narrowest = np.maximum(spacing**2, _TINY)
             variances = np.where(variances > 0, variances, narrowest)
-        scales = is_telling / np.sqrt(variances)
-        return cls(means, scales, -0.5 * is_telling * (np.log(variances) + np.log(2 * np.pi)))
+        # In place, since for one wide row these tables are most of the work.
+        scales, log_peaks = np.sqrt(variances), np.log(variances)
+        np.divide(is_telling.astype(np.float64), scales, out=scales)
+        log_peaks += np.log(2 * np.pi)
+        log_peaks *= -0.5 * is_telling
+        return cls(means, scales, log_peaks)
 
     def log_density(self, X: FloatArray, *, skip_missing: bool = False) -> FloatArray:
         """Of each row under each class; if ``skip_missing``, of its cells that are not NaN."""
