@@ -8,27 +8,27 @@
 namespace fastml::simd {
 namespace {
 
-// The lanes of a and b in turn, starting at lane `first` of each.
-template <int first, class V, int... lane>
+// Cuts a and b into runs of `run` lanes, and takes the even ones (odd = 0) or the odd ones of each
+// in turn.
+template <int run, int odd, class V, int... lane>
 FASTML_INLINE V interleave(V a, V b, std::integer_sequence<int, lane...>) {
-  return __builtin_shufflevector(a, b, (first + lane / 2 + lane % 2 * kLanesOf<V>)...);
+  return __builtin_shufflevector(a, b,
+                                 ((lane & ~run) + odd * run + (lane & run ? kLanesOf<V> : 0))...);
 }
 
-// Each round of interleaving rotates the bits of (row, lane) by one, so log2(n) rounds swap them.
-template <class V, int n>
+// Each round swaps one bit of the row with the same bit of the lane. Only the rounds of long runs
+// cross the halves of a register, which is slow.
+template <int run = 1, class V, int n>
 FASTML_INLINE void transpose_square(V (&rows)[n]) {
   constexpr std::make_integer_sequence<int, n> kAll;
-#pragma GCC unroll 4
-  for (int round = 0; round < __builtin_ctz(n); ++round) {
-    V next[n];
-#pragma GCC unroll 8
-    for (int i = 0; i < n / 2; ++i) {
-      next[2 * i] = interleave<0>(rows[i], rows[i + n / 2], kAll);
-      next[2 * i + 1] = interleave<n / 2>(rows[i], rows[i + n / 2], kAll);
-    }
 #pragma GCC unroll 16
-    for (int i = 0; i < n; ++i) rows[i] = next[i];
+  for (int i = 0; i < n; ++i) {
+    if (i & run) continue;
+    const V a = rows[i], b = rows[i + run];
+    rows[i] = interleave<run, 0>(a, b, kAll);
+    rows[i + run] = interleave<run, 1>(a, b, kAll);
   }
+  if constexpr (2 * run < n) transpose_square<2 * run>(rows);
 }
 
 }  // namespace

@@ -76,10 +76,14 @@ FASTML_INLINE Vec<T> load(const T* from) {
 // Loads kLanes<To> values and converts them, as from float to double.
 template <class To, class From>
 FASTML_INLINE Vec<To> load_as(const From* from) {
-#if defined(__AVX512F__)
+#if defined(__AVX2__)
   // GCC 12 would convert the two halves separately.
   if constexpr (std::is_same_v<To, double> && std::is_same_v<From, float>) {
+#if defined(__AVX512F__)
     return _mm512_maskz_cvtps_pd(0xff, _mm256_loadu_ps(from));
+#else
+    return _mm256_cvtps_pd(_mm_loadu_ps(from));
+#endif
   }
 #endif
   Vec<From, kLanes<To>> vector;
