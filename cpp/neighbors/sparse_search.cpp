@@ -4,10 +4,11 @@
 // rows use, and the cosine needs only such a sum too. The index yields it for all rows at once. It
 // suffers cancellation, so it only screens, with a margin; a merge of the two rows decides.
 #include <bit>
-#include <numeric>
 
 #include "base/parallel.hpp"
 #include "neighbors/search.hpp"
+#include "pairwise/inverted_rows.hpp"
+#include "pairwise/kernel_matrix.hpp"
 
 namespace fastml::neighbors {
 namespace {
@@ -16,6 +17,8 @@ using Kind = Metric::Kind;
 using Row = SparseRow<double>;
 
 constexpr Index kQueryBlock = 8;
+// The sums of so many rows stay in the first-level cache.
+constexpr Index kRowsPerIndex = 4096;
 constexpr double kUnderflow = 0x1p-900;
 
 double kept_if(Index condition, double value) {
@@ -39,30 +42,17 @@ double merged_distance(const Metric& metric, Row a, Row b) {
 
 class InvertedSearch final : public Search<SparseRows> {
  public:
-  InvertedSearch(SparseRows rows, Metric metric) : rows_(rows), metric_(metric), norms_(rows.rows) {
-    // Hashed features can have far more columns than entries; those share lists.
-    while (list_count_ < std::min(rows.cols, rows.stored())) list_count_ *= 2;
-    starts_.assign(list_count_ + 2, 0);
-    for (Index i = 0; i < rows.rows; ++i) {
-      const Row row = rows.row(i);
-      for (Index at = 0; at < row.size; ++at) ++starts_[list_of(row.columns[at]) + 2];
-      norms_[i] = norm(row);
-      longest_row_ = std::max(longest_row_, row.size);
-    }
-    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-    entry_rows_.ensure(rows.stored());
-    entry_values_.ensure(rows.stored());
-    entry_columns_.ensure(shares_lists() ? rows.stored() : 0);
-    for (Index i = 0; i < rows.rows; ++i) {
-      if (i % kRowsPerPoll == 0) check_cancelled();
-      const Row row = rows.row(i);
-      for (Index at = 0; at < row.size; ++at) {
-        const Index entry = starts_[list_of(row.columns[at]) + 1]++;
-        entry_rows_[entry] = i;
-        entry_values_[entry] = row.values[at];
-        if (shares_lists()) entry_columns_[entry] = row.columns[at];
-      }
-    }
+  InvertedSearch(SparseRows rows, Metric metric)
+      : rows_(rows),
+        metric_(metric),
+        norms_(rows.rows),
+        indexes_(ceil_div(rows.rows, kRowsPerIndex)) {
+    parallel_blocks(rows.rows, kRowsPerIndex, threads_for(20.0 * rows.stored()),
+                    [&](Range block, int) {
+                      indexes_[block.begin / kRowsPerIndex] = {rows, pairwise::consecutive(block)};
+                      for (Index i = block.begin; i < block.end; ++i) norms_[i] = norm(rows.row(i));
+                    });
+    for (Index i = 0; i < rows.rows; ++i) longest_row_ = std::max(longest_row_, rows.row(i).size);
   }
 
   Index run(const SparseRows& queries, Results& results) const override {
@@ -80,11 +70,6 @@ class InvertedSearch final : public Search<SparseRows> {
   }
 
  private:
-  static constexpr Index kRowsPerPoll = 4096;
-
-  bool shares_lists() const { return list_count_ < rows_.cols; }
-  Index list_of(Index column) const { return column & (list_count_ - 1); }
-
   // The sum of powers; the inverse length for the cosine; the largest entry for Chebyshev's metric.
   // NaN, for a row that cannot be screened, passes every screen.
   double norm(Row row) const {
@@ -101,15 +86,9 @@ class InvertedSearch final : public Search<SparseRows> {
   // shared[i] = the sum of term(a, b) over the columns that the query has in common with row i.
   template <class Term>
   void sum_shared(Row query, double* shared, const Term& term) const {
-    std::fill_n(shared, rows_.rows, 0.0);
-    const bool mixed = shares_lists();
-    for (Index at = 0; at < query.size; ++at) {
-      const Index column = query.columns[at], list = list_of(column);
-      const double value = query.values[at];
-      for (Index entry = starts_[list]; entry < starts_[list + 1]; ++entry) {
-        if (mixed && entry_columns_[entry] != column) continue;
-        shared[entry_rows_[entry]] += term(value, entry_values_[entry]);
-      }
+    for (const pairwise::InvertedRows& index : indexes_) {
+      index.sums(query, shared, term);
+      shared += kRowsPerIndex;
     }
   }
 
@@ -201,11 +180,7 @@ class InvertedSearch final : public Search<SparseRows> {
   Metric metric_;
   Buffer<double> norms_;
   Index longest_row_ = 0;
-  Index list_count_ = 1;
-  std::vector<Index> starts_;
-  Buffer<Index> entry_rows_;
-  Buffer<double> entry_values_;
-  Buffer<std::int32_t> entry_columns_;
+  std::vector<pairwise::InvertedRows> indexes_;
 };
 
 }  // namespace

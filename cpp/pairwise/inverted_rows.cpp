@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "pairwise/kernel_math.hpp"
+
 namespace fastml::pairwise {
 namespace {
 
@@ -33,6 +35,7 @@ InvertedRows::InvertedRows(const CsrView<double>& matrix, std::span<const Index>
       list_of.push_back(list);
     }
   }
+  lists_.shrink_to_fit();
   // Indexed lists are filled from their ends, and come first because only they have members.
   Index end = 0;
   for (List& list : lists_) {
@@ -61,13 +64,7 @@ InvertedRows::InvertedRows(const CsrView<double>& matrix, std::span<const Index>
 
 void InvertedRows::dots(SparseRow<double> query, double* out) const {
   const auto add_list = simd::routines<simd::KernelMath>().add_list;
-  std::fill_n(out, width_, 0.0);
-  for (Index at = 0; at < query.size; ++at) {
-    const List& list = lists_[table_[place_of(query.columns[at])]];
-    if (list.count == 0) continue;
-    add_list(out, query.values[at], &values_[list.start],
-             list.count == width_ ? nullptr : &members_[list.start], list.count);
-  }
+  for_each_list(query, out, [&](auto... list) { add_list(out, list...); });
 }
 
 }  // namespace fastml::pairwise

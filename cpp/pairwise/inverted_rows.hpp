@@ -2,12 +2,12 @@
 // A dot product then costs only as much as its two rows have features in common.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 #include <vector>
 
 #include "base/matrix.hpp"
-#include "pairwise/kernel_math.hpp"
 
 namespace fastml::pairwise {
 
@@ -20,7 +20,33 @@ class InvertedRows {
   // out[j] = query . (row j), summed in order of feature.
   void dots(SparseRow<double> query, double* out) const;
 
+  // The same with term(a, b) in place of each product. It must be 0 where b is.
+  template <class Term>
+  void sums(SparseRow<double> query, double* out, const Term& term) const {
+    for_each_list(query, out,
+                  [&](double a, const double* values, const std::uint16_t* members, Index count) {
+                    if (members) {
+                      for (Index j = 0; j < count; ++j) out[members[j]] += term(a, values[j]);
+                    } else {
+                      for (Index j = 0; j < count; ++j) out[j] += term(a, values[j]);
+                    }
+                  });
+  }
+
  private:
+  // Clears `out`, and calls add(query's value, values, members, count) for each feature that some
+  // rows share with the query. `members` is null if all rows have a value.
+  template <class Add>
+  void for_each_list(SparseRow<double> query, double* out, const Add& add) const {
+    std::fill_n(out, width_, 0.0);
+    for (Index at = 0; at < query.size; ++at) {
+      const List& list = lists_[table_[place_of(query.columns[at])]];
+      if (list.count == 0) continue;
+      add(query.values[at], &values_[list.start],
+          list.count == width_ ? nullptr : &members_[list.start], list.count);
+    }
+  }
+
   // The place of a feature in `table_`, or the free place where it belongs.
   std::size_t place_of(std::int32_t feature) const {
     std::size_t place = static_cast<std::uint32_t>(feature) * 0x9e3779b1u >> shift_;

@@ -195,3 +195,13 @@ def test_bindings_refuse_wrong_shapes():
         nearest(searcher, scipy.sparse.csr_array((1, 2)), 1)
     with pytest.raises(ValueError, match="no rows"):
         Searcher(np.zeros((0, 2)), "tree", "euclidean", 2)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_sparse_rows_in_several_indexes(metric):
+    rng = np.random.default_rng(4)
+    dense = rng.normal(size=(9000, 12)) * (rng.random((9000, 12)) < np.linspace(0.05, 1, 12))
+    X = scipy.sparse.csr_array(dense)
+    distances, _ = nearest(Searcher(engine_rows(X), "screen", metric, 2), X[::900], 6)
+    reference = reference_distances(dense[::900], dense, metric, 2)
+    np.testing.assert_allclose(distances, np.sort(reference)[:, :6], rtol=1e-12, atol=1e-15)
