@@ -1,4 +1,4 @@
-// The steps before and after the microkernel that make its tiles into kernel values.
+// The steps after the microkernel that make its tiles into kernel values.
 #pragma once
 
 #include <cstdint>
@@ -8,14 +8,7 @@
 
 namespace fastml::simd {
 
-// out = row - centre. Returns the squared norm of out.
-template <class From, class To>
-using CentreRow = double (*)(const From* row, const To* centre, To* out, Index count);
-
 struct KernelMath {
-  CentreRow<float, float> centre_floats;
-  CentreRow<float, double> centre_widened;
-  CentreRow<double, double> centre_doubles;
   void (*widen)(const float* values, double* out, Index count);
   // Turns dot products into squared distances. Returns whether each of those exceeds `share` of
   // the sum of its two squared norms.

@@ -8,23 +8,6 @@ namespace {
 using V = Vec<double>;
 constexpr int kWide = kLanes<double>;
 
-template <class From, class To>
-double centre_row(const From* row, const To* centre, To* out, Index count) {
-  Vec<To> squares{};
-  Index k = 0;
-  for (; k + kLanes<To> <= count; k += kLanes<To>) {
-    const Vec<To> centred = load_as<To>(row + k) - load(centre + k);
-    store(out + k, centred);
-    squares += centred * centred;
-  }
-  double norm = reduce_sum(squares);
-  for (; k < count; ++k) {
-    out[k] = row[k] - centre[k];
-    norm += double{out[k]} * out[k];
-  }
-  return norm;
-}
-
 void widen(const float* values, double* out, Index count) {
   Index j = 0;
   for (; j + kWide <= count; j += kWide) store(out + j, load_as<double>(values + j));
@@ -117,7 +100,7 @@ void add_list(double* __restrict out, double weight, const double* values,
   }
 }
 
-void apply_link(const pairwise::Link& link, double* values, Index count) {
+void apply_function(const pairwise::Link& link, double* values, Index count) {
   const double gamma = link.gamma, coef0 = link.coef0;
   const Index degree = link.degree;
   switch (link.kind) {
@@ -134,12 +117,16 @@ void apply_link(const pairwise::Link& link, double* values, Index count) {
   }
 }
 
+void apply_link(const pairwise::Link& link, double* values, Index count) {
+  apply_function(link, values, count);
+  // The last bit of this number is worth one step.
+  const double rounder = 0x1.8p52 * link.step;
+  if (rounder > 0) transform(values, count, [=](V v) { return (v + rounder) - rounder; });
+}
+
 }  // namespace
 
 constinit const KernelMath KernelMath::FASTML_SIMD_LEVEL{
-    .centre_floats = centre_row<float, float>,
-    .centre_widened = centre_row<float, double>,
-    .centre_doubles = centre_row<double, double>,
     .widen = simd::widen,
     .dots_to_distances = simd::dots_to_distances,
     .add_list = simd::add_list,

@@ -1,9 +1,13 @@
 #include "pairwise/kernel_matrix.hpp"
 
+#include <cmath>
 #include <numeric>
 
 #include "base/thread_limit.hpp"
+#include "base/transpose.hpp"
 #include "pairwise/kernel_columns.hpp"
+#include "pairwise/stored_rows.hpp"
+#include "simd/row_math.hpp"
 
 namespace fastml::pairwise {
 namespace {
@@ -15,8 +19,9 @@ constexpr double kSparseValueCost = 8;
 
 // Up to this depth, taking differences costs no more than correcting dot products does.
 constexpr Index kMaxDirectDepth = 16;
-// Any point amid the rows keeps their norms small, so a few rows will do.
-constexpr Index kSurveyedRows = 32;
+// Any point amid the rows keeps their norms small, so a few rows will do. They are a small share
+// of all, since a pass over those may be the whole job.
+constexpr Index kMostSurveyedRows = 32, kRowsPerSurveyedRow = 8;
 
 // A cheaper entry is computed twice in less time than it takes to copy across the diagonal.
 constexpr double kMinMirroredCost = 64;
@@ -27,43 +32,30 @@ Index row_count(const AnyRows& rows) {
   return std::visit([](const auto& view) { return view.rows; }, rows);
 }
 
-// The value that most of the sampled rows have in each column, if there is one (Boyer and Moore's
-// vote), and otherwise their mean. Centring on it makes a scaled one-hot column mostly zero again.
-template <class T>
-std::vector<double> find_centre(MatrixView<const T> sample) {
-  std::vector<double> centre(sample.cols);
-  for (Index k = 0; k < sample.cols; ++k) {
-    double sum = 0;
-    T leader = 0;
-    Index lead = 0, votes = 0;
-    for (Index i = 0; i < sample.rows; ++i) {
-      sum += sample(i, k);
-      leader = lead == 0 ? sample(i, k) : leader;
-      lead += sample(i, k) == leader ? 1 : -1;
-    }
-    for (Index i = 0; i < sample.rows; ++i) votes += sample(i, k) == leader;
-    centre[k] = 2 * votes >= sample.rows ? leader : static_cast<T>(sum / sample.rows);
-  }
-  return centre;
-}
-
+// Centring on a column's most common value makes a scaled one-hot column mostly zero again.
 template <class T>
 void survey_rows(KernelMatrix& matrix, MatrixView<const T> rows) {
   const bool centred = matrix.fold == Fold::squared_distance;
   if (rows.rows == 0 || rows.cols <= kMaxDirectDepth || !(centred || matrix.fold == Fold::dot))
     return;
-  const Index count = std::min(kSurveyedRows, rows.rows);
-  const MatrixView<const T> sample{rows.data, count, rows.cols, rows.rows / count * rows.stride};
-  if (centred) matrix.centre = find_centre(sample);
-  Index nonzero = 0;
-  for (Index i = 0; i < count; ++i) {
-    for (Index k = 0; k < rows.cols; ++k)
-      nonzero += sample(i, k) != (centred ? matrix.centre[k] : 0);
-  }
+  const Index count = std::min(kMostSurveyedRows, ceil_div(rows.rows, kRowsPerSurveyedRow));
+  matrix.centre.resize(centred ? rows.cols : 0);
+  const Index nonzero = simd::routines<simd::StoredRowTable>().of<T, double>().survey(
+      rows.data, rows.rows / count * rows.stride, count, rows.cols,
+      centred ? matrix.centre.data() : nullptr);
   matrix.density = 1.0 * nonzero / (count * rows.cols);
 }
 
 void survey_rows(KernelMatrix&, const CsrView<double>&) {}
+
+template <class T>
+double squared_norm(MatrixView<const T> rows, Index i) {
+  return simd::routines<simd::RowMathTable, T>().dot(rows.row(i), rows.row(i), rows.cols);
+}
+
+double squared_norm(const CsrView<double>& rows, Index i) {
+  return squared_norm<double>({rows.row(i).values, 1, rows.row(i).size}, 0);
+}
 
 // Indexing a sparse row costs more than reading it, so the side with fewer rows is indexed. Each
 // row is looked up once a block, so blocks are as wide as the first-level cache allows.
@@ -130,6 +122,23 @@ double KernelMatrix::entry_cost() const {
   return kLinkCost + depth * std::min(1.0, density * kListedValueCost);
 }
 
+double KernelMatrix::largest_entry(std::span<const Index> indices) const {
+  if (link.kind == LinkKind::decay || link.kind == LinkKind::tanh) return 1;
+  if (precomputed || fold != Fold::dot) return INFINITY;
+  double dot = 0;
+  for (const Index i : indices) {
+    dot = std::max(dot, std::visit([&](const auto& view) { return squared_norm(view, i); }, left));
+  }
+  if (link.kind != LinkKind::power) return dot;
+  return std::pow(link.gamma * dot + std::abs(link.coef0), link.degree);
+}
+
+void KernelColumns::prepare(std::span<const Index> indices, KernelRows& rows) const {
+  rows.indices.assign(indices.begin(), indices.end());
+  const auto jumps = [](Index before, Index after) { return after != before + 1; };
+  rows.are_consecutive = std::ranges::adjacent_find(indices, jumps) == indices.end();
+}
+
 MatrixView<double> KernelColumns::read(const KernelRows& rows, Range part, Range range,
                                        TileScratch& scratch) const {
   const Index stride = round_up(range.size(), simd::kPanelMultiple);
@@ -147,10 +156,10 @@ void KernelReader::select(Range columns) {
   width_ = columns.size();
 }
 
-MatrixView<double> KernelReader::read(Range rows) {
+MatrixView<double> KernelReader::read(Range rows, Index first) {
   const ThreadLimit alone(1);
   columns_->prepare(consecutive(rows), rows_);
-  return columns_->read(rows_, {0, rows.size()}, {0, width_}, scratch_);
+  return columns_->read(rows_, {0, rows.size()}, {first, width_}, scratch_);
 }
 
 std::vector<Index> consecutive(Range range) {
@@ -170,6 +179,12 @@ void write_matrix(const KernelMatrix& matrix, MatrixView<T> out) {
   if (is_sparse && (matrix.fold == Fold::dot || matrix.fold == Fold::squared_distance)) {
     return write_sparse_matrix(matrix, out);
   }
+  if (out.rows == 1 && out.cols > 1) {
+    // Few rows cost less to lay out than many, and the entries are the same.
+    KernelMatrix turned = matrix;
+    std::swap(turned.left, turned.right);
+    return write_matrix(turned, MatrixView<T>{out.data, out.cols, 1});
+  }
   const Index col_blocks = ceil_div(out.cols, kReferenceBlock);
   const int threads = threads_for(matrix.entry_cost() * out.rows * out.cols / 4);
   const bool mirrored = matrix.symmetric && matrix.entry_cost() >= kMinMirroredCost;
@@ -180,15 +195,23 @@ void write_matrix(const KernelMatrix& matrix, MatrixView<T> out) {
     const Index end_row =
         std::min({out.rows, first_row + kRowsPerItem, mirrored ? col + kReferenceBlock : out.rows});
     if (first_row >= end_row) return;
-    readers[worker].select({col, std::min(out.cols, col + kReferenceBlock)});
-    for (Index row = first_row; row < end_row; row += kQueryBlock) {
+    const Index end_col = std::min(out.cols, col + kReferenceBlock);
+    readers[worker].select({col, end_col});
+    for (Range rows{first_row, first_row}; rows.end < end_row;) {
       check_cancelled();
-      const auto tile = readers[worker].read({row, std::min(end_row, row + kQueryBlock)});
-      for (Index i = 0; i < tile.rows; ++i) std::copy_n(tile.row(i), tile.cols, &out(row + i, col));
-      for (Index j = 0; mirrored && j < tile.cols; ++j) {
-        for (Index i = 0; i < std::min(tile.rows, col - row); ++i)
-          out(col + j, row + i) = tile(i, j);
-      }
+      // Short steps follow the diagonal closely.
+      const bool meets_diagonal = mirrored && rows.end >= col;
+      rows = {rows.end,
+              std::min(end_row, rows.end + (meets_diagonal ? simd::kPanelMultiple : kQueryBlock))};
+      if (mirrored && !meets_diagonal) rows.end = std::min(rows.end, col);
+      const Index first = meets_diagonal ? rows.begin : col;
+      const auto tile = readers[worker].read(rows, first - col);
+      for (Index i = 0; i < tile.rows; ++i)
+        std::copy_n(tile.row(i), tile.cols, &out(rows.begin + i, first));
+      if (!mirrored) continue;
+      const Range above{std::max(col, rows.end), end_col};
+      const ThreadLimit alone(1);
+      transpose<T>(out.row_range(rows).col_range(above), out.row_range(above).col_range(rows));
     }
   });
 }

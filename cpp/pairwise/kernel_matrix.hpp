@@ -49,11 +49,14 @@ struct KernelMatrix {
   bool skips_zeros() const;
   // About how many operations an entry takes.
   double entry_cost() const;
+  // A bound, up to rounding, on the size of the entries among these left rows. May be infinite.
+  double largest_entry(std::span<const Index> indices) const;
 };
 
 // Some rows of a KernelMatrix, laid out by KernelColumns::prepare.
 struct KernelRows {
   std::vector<Index> indices;
+  bool are_consecutive = false;
   std::vector<double> norms;
   // Dense values, in the type that they are folded in.
   Buffer<double> wide;
@@ -77,12 +80,11 @@ class KernelColumns {
   // From now on, column j is right row columns[j].
   virtual void select(std::span<const Index> columns) = 0;
   // Lays out left rows, to be read against any columns of the same matrix.
-  virtual void prepare(std::span<const Index> indices, KernelRows& rows) const {
-    rows.indices.assign(indices.begin(), indices.end());
-  }
+  virtual void prepare(std::span<const Index> indices, KernelRows& rows) const;
 
   // The entries of a part of `rows`, in `scratch`. `range` is one of the blocks of kReferenceBlock
-  // that cover the columns. Threads may read at the same time.
+  // that cover the columns or, unless sparse rows are indexed, the end of one. Threads may read at
+  // the same time.
   MatrixView<double> read(const KernelRows& rows, Range part, Range range,
                           TileScratch& scratch) const;
   // The same, written to `out`.
@@ -103,8 +105,9 @@ class KernelReader {
 
   // At most kReferenceBlock of them.
   void select(Range columns);
-  // The result is valid until the next call.
-  MatrixView<double> read(Range rows);
+  // The entries from selected column `first` on, which is a multiple of simd::kPanelMultiple. The
+  // result is valid until the next call.
+  MatrixView<double> read(Range rows, Index first = 0);
 
  private:
   std::unique_ptr<KernelColumns> columns_;

@@ -18,6 +18,8 @@ struct Link {
   double gamma = 0;
   double coef0 = 0;
   Index degree = 0;
+  // If positive, a power of two to whose multiples the results are rounded.
+  double step = 0;
 };
 
 }  // namespace fastml::pairwise

@@ -62,24 +62,30 @@ class PackedRows {
     const simd::TileRoutines<T>& tile = *routines_;
     const typename simd::TileRoutines<T>::Fold folds[] = {tile.dot, tile.squared_distance,
                                                           tile.manhattan, tile.chebyshev};
-    folds[static_cast<int>(kind)]({
-        .rows = queries.rows,
-        .cols = range.size(),
-        .depth = depth_,
-        .a = queries.data,
-        .a_row_stride = queries.stride,
-        .a_depth_stride = 1,
-        .b = values_.data() + range.begin * depth_,
-        .b_panel_stride = depth_ * tile.panel_width,
-        .b_depth_stride = tile.panel_width,
-        .out = out.data,
-        .out_stride = out.stride,
-    });
+    const Index step = depth_ / (depth_ / kDepthBlock + 1) + 1;
+    for (Index k = 0; k == 0 || k < depth_; k += step) {
+      folds[static_cast<int>(kind)]({
+          .rows = queries.rows,
+          .cols = range.size(),
+          .depth = std::min(step, depth_ - k),
+          .a = queries.data + k,
+          .a_row_stride = queries.stride,
+          .a_depth_stride = 1,
+          .b = values_.data() + range.begin * depth_ + k * tile.panel_width,
+          .b_panel_stride = depth_ * tile.panel_width,
+          .b_depth_stride = tile.panel_width,
+          .out = out.data,
+          .out_stride = out.stride,
+          .accumulate = k > 0,
+      });
+    }
   }
 
  private:
   // Enough to hide the cost of handing out a work item.
   static constexpr Index kValuesPerItem = 1 << 14;
+  // So much of each row of a block of queries stays in the second-level cache.
+  static constexpr Index kDepthBlock = 3200 / sizeof(T);
   // Transposing this many features at a time keeps what is written in the first-level cache.
   static constexpr Index kTransposeDepth = 64;
 

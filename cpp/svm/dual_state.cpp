@@ -8,14 +8,12 @@ namespace {
 using pairwise::kQueryBlock;
 using pairwise::kReferenceBlock;
 
-// A cheaper entry is computed again in less time than it takes to store and fetch.
-constexpr double kMinCachedCost = 80;
 // Bounds the memory of the rows that are laid out at a time.
 constexpr Index kMovesPerBatch = 6 * kQueryBlock;
 
 // Where one kernel row of an update comes from.
 struct RowSource {
-  double* cached;
+  RowCache::Word* cached;
   // How many earlier rows are computed. If this one is too, it is stored at `cached`, unless null.
   Index computed_before;
   bool compute;
@@ -33,8 +31,10 @@ DualState::DualState(const pairwise::KernelMatrix& kernel, const DualProblem& pr
       order_(places_),
       residuals_(problem.targets),
       active_(problem.size()),
-      cache_(problem.size(), kernel.entry_cost() < kMinCachedCost ? 0 : cache_bytes),
-      scratch_(max_threads()) {
+      cache_(problem.size(), kernel.entry_cost() < kMinCachedCost ? 0 : cache_bytes,
+             kernel.link.step),
+      scratch_(max_threads()),
+      cached_tiles_(max_threads()) {
   for (Index variable = 0; variable < active_; ++variable) set_coefficient(variable, 0);
 }
 
@@ -127,7 +127,7 @@ void DualState::subtract(std::span<const Move> moves, Range places, NewRows new_
   std::vector<Index> missing;
   const double entry_cost = kernel_.entry_cost();
   for (const auto [variable, change] : moves) {
-    double* cached = cache_.find(variable, places.end);
+    RowCache::Word* cached = cache_.find(variable, places.end);
     const bool compute = cached == nullptr;
     if (compute && admit && is_free(variable)) cached = cache_.admit(variable, places.end);
     if (admit) cache_.note_use(variable, compute ? entry_cost : 0);
@@ -145,7 +145,8 @@ void DualState::subtract(std::span<const Move> moves, Range places, NewRows new_
   const auto subtract_rows = simd::routines<simd::SmoRoutines>().subtract_rows;
   const int threads = threads_for((computed * entry_cost / 4 + count) * places.size());
   parallel_blocks(places.size(), kReferenceBlock, threads, [&](Range block, int worker) {
-    const Index first_place = places.begin + block.begin;
+    const Range own{places.begin + block.begin, places.begin + block.end};
+    cached_tiles_[worker].ensure(kQueryBlock * kReferenceBlock);
     for (Index first = 0; first < count; first += kQueryBlock) {
       check_cancelled();
       const auto chunk = std::span(sources).subspan(first, std::min(kQueryBlock, count - first));
@@ -155,12 +156,12 @@ void DualState::subtract(std::span<const Move> moves, Range places, NewRows new_
       if (part.size() > 0) tile = columns_->read(rows_, part, block, scratch_[worker]);
       const double* rows[kQueryBlock];
       for (Index i = 0; const auto [cached, computed_before, compute] : chunk) {
-        rows[i] = compute ? tile.row(computed_before - part.begin) : cached + first_place;
-        if (compute && cached) std::copy_n(rows[i], block.size(), cached + first_place);
+        rows[i] = compute ? tile.row(computed_before - part.begin)
+                          : cache_.read(cached, own, &cached_tiles_[worker][i * kReferenceBlock]);
+        if (compute && cached) cache_.write(cached, own, rows[i]);
         ++i;
       }
-      subtract_rows(&residuals_[first_place], block.size(), rows, &changes[first],
-                    std::ssize(chunk));
+      subtract_rows(&residuals_[own.begin], block.size(), rows, &changes[first], std::ssize(chunk));
     }
   });
 }

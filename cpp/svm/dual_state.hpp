@@ -8,6 +8,9 @@
 
 namespace fastml::svm {
 
+// A cheaper entry is computed again in less time than it takes to store and fetch.
+inline constexpr double kMinCachedCost = 80;
+
 struct Move {
   Index variable;
   double change;
@@ -80,6 +83,7 @@ class DualState {
   pairwise::KernelRows rows_;
   RowCache cache_;
   PerWorker<pairwise::TileScratch> scratch_;
+  PerWorker<Buffer<double>> cached_tiles_;
 };
 
 }  // namespace fastml::svm

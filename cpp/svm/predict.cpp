@@ -6,6 +6,9 @@ namespace {
 using pairwise::kQueryBlock;
 using pairwise::kReferenceBlock;
 
+// Fewer queries in a block would not repay laying out the support vectors for it.
+constexpr Index kFewestQueries = 32;
+
 Index pair_index(Index first, Index second, Index classes) {
   return first * (2 * classes - first - 1) / 2 + second - first - 1;
 }
@@ -37,7 +40,7 @@ void add_kernel_sums(const pairwise::KernelMatrix& kernel, std::span<const Index
   const Index classes = std::ssize(class_starts) - 1;
   const int threads = threads_for(kernel.entry_cost() * kernel.rows() * decisions.rows / 4);
   const Index block_size =
-      std::min(kReferenceBlock, round_up(decisions.rows / threads + 1, simd::kPanelMultiple));
+      std::min(kReferenceBlock, round_up(decisions.rows / threads + 1, kFewestQueries));
   PerWorker<pairwise::KernelReader> readers(threads, kernel);
 
   parallel_blocks(decisions.rows, block_size, threads, [&](Range block, int worker) {

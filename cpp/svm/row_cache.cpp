@@ -3,27 +3,37 @@
 #include <algorithm>
 
 #include "base/parallel.hpp"
+#include "svm/smo.hpp"
 
 namespace fastml::svm {
 namespace {
 
-constexpr Index kAlignment = kCacheLine / sizeof(double);
+constexpr Index kAlignment = kCacheLine / sizeof(RowCache::Word);
 constexpr Index kRowsPerItem = 64;
 // About what writing an entry to fresh memory costs, in multiply-adds.
 constexpr double kCostToStay = 200;
 // A variable that moves again mostly does so while it is still in the working set.
 constexpr Index kIdleRounds = 2;
 
+template <class T>
+void permute(T* row, std::span<const Index> sources, T* copy) {
+  std::copy_n(row, sources.size(), copy);
+  for (const Index source : sources) *row++ = copy[source];
+}
+
 }  // namespace
 
-RowCache::RowCache(Index rows, double bytes)
-    : capacity_(static_cast<Index>(
-          std::min(bytes / sizeof(double), 1.0 * rows * round_up(rows, kAlignment)))),
+RowCache::RowCache(Index rows, double bytes, double step)
+    : step_(step),
+      words_(step > 0 ? 1 : 2),
+      capacity_(static_cast<Index>(
+          std::min(bytes / sizeof(Word), 1.0 * rows * round_up(rows * words_, kAlignment)))),
       held_(rows),
       last_round_(rows),
       spent_(rows) {}
 
-double* RowCache::admit(Index row, Index length) {
+RowCache::Word* RowCache::admit(Index row, Index entries) {
+  const Index length = entries * words_;
   if (!released_.empty()) {
     held_[row] = released_.back().first(length);
     released_.pop_back();
@@ -36,6 +46,20 @@ double* RowCache::admit(Index row, Index length) {
     overflowed_ = true;
   }
   return held_[row].data();
+}
+
+void RowCache::write(Word* row, Range places, const double* entries) const {
+  if (step_ == 0) {
+    std::copy_n(entries, places.size(), reinterpret_cast<double*>(row) + places.begin);
+  } else {
+    simd::routines<simd::SmoRoutines>().to_steps(entries, step_, row + places.begin, places.size());
+  }
+}
+
+const double* RowCache::read(const Word* row, Range places, double* scratch) const {
+  if (step_ == 0) return reinterpret_cast<const double*>(row) + places.begin;
+  simd::routines<simd::SmoRoutines>().from_steps(row + places.begin, step_, scratch, places.size());
+  return scratch;
 }
 
 void RowCache::release(Index row) {
@@ -65,10 +89,13 @@ void RowCache::reorder(std::span<const Index> sources) {
   PerWorker<Buffer<double>> copies(threads, length);
   parallel_blocks(std::ssize(held_), kRowsPerItem, threads, [&](Range rows, int worker) {
     double* copy = copies[worker].data();
-    for (const std::span<double> row : std::span(held_).subspan(rows.begin, rows.size())) {
+    for (const std::span<Word> row : std::span(held_).subspan(rows.begin, rows.size())) {
       if (row.empty()) continue;
-      std::copy_n(row.data(), length, copy);
-      for (Index j = 0; j < length; ++j) row[j] = copy[sources[j]];
+      if (step_ == 0) {
+        permute(reinterpret_cast<double*>(row.data()), sources, copy);
+      } else {
+        permute(row.data(), sources, reinterpret_cast<Word*>(copy));
+      }
     }
   });
 }
@@ -76,8 +103,8 @@ void RowCache::reorder(std::span<const Index> sources) {
 void RowCache::drop_partial_rows() {
   released_.clear();
   used_ = 0;
-  for (std::span<double>& row : held_) {
-    if (row.size() < held_.size()) {
+  for (std::span<Word>& row : held_) {
+    if (row.size() < held_.size() * words_) {
       row = {};
     } else {
       used_ = std::max(used_, row.data() - arena_.data() + round_up(std::ssize(row), kAlignment));
@@ -86,7 +113,7 @@ void RowCache::drop_partial_rows() {
 }
 
 void RowCache::clear() {
-  std::ranges::fill(held_, std::span<double>{});
+  std::ranges::fill(held_, std::span<Word>{});
   released_.clear();
   used_ = 0;
   overflowed_ = false;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <deque>
 #include <span>
 #include <vector>
@@ -12,14 +13,21 @@ namespace fastml::svm {
 // solver visits its rows in cycles, in which evicting the oldest would miss every time.
 class RowCache {
  public:
-  RowCache(Index rows, double bytes);
+  // A held row is made of these: one an entry if entries are multiples of a step, and else two.
+  using Word = std::int32_t;
+
+  // `step` is that of pairwise::Link.
+  RowCache(Index rows, double bytes, double step);
 
   // The row, if at least `length` of its entries are held.
-  double* find(Index row, Index length) const {
-    return std::ssize(held_[row]) >= length ? held_[row].data() : nullptr;
+  Word* find(Index row, Index length) const {
+    return std::ssize(held_[row]) >= length * words_ ? held_[row].data() : nullptr;
   }
-  // Room for a row that is not held, or null. The caller fills it.
-  double* admit(Index row, Index length);
+  // Room for a row that is not held, or null. The caller writes it.
+  Word* admit(Index row, Index entries);
+  void write(Word* row, Range places, const double* entries) const;
+  // The entries at these places, which may be put in `scratch`.
+  const double* read(const Word* row, Range places, double* scratch) const;
   void release(Index row);
 
   // Most rows are used for a few rounds and never again, and fresh memory is slow to touch. So a
@@ -40,12 +48,14 @@ class RowCache {
 
   void clear();
 
+  double step_;
+  Index words_;  // of an entry
   Index capacity_;
-  Buffer<double> arena_;
+  Buffer<Word> arena_;
   Index used_ = 0;
   bool overflowed_ = false;
-  std::vector<std::span<double>> held_;
-  std::vector<std::span<double>> released_;
+  std::vector<std::span<Word>> held_;
+  std::vector<std::span<Word>> released_;
   Index round_ = 0;
   std::deque<Use> recent_uses_;
   std::vector<Index> last_round_;

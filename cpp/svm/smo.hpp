@@ -2,6 +2,8 @@
 // second-order choice of pairs of Fan, Chen and Lin (2005). svm/solver.hpp states the problem.
 #pragma once
 
+#include <cstdint>
+
 #include "base/index.hpp"
 #include "simd/dispatch.hpp"
 
@@ -42,6 +44,9 @@ struct SmoRoutines {
   // values -= weights[i] * rows[i], in order of i.
   void (*subtract_rows)(double* values, Index width, const double* const* rows,
                         const double* weights, Index count);
+  // Between multiples of `step` and how many steps they are.
+  void (*to_steps)(const double* values, double step, std::int32_t* out, Index count);
+  void (*from_steps)(const std::int32_t* steps, double step, double* out, Index count);
 
   static const SmoRoutines baseline, avx2, avx512;
 };

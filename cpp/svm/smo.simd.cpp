@@ -134,8 +134,19 @@ void subtract_rows(double* values, Index width, const double* const* rows, const
   }
 }
 
+void to_steps(const double* values, double step, std::int32_t* out, Index count) {
+  // The count is left in the low bits of this number, whatever a NaN would make of a cast.
+  const double rounder = 0x1.8p52 * step;
+  for (Index j = 0; j < count; ++j) out[j] = __builtin_bit_cast(std::int64_t, values[j] + rounder);
+}
+
+void from_steps(const std::int32_t* steps, double step, double* out, Index count) {
+  for (Index j = 0; j < count; ++j) out[j] = steps[j] * step;
+}
+
 }  // namespace
 
-constinit const SmoRoutines SmoRoutines::FASTML_SIMD_LEVEL{simd::optimise, simd::subtract_rows};
+constinit const SmoRoutines SmoRoutines::FASTML_SIMD_LEVEL{simd::optimise, simd::subtract_rows,
+                                                           simd::to_steps, simd::from_steps};
 
 }  // namespace fastml::simd

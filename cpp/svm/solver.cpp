@@ -21,6 +21,8 @@ constexpr double kMinRetiredShare = 0.2;
 constexpr Index kStepsBetweenRestores = 20;
 // Residuals are known no better than this share of their largest term.
 constexpr double kResolution = 4 * std::numeric_limits<double>::epsilon();
+// The share of the tolerance that rounding the kernel's entries may spend.
+constexpr double kRoundingShare = 0.25;
 
 struct Extremes {
   double gain = -INFINITY;  // the largest
@@ -81,10 +83,8 @@ double find_intercept(const DualState& state, Extremes extremes) {
   return count > 0 ? middle + sum / count : middle;
 }
 
-}  // namespace
-
-DualSolution solve(const pairwise::KernelMatrix& kernel, const DualProblem& problem,
-                   const SolverOptions& options) {
+DualSolution solve_in_rounds(const pairwise::KernelMatrix& kernel, const DualProblem& problem,
+                             const SolverOptions& options) {
   const ThreadLimit limit(problem.size() / kMinVariablesPerThread + 1);
   DualState state(kernel, problem, options.cache_bytes);
   WorkingSet working_set(kernel, problem);
@@ -122,6 +122,32 @@ DualSolution solve(const pairwise::KernelMatrix& kernel, const DualProblem& prob
       steps += taken;
     }
   }
+}
+
+}  // namespace
+
+// The cache takes half the memory if entries are rounded to steps that 32 bits can count. That
+// moves a residual by at most half a step times |b|_1, and so the violation by a whole one. The
+// solver makes up for it with a lower tolerance.
+DualSolution solve(const pairwise::KernelMatrix& kernel, const DualProblem& problem,
+                   const SolverOptions& options) {
+  if (kernel.entry_cost() < kMinCachedCost || is_one_working_set(kernel, problem.size())) {
+    return solve_in_rounds(kernel, problem, options);
+  }
+  double largest_norm = 0;
+  for (Index i = 0; i < problem.size(); ++i)
+    largest_norm += std::max(-problem.lower[i], problem.upper[i]);
+  const double step = std::exp2(std::ceil(std::log2(kernel.largest_entry(problem.rows))) - 30);
+  const double error = step * largest_norm;
+  if (!(std::isnormal(step * 0x1p53) && std::isnormal(step) &&
+        error <= kRoundingShare * options.tolerance)) {
+    return solve_in_rounds(kernel, problem, options);
+  }
+  pairwise::KernelMatrix rounded = kernel;
+  rounded.link.step = step;
+  SolverOptions stricter = options;
+  stricter.tolerance -= error;
+  return solve_in_rounds(rounded, problem, stricter);
 }
 
 }  // namespace fastml::svm

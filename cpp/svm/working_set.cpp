@@ -22,13 +22,17 @@ constexpr Index kMaxCapacity = 1024;
 constexpr Index kCapacityPerMove = 2;
 constexpr Index kVariablesPerCapacity = 12;
 
+Index smallest_capacity(const pairwise::KernelMatrix& kernel) {
+  return kernel.entry_cost() < kCostlyEntry ? kMinCapacity : kMinCapacity / 2;
+}
+
 // A larger set makes better moves, but its kernel matrix is wasted on the variables that stay put,
 // and must remain cheap beside the update of all residuals.
 Index next_capacity(const pairwise::KernelMatrix& kernel, Index variables, Index moved) {
-  const Index smallest = kernel.entry_cost() < kCostlyEntry ? kMinCapacity : kMinCapacity / 2;
-  if (variables <= kSetsInWholeProblem * smallest) return variables;
+  if (is_one_working_set(kernel, variables)) return variables;
   const Index wanted = std::min(kCapacityPerMove * moved, variables / kVariablesPerCapacity);
-  return std::clamp(round_up(wanted, simd::kPanelMultiple), smallest, kMaxCapacity);
+  return std::clamp(round_up(wanted, simd::kPanelMultiple), smallest_capacity(kernel),
+                    kMaxCapacity);
 }
 
 struct Candidate {
@@ -103,6 +107,10 @@ Violators find_violators(const DualState& state, const std::vector<char>& skip, 
 }
 
 }  // namespace
+
+bool is_one_working_set(const pairwise::KernelMatrix& kernel, Index variables) {
+  return variables <= kSetsInWholeProblem * smallest_capacity(kernel);
+}
 
 WorkingSet::WorkingSet(const pairwise::KernelMatrix& kernel, const DualProblem& problem)
     : kernel_(kernel),

@@ -6,6 +6,9 @@
 
 namespace fastml::svm {
 
+// Whether a problem is so small that its first working set holds it all.
+bool is_one_working_set(const pairwise::KernelMatrix& kernel, Index variables);
+
 // The variables that one round optimises, with their own small kernel matrix.
 class WorkingSet {
  public:

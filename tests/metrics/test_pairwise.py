@@ -50,6 +50,25 @@ def test_mirroring_changes_no_bit(n_rows):
     np.testing.assert_array_equal(pairwise_distances(X), pairwise_distances(X, X.copy()))
 
 
+@pytest.mark.parametrize(("n_columns", "density"), [(3, 1), (37, 0.1), (901, 1)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_one_column_has_the_bits_of_many(simd, n_columns, density, dtype):
+    X = rows(109, n_columns, density).astype(dtype)
+    for function, metrics in ((pairwise_distances, DISTANCES), (pairwise_kernels, KERNELS)):
+        for metric in metrics:
+            whole = function(X, X[:5], metric)
+            np.testing.assert_array_equal(function(X, X[3:4], metric), whole[:, 3:4], metric)
+            np.testing.assert_allclose(function(X[3:4], X, metric).T, whole[:, 3:4], 1e-5, 1e-5)
+
+
+def test_long_rows_are_folded_in_parts():
+    X = rows(330, 1001)
+    np.testing.assert_allclose(pairwise.linear_kernel(X), X @ X.T, atol=1e-10)
+    np.testing.assert_array_equal(
+        pairwise_distances(X, metric="chebyshev"), cdist(X, X, "chebyshev")
+    )
+
+
 def test_decay_is_accurate_over_its_whole_range(simd):
     gaps = np.linspace(0, 700, 5001)
     values = pairwise.laplacian_kernel([[0]], gaps[:, None], gamma=1)[0]

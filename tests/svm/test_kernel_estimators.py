@@ -167,10 +167,12 @@ def test_very_wide_sparse_rows():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_decision_does_not_depend_on_the_other_rows(simd, dtype):
-    X, y = blobs(300, 45, 3)
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])
+@pytest.mark.parametrize("n_columns", [7, 45])
+def test_a_decision_does_not_depend_on_the_other_rows(simd, dtype, kernel, n_columns):
+    X, y = blobs(300, n_columns, 3)
     X = X.astype(dtype)
-    model = SVC(decision_function_shape="ovo").fit(X, y)
+    model = SVC(kernel=kernel, decision_function_shape="ovo").fit(X, y)
     together = model.decision_function(X)
     np.testing.assert_array_equal(model.decision_function(X[261:262]), together[261:262])
     np.testing.assert_allclose(model.decision_function(X.astype(float)), together, atol=1e-5)

@@ -56,13 +56,22 @@ def test_float32_rows_reach_the_tolerance(simd, tol):
     assert_optimal_classifier(SVC(C=10, tol=tol).fit(X, y), X, y)
 
 
-@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize(("C", "tol"), [(1, 1e-3), (100, 2e-4), (10, 1e-9)])
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])
+def test_rounded_kernel_rows_keep_the_tolerance(kernel, C, tol):
+    """The cases: little rounding, nearly all that is allowed, and none."""
+    X, y = waves(450, 70)
+    X = X / 40 if kernel == "linear" else X
+    assert_optimal_regressor(SVR(kernel=kernel, C=C, tol=tol).fit(X, y), X, y)
+
+
+@pytest.mark.parametrize(("sparse", "tol"), [(False, 1e-3), (False, 1e-6), (True, 1e-3)])
 @pytest.mark.parametrize("kernel", ["rbf", "poly"])
-def test_the_cache_changes_no_bit(simd, sparse, kernel):
+def test_the_cache_changes_no_bit(simd, sparse, tol, kernel):
     X, y = blobs(1300, 70)
     X = wide_sparse(X * (np.abs(X) > 1)) if sparse else X
     none, tight, ample = (
-        fitted_arrays(SVC(C=3, kernel=kernel, cache_size=size).fit(X, y), X)
+        fitted_arrays(SVC(C=3, kernel=kernel, tol=tol, cache_size=size).fit(X, y), X)
         for size in (1e-6, 0.7, "auto")
     )
     np.testing.assert_equal(none, ample)

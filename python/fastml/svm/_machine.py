@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from fastml._base import caution, params
 from fastml._base.estimator import Estimator
 from fastml._base.memory import memory_limit
+from fastml._base.numeric.projection import linear_map
 from fastml._base.rows import count_rows
 from fastml._base.sparse import csr_type, engine_rows, to_dense
 from fastml._base.types import Data, FloatArray, IntArray, Matrix
@@ -203,7 +204,9 @@ class KernelMachine(Estimator):
 
     def _decisions(self, X: Matrix) -> FloatArray:
         """One column for each machine, with the signs of ``dual_coef_``, for checked rows."""
-        if self._coef is not None:
+        if isinstance(self._coef, np.ndarray):
+            sums = linear_map(X, self._coef)[0]
+        elif self._coef is not None:
             sums = to_dense(X @ self._coef.T)
         elif self._kernel is not None:
             sums = self._expansion().kernel_sums(self._kernel, self.support_vectors_, X)

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from fastml._base import objectives, params
+from fastml._base.batches import batches
 from fastml._base.estimator import fit_method
 from fastml._base.memory import require_memory
 from fastml._base.progress import progress
@@ -22,10 +23,11 @@ from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix, Random
 from fastml._base.weights import check_sample_weight, class_weights
 from fastml._pairwise import Kernel
 from fastml.svm import _one_vs_one
-from fastml.svm._expansion import row_chunks
 from fastml.svm._machine import KernelMachine
 from fastml.svm._temperature import fit_temperature, stratified_folds
 from fastml.svm._training import Training
+
+_DECISIONS_PER_CHUNK = 1 << 18
 
 
 def _wants_probability(model: "SVC") -> bool:
@@ -240,7 +242,7 @@ class SVC(ClassifierMixin, KernelMachine):
 
     def _by_chunks(self, X: Matrix, function: Callable[[FloatArray], Array]) -> Array:
         """``function`` of the one-vs-one decisions, which can be far larger than X."""
-        chunks = list(row_chunks(X.shape[0], len(self.intercept_)))
+        chunks = list(batches(X.shape[0], _DECISIONS_PER_CHUNK // len(self.intercept_)))
         parts = (X[rows] for rows in chunks) if len(chunks) > 1 else [X]
         sign = self._pair_sign()
         return np.concatenate([function(sign * self._decisions(part)) for part in parts])
