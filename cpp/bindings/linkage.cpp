@@ -47,7 +47,7 @@ py::array condensed(py::handle points, unsigned norm) {
 
 py::array from_distances(py::handle distances, Index rows, unsigned linkage) {
   require(rows > 1 && rows < Index{1} << 31, "There are too few rows, or too many.");
-  require(linkage <= static_cast<unsigned>(Linkage::average), "Unknown linkage.");
+  require(linkage <= static_cast<unsigned>(Linkage::ward), "Unknown linkage.");
   const auto view = vector_view<double>(distances, "distances", rows * (rows - 1) / 2);
   return linkage_matrix(rows,
                         [&] { return matrix_merges(view, rows, static_cast<Linkage>(linkage)); });

@@ -62,8 +62,9 @@ def test_same_labels_as_scikit_learn(linkage, count, height):
 
 
 @LINKAGES
-def test_among_ties_every_merge_joins_a_nearest_pair(linkage):
-    X = np.random.default_rng(0).integers(0, 3, (30, 3)).astype(float)
+@pytest.mark.parametrize("n_columns", [3, 15])
+def test_among_ties_every_merge_joins_a_nearest_pair(linkage, n_columns):
+    X = np.random.default_rng(0).integers(0, 3, (30, n_columns)).astype(float)
 
     def gap(a, b):
         if linkage == "ward":

@@ -2,7 +2,8 @@
 #include <numeric>
 
 #include "cluster/linkage/chain.hpp"
-#include "cluster/linkage/point_panels.hpp"
+#include "cluster/linkage/linkage.hpp"
+#include "pairwise/scan.hpp"
 
 namespace fastml::cluster {
 namespace {
@@ -39,15 +40,13 @@ class MatrixClusters {
     const Index gone = std::min(a, b), kept = std::max(a, b);
     merges_.push_back({gone, kept, cost});
     alive_.erase(std::ranges::lower_bound(alive_, gone));
-    sizes_[kept] += sizes_[gone];
-    const double share = sizes_[gone] / sizes_[kept];
     parallel_blocks(count(), kBlock, threads(), [&](Range range, int) {
       for (Index i = range.begin; i < range.end; ++i) {
         if (alive_[i] == kept) continue;
-        double& distance = between(kept, alive_[i]);
-        distance = combine(distance, between(gone, alive_[i]), share);
+        between(kept, alive_[i]) = combine(kept, gone, cost, alive_[i]);
       }
     });
+    sizes_[kept] += sizes_[gone];
     return false;
   }
 
@@ -62,11 +61,17 @@ class MatrixClusters {
     return distances_[position(std::min(a, b), std::max(a, b), rows_)];
   }
 
-  // Never below both, even by rounding.
-  double combine(double kept, double gone, double gone_share) const {
-    if (linkage_ == Linkage::single) return std::min(kept, gone);
-    if (linkage_ == Linkage::complete) return std::max(kept, gone);
-    return kept + gone_share * (gone - kept);
+  // The distance to `other` once a and b have merged at `cost`. Never below both, even by rounding.
+  double combine(Index a, Index b, double cost, Index other) const {
+    const double from_a = between(a, other), from_b = between(b, other),
+                 nearer = std::min(from_a, from_b);
+    if (linkage_ == Linkage::single) return nearer;
+    if (linkage_ == Linkage::complete) return std::max(from_a, from_b);
+    const double size = sizes_[a] + sizes_[b];
+    if (linkage_ == Linkage::average) return from_a + sizes_[b] / size * (from_b - from_a);
+    const double sum =
+        sizes_[a] * from_a + sizes_[b] * from_b + sizes_[other] * (from_a + from_b - cost);
+    return std::max({nearer, cost, sum / (size + sizes_[other])});
   }
 
   std::span<double> distances_;
@@ -79,22 +84,32 @@ class MatrixClusters {
 
 }  // namespace
 
+// A thread lays out one strip of the points at a time, and measures it against all earlier ones.
 void condensed_distances(MatrixView<const double> points, Norm norm, std::span<double> distances) {
-  constexpr Index kQueries = 4 * simd::kTileRows, kBlock = PointPanels::kBlock;
-  const PointPanels panels(points, norm);
-  const Index n = points.rows;
+  using namespace pairwise;
+  constexpr Index kStripValues = 1 << 15;
+  const Fold fold = norm == Norm::manhattan   ? Fold::manhattan
+                    : norm == Norm::chebyshev ? Fold::chebyshev
+                                              : Fold::squared_distance;
+  const Index n = points.rows, panel = simd::routines<simd::TileTable, double>().panel_width;
+  const Index width =
+      std::min(round_up(ceil_div(kStripValues, points.cols), panel), kReferenceBlock);
+  const Index strips = ceil_div(n, width);
   const int threads = threads_for(0.25 * n * n * (points.cols + 4));
-  PerWorker<Buffer<double>> tiles(threads, kQueries * kBlock);
-  parallel_blocks(n, kQueries, threads, [&](Range rows, int worker) {
-    for (Index first = rows.begin / kBlock * kBlock; first < n; first += kBlock) {
-      const Range block{first, std::min(n, first + kBlock)};
-      panels.measure(points.row_range(rows), block, tiles[worker].data());
-      for (Index i = rows.begin; i < rows.end; ++i) {
-        for (Index j = std::max(first, i + 1); j < block.end; ++j) {
-          distances[position(i, j, n)] = tiles[worker][(i - rows.begin) * kBlock + j - first];
-        }
-      }
-    }
+  PerWorker<PackedRows<double>> packed(threads);
+  parallel_for(strips, threads, [&](Index item, int worker) {
+    // The longest go first.
+    const Index first = (strips - 1 - item) * width, end = std::min(n, first + width);
+    packed[worker].resize(end - first, points.cols);
+    packed[worker].fill({0, end - first}, [&](Index i, Index k) { return points(first + i, k); });
+    scan(fold, points.row_range({0, end - 1}), packed[worker], 1,
+         [&](const Tile<double>& tile, int) {
+           for (Index i = tile.queries.begin; i < tile.queries.end; ++i) {
+             const Index j = std::max(first, i + 1);
+             std::copy_n(&tile.values(i - tile.queries.begin, j - first), end - j,
+                         &distances[position(i, j, n)]);
+           }
+         });
   });
 }
 

@@ -2,8 +2,6 @@
 // over 1/a + 1/b. All pairs of mutually nearest clusters can merge at once, which makes rounds of
 // searches that run as tiles on all threads. If many clusters share one neighbour, rounds merge
 // too few, and a chain finishes the job in quadratic time.
-#include <cmath>
-
 #include "cluster/linkage/chain.hpp"
 #include "cluster/linkage/point_panels.hpp"
 
@@ -103,7 +101,7 @@ class WardClusters {
   void join(Index a, Index b, double cost) {
     Slot &kept = slots_[a], &gone = slots_[b];
     // Rounding must not put a merge below those of its parts.
-    kept.height = std::max({std::sqrt(2 * cost), kept.height, gone.height});
+    kept.height = std::max({2 * cost, kept.height, gone.height});
     merges_.push_back({kept.row, gone.row, kept.height});
     kept.size += gone.size;
     const double share = 1.0 * gone.size / kept.size;

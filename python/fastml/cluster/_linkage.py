@@ -18,7 +18,7 @@ Metric: TypeAlias = str | Callable[[FloatArray], Data]
 
 # The kernels' numbers for norms and linkages.
 _SQUARED, _MANHATTAN, _CHEBYSHEV = range(3)
-_LINKAGES = ("single", "complete", "average")
+_LINKAGES = ("single", "complete", "average", "ward")
 
 _EUCLIDEAN = ("euclidean", "l2", "minkowski")
 _ANGULAR = ("cosine", "correlation")
@@ -53,18 +53,18 @@ def linkage_matrix(X: FloatArray, linkage: str, metric: Metric) -> FloatArray:
 def _link_points(X: FloatArray, linkage: str, metric: str) -> FloatArray:
     points, exponent = _working_points(X, metric)
     takes_root = metric in _EUCLIDEAN
-    if linkage == "ward":
-        tree = kernels.ward(points)
-    elif linkage == "single":
-        tree = kernels.single(points, _NORMS[metric])
-        if takes_root:
-            np.sqrt(tree[:, 2], out=tree[:, 2])
-    else:
+    # Ward's and single linkage can do without all distances, but need a copy of the points for it.
+    if linkage in ("complete", "average") or len(X) <= 2 * X.shape[1]:
         _require_matrix_memory(len(X), linkage)
         distances = kernels.condensed(points, _NORMS[metric])
-        if takes_root:
+        del points
+        if takes_root and linkage == "average":
             np.sqrt(distances, out=distances)
         tree = kernels.from_distances(distances, len(X), _LINKAGES.index(linkage))
+    else:
+        tree = kernels.ward(points) if linkage == "ward" else kernels.single(points, _NORMS[metric])
+    if takes_root and linkage != "average":
+        np.sqrt(tree[:, 2], out=tree[:, 2])
     if _NORMS[metric] == _SQUARED and not takes_root:
         # Between unit rows, the cosine distance is half the squared Euclidean one.
         exponent = 2 * exponent - (metric in _ANGULAR)
