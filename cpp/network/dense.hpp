@@ -22,12 +22,10 @@ class Dense final : public AffineLayer<T> {
       return multiply(factor(uses(batch, examples).features), factor(weights), sums, Write::add,
                       scratch.panels);
     }
-    const auto add_scaled = loops<T>().add_scaled;
     for (Index i = 0; i < sums.rows; ++i) {
       const SparseRow<T> row = batch.sparse_rows[examples.begin + i];
-      for (Index at = 0; at < row.size; ++at) {
-        add_scaled(sums.row(i), row.values[at], weights.row(row.columns[at]), sums.cols);
-      }
+      loops<T>().add_sparse_product(sums.row(i), row.values, row.columns, row.size, weights.data,
+                                    weights.stride, sums.cols);
     }
   }
 

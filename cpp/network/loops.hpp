@@ -58,6 +58,9 @@ struct Loops {
   void (*pack_rows)(const RowTransfer<T>&);
   void (*pack_transposed)(const RowTransfer<T>&);
   void (*add_scaled)(T* sum, T weight, const T* row, Index count);
+  // sum += a sparse row of `size` entries times a matrix of `count` columns
+  void (*add_sparse_product)(T* sum, const T* values, const std::int32_t* columns, Index size,
+                             const T* matrix, Index stride, Index count);
 
   void (*activate)(Activation, T* values, Index count);
   void (*activate_backward)(Activation, const T* outputs, T* deltas, Index count);

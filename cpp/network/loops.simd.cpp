@@ -101,6 +101,34 @@ void add_scaled(T* sum, T weight, const T* row, Index count) {
   each_vector<T>(count, [&](auto lanes) { lanes.put(sum, lanes(sum) + weight * lanes(row)); });
 }
 
+// Strips of `vectors` stay in registers, and narrower ones take what is left.
+template <class T, int vectors = 8>
+void add_sparse_product(T* sum, const T* values, const std::int32_t* columns, Index size,
+                        const T* matrix, Index stride, Index count) {
+  constexpr Index kWidth = vectors * kLanes<T>;
+  for (; count >= kWidth; count -= kWidth, sum += kWidth, matrix += kWidth) {
+    Vec<T> sums[vectors];
+#pragma GCC unroll 8
+    for (int v = 0; v < vectors; ++v) sums[v] = load(sum + v * kLanes<T>);
+    for (Index at = 0; at < size; ++at) {
+      const T* row = matrix + columns[at] * stride;
+#pragma GCC unroll 8
+      for (int v = 0; v < vectors; ++v) sums[v] += values[at] * load(row + v * kLanes<T>);
+    }
+#pragma GCC unroll 8
+    for (int v = 0; v < vectors; ++v) store(sum + v * kLanes<T>, sums[v]);
+  }
+  if (count == 0) return;
+  if constexpr (vectors > 1) {
+    add_sparse_product<T, vectors / 2>(sum, values, columns, size, matrix, stride, count);
+  } else {
+    Vec<T> rest = load_first(sum, count);
+    for (Index at = 0; at < size; ++at)
+      rest += values[at] * load_first(matrix + columns[at] * stride, count);
+    store_first(sum, count, rest);
+  }
+}
+
 template <class V>
 FASTML_INLINE V sigmoid(V x) {
   return LaneOf<V>{1} / (LaneOf<V>{1} + exp(-x));
@@ -297,6 +325,7 @@ constexpr Loops<T> kLoops{
     .pack_rows = pack_rows<T>,
     .pack_transposed = pack_transposed<T>,
     .add_scaled = add_scaled<T>,
+    .add_sparse_product = add_sparse_product<T>,
     .activate = activate<T>,
     .activate_backward = activate_backward<T>,
     .max_pool = max_pool<T>,

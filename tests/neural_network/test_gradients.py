@@ -28,7 +28,8 @@ from fastml.neural_network import (
 )
 from fastml.neural_network._examples import Examples, Targets, real_steps
 from fastml.neural_network._layers import GaussianNoise, Rescale
-from fastml.neural_network._model import Model, Scorer, initial_weights, trace_shapes
+from fastml.neural_network._model import Model, Scorer, initial_weights
+from fastml.neural_network._plan import trace_shapes
 
 ROWS = 6
 LENGTHS = np.array([4, 1, 3, 4, 2, 3])

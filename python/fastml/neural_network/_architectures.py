@@ -1,5 +1,6 @@
 """Architectures: which layers a network has, how it reads X, and where it keeps its weights."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -26,12 +27,14 @@ from fastml.neural_network._model import (
     Model,
     initial_weights,
     require_room_for_weights,
-    trace_shapes,
 )
 from fastml.neural_network._operation import LayerWeights, Shape
+from fastml.neural_network._plan import trace_shapes
 from fastml.neural_network._spread import centre_and_spread
 from fastml.neural_network._steps import OutputSteps
 
+# Checking a layer's size takes about as long as running it on a row.
+_dense = functools.lru_cache(Dense)
 _OUT_ACTIVATIONS = {
     "softmax": "softmax",
     "logistic": "logistic",
@@ -136,7 +139,7 @@ class Perceptron(Architecture):
         weights: list[LayerWeights] = []
         for pair in pairs:
             activation = ACTIVATIONS[self.activation] if layers else ()
-            layers += [*activation, Dense(len(pair[1]))]
+            layers += [*activation, _dense(len(pair[1]))]
             weights += [*[()] * len(activation), pair]
         return Model(layers, weights, _float_like(np.asarray(pairs[0][0])), loss)
 

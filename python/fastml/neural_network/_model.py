@@ -14,32 +14,16 @@ from fastml._base.types import FloatArray, IntArray
 from fastml._base.validation import plain_array
 from fastml._core import network, runtime
 from fastml.neural_network._examples import Examples
-from fastml.neural_network._layers import Activation, Layer, ShapeMismatch
+from fastml.neural_network._layers import Layer
 from fastml.neural_network._operation import LayerWeights, Operation, Shape
+from fastml.neural_network._plan import Plan, make_plan, trace_shapes
 
-# Their backward passes do not read their outputs, so an activation can overwrite those.
-_FUSES_ACTIVATION = ("dense", "convolution", "batch_norm")
 # Above this many activations, a pullback repeats the forward pass and does not keep them.
 _MAX_KEPT_VALUES = 2**23
 # Weights, a copy to go back to, two moments and a gradient.
 _COPIES_IN_TRAINING = 5
-# An activation and its delta; an LSTM keeps about a dozen more values per unit.
-_VALUES_PER_ACTIVATION = 2
-_VALUES_PER_RECURRENT_UNIT = 12
 # However large they are, each thread takes this many examples at once: kExampleGroup in the core.
 _EXAMPLE_GROUP = 4
-
-
-def trace_shapes(layers: Sequence[Layer], shape: Shape) -> list[Shape]:
-    """The shape that reaches each layer, and the one that leaves the last."""
-    shapes = [shape]
-    for place, layer in enumerate(layers):
-        try:
-            shapes.append(layer._output_shape(shapes[-1]))
-        except ShapeMismatch as need:
-            got = "sequences of differing lengths" if shapes[-1].ragged else shapes[-1].sizes
-            raise ShapeMismatch(f"Layer {place}, {layer!r}, gets {got} but needs {need}.") from None
-    return shapes
 
 
 def require_room_for_weights(count: float, dtype: Any) -> None:
@@ -59,13 +43,6 @@ def initial_weights(
         tuple(array.astype(dtype) for array in layer._initial_weights(shape, random))
         for layer, shape in pairs
     ]
-
-
-def _convolution_scratch(operation: Operation) -> int:
-    """The values of a thread's padded image, and of the patches of one output row."""
-    height, width, channels, _ = operation.input
-    down, across = map(int, operation.sizes[:2])
-    return channels * ((height + down) * (width + across) + operation.output[1] * down * across)
 
 
 @dataclass(frozen=True)
@@ -93,44 +70,37 @@ class Model:
         """Whether all weights are."""
         return all(np.isfinite(array).all() for arrays in self.weights for array in arrays)
 
-    def _operations(self, shapes: list[Shape]) -> list[Operation]:
-        operations: list[Operation] = []
-        for place, (layer, arrays) in enumerate(zip(self.layers, self.weights, strict=True)):
-            needed = layer._weight_shapes(shapes[place])
+    def _operations(self, plan: Plan) -> list[Operation]:
+        for place, (needed, arrays) in enumerate(
+            zip(plan.weight_shapes, self.weights, strict=True)
+        ):
             if tuple(map(np.shape, arrays)) != needed:
+                layer = self.layers[place]
                 raise ValueError(f"Layer {place}, {layer!r}, needs weights of shapes {needed}.")
-            if (operation := layer._operation(shapes[place], shapes[place + 1])) is None:
-                continue
-            last = operations[-1] if operations and isinstance(layer, Activation) else None
-            if last and last.kind in _FUSES_ACTIVATION and last.activation == "identity":
-                operations[-1] = last._replace(activation=operation.activation)
-            else:
-                flat = tuple(plain_array(array, self.dtype).reshape(-1) for array in arrays)
-                operations.append(operation._replace(arrays=flat))
-        return operations
+        return [
+            operation._replace(
+                arrays=tuple(
+                    plain_array(array, self.dtype).ravel() for array in self.weights[place]
+                )
+            )
+            for place, operation in plan.operations.items()
+        ]
 
     def engine(
         self, shape: Shape, n_rows: int = 1, *, trainable: bool = False, backward: bool = True
     ) -> "Engine":
         """Compiled passes for this many examples of a shape. Training writes into the weights."""
-        shapes = trace_shapes(self.layers, shape)
-        operations = self._operations(shapes)
-        values, scratch = shape.size, 0
-        for operation in operations:
-            values += (_VALUES_PER_ACTIVATION if backward else 1) * math.prod(operation.output[:3])
-            if backward and operation.kind in ("lstm", "recurrent"):
-                values += _VALUES_PER_RECURRENT_UNIT * operation.input[0] * operation.output[2]
-            elif operation.kind == "convolution":
-                scratch = max(scratch, _convolution_scratch(operation))
+        plan = make_plan(tuple(self.layers), shape, backward=backward)
+        operations, values = self._operations(plan), plan.values_per_example
         threads = min(n_rows, runtime.max_threads())
-        needed = min(n_rows, _EXAMPLE_GROUP * threads) * values + threads * scratch
+        needed = min(n_rows, _EXAMPLE_GROUP * threads) * values + threads * plan.values_per_thread
         require_memory(
-            (needed + n_rows * shapes[-1].size) * self.dtype.itemsize,
+            (needed + n_rows * plan.output.size) * self.dtype.itemsize,
             f"Running the network on {n_rows:,} example(s)",
             "Use smaller layers, or fewer examples at a time.",
         )
         kind = network.Engine32 if self.dtype == np.float32 else network.Engine64
-        return Engine(kind(operations, trainable), shapes[-1], values)
+        return Engine(kind(operations, trainable), plan.output, values)
 
     def outputs(self, examples: Examples) -> FloatArray:
         """The outputs for each example, in their own shape."""
