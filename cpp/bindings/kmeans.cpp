@@ -132,18 +132,23 @@ py::array distances(py::handle rows, py::handle centres) {
 
 py::array in_place_distances(py::handle rows, py::handle centres) {
   return with_rows(rows, "X", [&]<class Rows>(const Rows& view) -> py::array {
-    if constexpr (kIsDense<Rows>) {
-      throw py::type_error("The rows must be sparse.");
-    } else {
-      return with_float_type(centres, [&]<class C>(C) -> py::array {
-        const auto positions = matrix_view<const C>(centres, "centres", kAnySize, view.cols);
-        Array<double> result({positions.rows, view.rows});
-        const auto out = matrix_view<double>(result, "distances");
-        run_kernel([&] { squared_distances_in_place(view, positions, out); });
-        return result;
-      });
-    }
+    return with_float_type(centres, [&]<class C>(C) -> py::array {
+      const auto positions = matrix_view<const C>(centres, "centres", kAnySize, view.cols);
+      Array<double> result({positions.rows, view.rows});
+      const auto out = matrix_view<double>(result, "distances");
+      run_kernel([&] { squared_distances_in_place(view, positions, out); });
+      return result;
+    });
   });
+}
+
+py::tuple nearest(py::object rows, py::handle centres, double reach) {
+  const HeldRows held(rows, py::none());
+  const auto positions = centres_view(centres, held.features);
+  Array<std::int32_t> labels(held.count);
+  const auto out = vector_view<std::int32_t>(labels, "labels");
+  return py::make_tuple(
+      labels, run_kernel([&] { return nearest_centres(held.rows, positions, reach, out); }));
 }
 
 py::tuple spread(py::handle rows) {
@@ -168,6 +173,7 @@ void bind_kmeans(py::module_& module) {
   module.def("sums_to_centres", sums_to_centres);
   module.def("distances", distances);
   module.def("squared_distances_in_place", in_place_distances);
+  module.def("nearest", nearest);
   module.def("spread", spread);
 }
 

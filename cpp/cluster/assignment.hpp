@@ -38,9 +38,9 @@ class Assignment {
       group_drift_[g] = *std::max_element(drift, drift + group_size_);
     }
     const double row_cost = centres_.slots() * row_length(rows_);
-    const Index block =
-        std::clamp<Index>(kOperationsPerItem / row_cost / kScreenRows, 1, 20) * kScreenRows;
-    const int threads = threads_for(rows_.rows * (row_cost / 16 + 10));
+    const int threads = threads_for(rows_.rows * (row_cost / 8 + 30));
+    const double wanted = std::min(kOperationsPerItem / row_cost, rows_.rows / (4.0 * threads));
+    const Index block = std::clamp<Index>(wanted / kScreenRows, 1, 20) * kScreenRows;
     PerWorker<Scratch> scratch(threads, centres_, block, groups_);
     parallel_blocks(rows_.rows, block, threads,
                     [&](Range range, int worker) { update_rows(range, first, scratch[worker]); });
@@ -49,6 +49,10 @@ class Assignment {
   Index centre_count() const { return centres_.count(); }
   std::int32_t label(Index row) const { return centres_.centre_in(slot_[row]); }
   double squared_distance(Index row) const { return centres_.exact(row, slot_[row]); }
+  // Whether the row's centre is within `reach`. It is not if the row holds a NaN.
+  bool is_within(Index row, double reach) const {
+    return upper_[row] < reach || squared_distance(row) < reach * reach;
+  }
 
  private:
   // About a millisecond, if no distance can be skipped.

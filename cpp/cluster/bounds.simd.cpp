@@ -319,9 +319,12 @@ void sparse_distances(const CentreLayout<T>& centres, const T* norms, T offset, 
   for (; slot + 4 * kLanes<T> <= centres.slots; slot += 4 * kLanes<T>) {
     sparse_vectors<4>(centres, norms, offset, values, columns, size, slot, out);
   }
-  for (; slot < centres.slots; slot += kLanes<T>) {
-    sparse_vectors<1>(centres, norms, offset, values, columns, size, slot, out);
+  if (slot + 2 * kLanes<T> <= centres.slots) {
+    sparse_vectors<2>(centres, norms, offset, values, columns, size, slot, out);
+    slot += 2 * kLanes<T>;
   }
+  if (slot < centres.slots)
+    sparse_vectors<1>(centres, norms, offset, values, columns, size, slot, out);
 }
 
 template <class V>

@@ -13,6 +13,7 @@
 #include "base/parallel.hpp"
 #include "cluster/any_rows.hpp"
 #include "cluster/bounds.hpp"
+#include "simd/relayout.hpp"
 #include "simd/row_math.hpp"
 #include "simd/tile.hpp"
 
@@ -57,8 +58,8 @@ double sparse_squared_distance(SparseRow<T> row, CompensatedSum norm, const auto
   return stored + std::max(norm.sum + norm.error, 0.0);
 }
 
-// out(centre, row) is a squared distance. This reads the centres where they lie. For few
-// sparse rows that costs less than laying the centres out by feature.
+// out(centre, row) is Centres::exact. This reads the centres where they lie. For few rows
+// that costs less than laying the centres out by feature.
 template <class T, class C>
 void squared_distances_in_place(const CsrView<T>& rows, MatrixView<const C> centres,
                                 MatrixView<double> out) {
@@ -69,6 +70,24 @@ void squared_distances_in_place(const CsrView<T>& rows, MatrixView<const C> cent
     for (Index i = 0; i < rows.rows; ++i) {
       out(c, i) = sparse_squared_distance(rows.row(i), norm, [&](Index k) { return centre[k]; });
     }
+  });
+}
+
+template <class T, class C>
+void squared_distances_in_place(MatrixView<const T> rows, MatrixView<const C> centres,
+                                MatrixView<double> out) {
+  const auto& math = simd::routines<simd::RowMathTable, T>();
+  const int threads = threads_for(0.5 * centres.rows * rows.rows * rows.cols);
+  PerWorker<Buffer<T>> converted(threads, std::is_same_v<T, C> ? 0 : rows.cols);
+  parallel_for(centres.rows, threads, [&](Index c, int worker) {
+    const T* centre = converted[worker].data();
+    if constexpr (std::is_same_v<T, C>) {
+      centre = centres.row(c);
+    } else {
+      std::copy_n(centres.row(c), rows.cols, converted[worker].data());
+    }
+    for (Index i = 0; i < rows.rows; ++i)
+      out(c, i) = math.squared_distance(rows.row(i), centre, rows.cols);
   });
 }
 
@@ -99,14 +118,13 @@ class Centres {
         // An odd number of vectors spreads a column over the cache's sets. Sparse rows are too
         // wide to pad: their spare slots read on into the next feature, and have infinite norms.
         feature_stride_(kIsDense<Rows> ? (slots_ / lanes_ | 1) * lanes_ : count()),
-        by_slot_(kIsDense<Rows> ? count() * slot_stride_ : 0, 0),
+        by_slot_(kIsDense<Rows> ? count() * slot_stride_ : 0),
         by_feature_(rows.cols * feature_stride_ + slots_),
         norms_(slots_, kInfinity),
         exact_norms_(count()) {
-    if constexpr (kIsDense<Rows>) {
-      std::ranges::fill(by_feature_, kInfinity);
-    } else {
-      std::fill_n(by_feature_.end() - slots_, slots_, 0);
+    std::fill_n(by_feature_.end() - slots_, slots_, kIsDense<Rows> ? kInfinity : 0);
+    for (Index slot = 0; kIsDense<Rows> && slot < count(); ++slot) {
+      std::fill_n(by_slot_.data() + slot * slot_stride_ + rows.cols, slot_stride_ - rows.cols, 0);
     }
   }
 
@@ -137,26 +155,28 @@ class Centres {
   // Takes new positions. After the first, it can give an upper bound on how far each slot has
   // moved.
   void move_to(MatrixView<const double> centres, T* drift = nullptr) {
-    if constexpr (!kIsDense<Rows>) return move_by_feature(centres, drift);
-    const Index d = rows_.cols;
-    const int threads = threads_for(2.0 * count() * d);
-    PerWorker<Buffer<T>> rounded(threads, d);
-    parallel_blocks(count(), ceil_div(kValuesPerItem, d), threads, [&](Range range, int worker) {
-      for (Index slot = range.begin; slot < range.end; ++slot) {
-        T* target = rounded[worker].data();
-        T* held = by_slot_.data() + slot * slot_stride_;
-        std::copy_n(centres.row(order_[slot]), d, target);
-        if (drift) drift[slot] = drift_bound(math_.squared_distance(held, target, d));
-        std::copy_n(target, d, held);
+    const Index block = feature_block();
+    const int threads = threads_for(3.0 * count() * rows_.cols);
+    if constexpr (!kIsDense<Rows>) {
+      parallel_for(count(), threads, [&](Index slot, int) {
+        set_norm(slot, squared_norm(centres.row(order_[slot]), rows_.cols));
+      });
+      largest_norm_ = *std::max_element(norms_.begin(), norms_.begin() + count());
+    }
+    const auto move = [&](Range range, int) {
+      std::vector<double> steps(count());
+      Buffer<T> scratch((count() + 1) * block);
+      for (Index first = range.begin; first < range.end; first += block) {
+        move_features(centres, {first, std::min(range.end, first + block)}, scratch.data(),
+                      drift ? steps.data() : nullptr);
       }
-    });
-    parallel_blocks(d, feature_block(), threads, [&](Range range, int) {
-      for (Index slot = 0; slot < count(); ++slot) {
-        for (Index k = range.begin; k < range.end; ++k) {
-          by_feature_[k * feature_stride_ + slot] = values(slot)[k];
-        }
-      }
-    });
+      return steps;
+    };
+    const auto add = [&](auto& left, auto& right) {
+      for (Index slot = 0; slot < count(); ++slot) left[slot] += right[slot];
+    };
+    const auto steps = parallel_sum(rows_.cols, 4 * block, threads, move, add);
+    for (Index slot = 0; drift && slot < count(); ++slot) drift[slot] = drift_bound(steps[slot]);
   }
 
   // The same for a few positions that are mostly zeros, as sparse rows are.
@@ -235,49 +255,37 @@ class Centres {
   static constexpr T kInfinity = std::numeric_limits<T>::infinity();
   static constexpr T kEpsilon = std::numeric_limits<T>::epsilon();
   static constexpr T kSmallest = std::numeric_limits<T>::min();
-  // Enough to hide the cost of handing out a work item.
-  static constexpr Index kValuesPerItem = 1 << 14;
 
-  // Features whose values for all slots stay in the first cache.
-  Index feature_block() const { return std::max<Index>(16, kValuesPerItem / 4 / count()); }
+  // Features whose values for all slots stay in the first caches.
+  Index feature_block() const {
+    return std::min(rows_.cols, round_up(ceil_div(2048, count()), 64));
+  }
 
   T drift_bound(double squared_step) const {
     return std::sqrt(squared_step) * (1 + dense_rounding().relative) + kSmallest;
   }
 
-  void move_by_feature(MatrixView<const double> centres, T* drift) {
-    const Index slots = count(), block = feature_block();
-    const int threads = threads_for(4.0 * slots * rows_.cols);
-    parallel_for(slots, threads, [&](Index slot, int) {
-      set_norm(slot, squared_norm(centres.row(order_[slot]), rows_.cols));
-    });
-    largest_norm_ = *std::max_element(norms_.begin(), norms_.begin() + count());
-
-    const auto move = [&](Range range, int) {
-      std::vector<double> steps(slots);
-      Buffer<T> before(block * slots);
-      for (Index first = range.begin; first < range.end; first += block) {
-        const Index size = std::min(block, range.end - first);
-        T* now = &by_feature_[first * slots];
-        if (drift) std::copy_n(now, size * slots, before.data());
-        for (Index slot = 0; slot < slots; ++slot) {
-          const double* target = centres.row(order_[slot]) + first;
-          T* held = now + slot;
-          for (Index k = 0; k < size; ++k) held[k * slots] = target[k];
-        }
-        for (Index at = 0; drift && at < size * slots; at += slots) {
-          for (Index slot = 0; slot < slots; ++slot) {
-            const double step = double{now[at + slot]} - before[at + slot];
-            steps[slot] += step * step;
-          }
-        }
-      }
-      return steps;
-    };
-    const auto steps = parallel_sum(rows_.cols, block, threads, move, [&](auto& left, auto& right) {
-      for (Index slot = 0; slot < slots; ++slot) left[slot] += right[slot];
-    });
-    for (Index slot = 0; drift && slot < slots; ++slot) drift[slot] = drift_bound(steps[slot]);
+  // Adds each slot's squared step to `steps`, unless that is null.
+  void move_features(MatrixView<const double> centres, Range features, T* scratch, double* steps) {
+    const auto transpose = simd::routines<simd::RelayoutTable, T>().transpose;
+    const Index size = features.size();
+    T* columns = &by_feature_[features.begin * feature_stride_];
+    T* before = scratch + count() * size;
+    const MatrixView<T> held =
+        kIsDense<Rows> ? MatrixView<T>{&by_slot_[features.begin], count(), size, slot_stride_}
+                       : MatrixView<T>{scratch, count(), size};
+    if (steps && !kIsDense<Rows>)
+      transpose(columns, feature_stride_, size, count(), held.data, size);
+    for (Index slot = 0; slot < count(); ++slot) {
+      const double* target = centres.row(order_[slot]) + features.begin;
+      if (steps) std::copy_n(held.row(slot), size, before);
+      std::copy_n(target, size, held.row(slot));
+      if (steps) steps[slot] += math_.squared_distance(before, held.row(slot), size);
+    }
+    for (Index slot = count(); kIsDense<Rows> && !steps && slot < feature_stride_; ++slot) {
+      for (Index k = 0; k < size; ++k) columns[k * feature_stride_ + slot] = kInfinity;
+    }
+    transpose(held.data, held.stride, count(), size, columns, feature_stride_);
   }
 
   void set_norm(Index slot, CompensatedSum norm) {

@@ -142,6 +142,23 @@ double move_centres(MatrixView<const double> centres, MatrixView<const double> s
       [](double& left, double right) { left += right; });
 }
 
+bool nearest_centres(const AnyRows& rows, MatrixView<const double> centres, double reach,
+                     std::span<std::int32_t> labels) {
+  const auto assign = [&](const auto& view) {
+    Assignment assignment(view, centres, BoundKind::one);
+    assignment.update(centres);
+    std::atomic<bool> are_within = true;
+    parallel_blocks(view.rows, 4096, threads_for(2.0 * view.rows), [&](Range range, int) {
+      for (Index i = range.begin; i < range.end; ++i) {
+        labels[i] = assignment.label(i);
+        if (!assignment.is_within(i, reach)) are_within = false;
+      }
+    });
+    return are_within.load();
+  };
+  return std::visit(assign, rows);
+}
+
 template <class Rows>
 void distances_to_centres(const Rows& rows, MatrixView<const double> positions,
                           MatrixView<typename Rows::Value> out) {

@@ -57,6 +57,11 @@ double move_centres(MatrixView<const double> centres, MatrixView<const double> s
                     std::span<const double> weights, const CentreRule& rule,
                     MatrixView<double> moved);
 
+// Each row's nearest centre. Returns whether all rows are within `reach` of theirs, which spares a
+// pass to look for NaN and huge values.
+bool nearest_centres(const AnyRows& rows, MatrixView<const double> centres, double reach,
+                     std::span<std::int32_t> labels);
+
 // The Euclidean distance from every row to every centre.
 template <class Rows>
 void distances_to_centres(const Rows& rows, MatrixView<const double> centres,

@@ -151,6 +151,12 @@ class SeedingOn final : public Seeding {
       count += is_open;
       unchanged += !is_open * weights_[i] * nearest_[i];
     }
+    // Gathering most of the rows costs more than measuring the others too.
+    if (4 * count > 3 * range.size()) {
+      count = range.size();
+      unchanged = 0;
+      std::iota(open, open + count, range.begin);
+    }
     const Index candidates = candidates_->count();
     for (Index done = 0; done < count; done += kScreenRows) {
       const std::span<const Index> batch(open + done, std::min(kScreenRows, count - done));

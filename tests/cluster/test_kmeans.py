@@ -34,6 +34,23 @@ def test_estimator_checks(metric):
 
 @FORMS
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_rows", [1, 8, 200])
+def test_prediction_finds_the_nearest_centre_and_any_bad_value(simd, form, dtype, n_rows):
+    X = blobs(200, 150).astype(dtype)
+    model = KMeans(21, random_state=0).fit(X)
+    expected = cdist(X[:n_rows], model.cluster_centers_).argmin(axis=1)
+    for rows in (X[:n_rows], X[:n_rows].astype(float)):
+        np.testing.assert_array_equal(model.predict(form(rows)), expected)
+        for value, message in ((np.nan, "NaN"), (-np.inf, "infinity"), (1e150, "beyond")):
+            if message != "beyond" or rows.dtype == np.float64:
+                spoilt = rows.copy()
+                spoilt[-1, -1] = value
+                with pytest.raises(ValueError, match=message):
+                    model.predict(form(spoilt))
+
+
+@FORMS
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(("features", "count"), [(1, 3), (3, 70), (27, 40), (101, 19), (520, 19)])
 def test_bounds_never_change_the_nearest_centre(simd, form, dtype, features, count):
     rng = np.random.default_rng(0)

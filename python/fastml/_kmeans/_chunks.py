@@ -14,6 +14,7 @@ from fastml._core import kmeans
 from fastml._kmeans._summaries import ClusterSums, Quality, Spread, TopRows
 
 _Answer = TypeVar("_Answer")
+_FEW_DENSE_ROWS = 8
 
 
 class Bounds(IntEnum):
@@ -114,14 +115,16 @@ class Chunk:
 
     def labels(self, centres: FloatArray) -> IntArray:
         """Each row's nearest centre."""
-        if self._lloyd is None and self._is_thin():
+        return self._with_zero_rows(self._assigned(centres).labels())
+
+    def nearest(self, centres: FloatArray, reach: float) -> tuple[IntArray, bool]:
+        """``labels``, and whether all rows are within ``reach`` of their centres. NaN is not."""
+        if self._is_thin():
             squares = kmeans.squared_distances_in_place(self._rows, centres)
-            labels: IntArray = squares.argmin(axis=0).astype(np.int32)
+            labels, are_near = squares.argmin(axis=0).astype(np.int32), squares.max() < reach**2
         else:
-            labels = self._assigned(centres).labels()
-        if self._is_zero is not None:
-            labels[self._is_zero] = 0
-        return labels
+            labels, are_near = kmeans.nearest(self._rows, plain_array(centres, np.float64), reach)
+        return self._with_zero_rows(labels), bool(are_near)
 
     def quality(self, centres: FloatArray) -> Quality:
         """The inertia, and the sizes of the clusters."""
@@ -136,7 +139,8 @@ class Chunk:
 
     def distances(self, centres: FloatArray) -> FloatArray:
         """The distance from every row to every centre."""
-        if self._is_thin():
+        # A dense row must keep the bits that it has in a batch.
+        if self._is_thin() and not isinstance(self._X, np.ndarray):
             squares = kmeans.squared_distances_in_place(self._rows, centres)
             distances = np.sqrt(squares.T).astype(self._X.dtype, order="C")
         else:
@@ -148,8 +152,15 @@ class Chunk:
         return distances
 
     def _is_thin(self) -> bool:
-        """Whether the rows together hold fewer values than a centre."""
-        return not isinstance(self._X, np.ndarray) and self._X.nnz < self._X.shape[1]
+        """Whether the rows are too few to repay laying out the centres."""
+        if isinstance(self._X, np.ndarray):
+            return len(self._X) <= _FEW_DENSE_ROWS
+        return bool(self._X.nnz < self._X.shape[1])
+
+    def _with_zero_rows(self, labels: IntArray) -> IntArray:
+        if self._is_zero is not None:
+            labels[self._is_zero] = 0
+        return labels
 
     def _seeded(self, seeds: FloatArray) -> kmeans.Seeding:
         if self._seeding is None:

@@ -19,7 +19,13 @@ from fastml._base.numeric.unit_rows import unit_rows
 from fastml._base.random import draw_seed, make_generator
 from fastml._base.sparse import to_dense
 from fastml._base.types import Data, FloatArray, IntArray, Matrix, RandomState
-from fastml._base.validation import check_features, check_fit_features, check_matrix, plain_array
+from fastml._base.validation import (
+    check_features,
+    check_fit_features,
+    check_matrix,
+    plain_array,
+    require_finite,
+)
 from fastml._base.weights import check_sample_weight
 from fastml._kmeans import (
     Bounds,
@@ -186,8 +192,11 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
         -------
         ndarray of shape (n_samples,)
         """
-        chunk, centres = self._against_centres(X)
-        return chunk.labels(centres)
+        X = self._check_rows(X)
+        labels, are_near = self._chunk(X).nearest(self._centres(), _LARGEST_VALUE)
+        if not are_near:
+            self._check_values(X)
+        return labels
 
     def transform(self, X: Data) -> FloatArray:
         """The distance, by ``metric``, from each row to each centre.
@@ -359,20 +368,33 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
                 stacklevel=5,
             )
 
-    def _against_centres(self, X: Data, sample_weight: Data = None) -> tuple[Chunk, FloatArray]:
+    def _check_rows(self, X: Data) -> Matrix:
+        """Rows to measure. Their values are checked only as far as scaling them to length 1 needs."""
         self._check_fitted()
         # Rounding float64 centres to the type of float32 rows would change the answer.
         dtypes = (np.float64, self.cluster_centers_.dtype.type)
-        X = check_features(self, X, sparse=True, dtype=dtypes)
-        cosine = self.metric == "cosine"
+        return check_features(
+            self, X, sparse=True, dtype=dtypes, check_finite=self.metric == "cosine"
+        )
+
+    def _check_values(self, X: Matrix) -> None:
+        require_finite(X)
         values = X if isinstance(X, np.ndarray) else X.data
-        can_overflow = values.dtype == np.float64 and values.size > 0 and not cosine
+        can_overflow = values.dtype == np.float64 and values.size > 0 and self.metric != "cosine"
         if can_overflow and max(values.max(), -values.min()) > _LARGEST_VALUE:
             raise ValueError(f"X holds values beyond {_LARGEST_VALUE:g}. Rescale or clip it.")
-        weights = check_sample_weight(sample_weight, X.shape[0])
-        chunk = Chunk(X, weights, cosine=cosine, bounds=Bounds.ONE)
+
+    def _chunk(self, X: Matrix, weights: FloatArray | None = None) -> Chunk:
+        return Chunk(X, weights, cosine=self.metric == "cosine", bounds=Bounds.ONE)
+
+    def _centres(self) -> FloatArray:
         is_float32 = self.cluster_centers_.dtype == np.float32
-        return chunk, plain_array(self.cluster_centers_, np.float32 if is_float32 else np.float64)
+        return plain_array(self.cluster_centers_, np.float32 if is_float32 else np.float64)
+
+    def _against_centres(self, X: Data, sample_weight: Data = None) -> tuple[Chunk, FloatArray]:
+        X = self._check_rows(X)
+        self._check_values(X)
+        return self._chunk(X, check_sample_weight(sample_weight, X.shape[0])), self._centres()
 
 
 def _used_columns(X: Matrix) -> IntArray | None:
