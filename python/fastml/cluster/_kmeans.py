@@ -369,7 +369,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Es
             )
 
     def _check_rows(self, X: Data) -> Matrix:
-        """Rows to measure. Their values are checked only as far as scaling them to length 1 needs."""
+        """Rows to measure. Their values are checked only if they are to be scaled to length 1."""
         self._check_fitted()
         # Rounding float64 centres to the type of float32 rows would change the answer.
         dtypes = (np.float64, self.cluster_centers_.dtype.type)
