@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy.spatial.distance import squareform
 
+from fastml._base.batches import batches
 from fastml._base.memory import require_memory
 from fastml._base.numeric.unit_rows import unit_rows
 from fastml._base.types import Data, FloatArray
@@ -36,6 +37,7 @@ METRICS = (*_NORMS, *_SCIPY_METRICS, "haversine", "precomputed")
 # Rows are scaled to about 2 to this power: sums of squares cannot overflow, and differences 1e-270
 # times as small do not vanish.
 _WORKING_EXPONENT = 400
+_VALUES_PER_CHECK = 1 << 14
 
 
 def linkage_matrix(X: FloatArray, linkage: str, metric: Metric) -> FloatArray:
@@ -51,10 +53,14 @@ def linkage_matrix(X: FloatArray, linkage: str, metric: Metric) -> FloatArray:
 
 
 def _link_points(X: FloatArray, linkage: str, metric: str) -> FloatArray:
-    points, exponent = _working_points(X, metric)
     takes_root = metric in _EUCLIDEAN
     # Ward's and single linkage can do without all distances, but need a copy of the points for it.
-    if linkage in ("complete", "average") or len(X) <= 2 * X.shape[1]:
+    uses_matrix = linkage in ("complete", "average") or len(X) <= 2 * X.shape[1]
+    if (uses_matrix or linkage == "single") and metric not in _ANGULAR and _is_moderate(X):
+        points, exponent = X.astype(np.float64, copy=False), 0
+    else:
+        points, exponent = _working_points(X, metric)
+    if uses_matrix:
         _require_matrix_memory(len(X), linkage)
         distances = kernels.condensed(points, _NORMS[metric])
         del points
@@ -71,6 +77,16 @@ def _link_points(X: FloatArray, linkage: str, metric: str) -> FloatArray:
     with np.errstate(over="ignore"):
         tree[:, 2] = np.ldexp(tree[:, 2], exponent)
     return tree
+
+
+def _is_moderate(X: FloatArray) -> bool:
+    """Whether the squares of all differences, and their sums, fit in float64 without scaling."""
+    values, limit = X.reshape(-1), 2.0**_WORKING_EXPONENT
+    for part in batches(len(values), _VALUES_PER_CHECK):
+        sizes = np.abs(values[part], dtype=np.float64)
+        if sizes.max() > limit or sizes[sizes < 1 / limit].any():
+            return False
+    return True
 
 
 def _working_points(X: FloatArray, metric: str) -> tuple[FloatArray, int]:
