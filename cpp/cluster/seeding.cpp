@@ -9,6 +9,8 @@ namespace fastml::cluster {
 namespace {
 
 constexpr Index kBlock = 10 * kScreenRows;
+// Few long rows are still shared among threads.
+constexpr Index kValuesPerPart = 1 << 17;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // The index at which the running total of value(i) passes `target`, which is left as the rest.
@@ -44,8 +46,10 @@ class SeedingOn final : public Seeding {
     const std::vector<double> safe = safe_radii();
     const int threads = threads_for(rows_.rows * (row_length(rows_) + 10));
     PerWorker<Screened> scratch(threads, *candidates_);
+    const Index part_rows =
+        std::min(kBlock, round_up(1 + kValuesPerPart / row_length(rows_), 2 * simd::kTileRows));
     const Totals sums = parallel_sum(
-        rows_.rows, kBlock, threads,
+        rows_.rows, part_rows, threads,
         [&](Range range, int worker) {
           Totals part{};
           for (Index first = range.begin; first < range.end; first += kBlock) {

@@ -185,17 +185,22 @@ void write_matrix(const KernelMatrix& matrix, MatrixView<T> out) {
     std::swap(turned.left, turned.right);
     return write_matrix(turned, MatrixView<T>{out.data, out.cols, 1});
   }
-  const Index col_blocks = ceil_div(out.cols, kReferenceBlock);
   const int threads = threads_for(matrix.entry_cost() * out.rows * out.cols / 4);
   const bool mirrored = matrix.symmetric && matrix.entry_cost() >= kMinMirroredCost;
   PerWorker<KernelReader> readers(threads, matrix);
-  parallel_for(ceil_div(out.rows, kRowsPerItem) * col_blocks, threads, [&](Index item, int worker) {
-    const Index col = item % col_blocks * kReferenceBlock;
+  // A small matrix of costly entries is cut into narrower blocks, so that all threads get some.
+  const Index row_blocks = ceil_div(out.rows, kRowsPerItem);
+  const Index width = std::min(
+      kReferenceBlock, round_up(out.cols * row_blocks / (4 * threads) + 1, simd::kPanelMultiple));
+  const Index col_blocks = ceil_div(out.cols, width);
+  parallel_for(row_blocks * col_blocks, threads, [&](Index item, int worker) {
+    // Above the diagonal, the last columns are the longest.
+    const Index col = (col_blocks - 1 - item % col_blocks) * width;
     const Index first_row = item / col_blocks * kRowsPerItem;
     const Index end_row =
-        std::min({out.rows, first_row + kRowsPerItem, mirrored ? col + kReferenceBlock : out.rows});
+        std::min({out.rows, first_row + kRowsPerItem, mirrored ? col + width : out.rows});
     if (first_row >= end_row) return;
-    const Index end_col = std::min(out.cols, col + kReferenceBlock);
+    const Index end_col = std::min(out.cols, col + width);
     readers[worker].select({col, end_col});
     for (Range rows{first_row, first_row}; rows.end < end_row;) {
       check_cancelled();

@@ -9,7 +9,7 @@ using pairwise::kQueryBlock;
 using pairwise::kReferenceBlock;
 
 // Bounds the memory of the rows that are laid out at a time.
-constexpr Index kMovesPerBatch = 6 * kQueryBlock;
+constexpr Index kMovesPerBatch = 2 * kQueryBlock;
 
 // Where one kernel row of an update comes from.
 struct RowSource {
