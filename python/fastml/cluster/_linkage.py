@@ -53,6 +53,7 @@ def linkage_matrix(X: FloatArray, linkage: str, metric: Metric) -> FloatArray:
 
 
 def _link_points(X: FloatArray, linkage: str, metric: str) -> FloatArray:
+    points: FloatArray
     takes_root = metric in _EUCLIDEAN
     # Ward's and single linkage can do without all distances, but need a copy of the points for it.
     uses_matrix = linkage in ("complete", "average") or len(X) <= 2 * X.shape[1]
