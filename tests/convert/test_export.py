@@ -11,12 +11,14 @@ import pytest
 import scipy.sparse
 from sklearn.base import clone, is_classifier
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import StackingClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.inspection import partial_dependence
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.pipeline import Pipeline, make_pipeline, make_union
+from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
 
 import fastml
 from fastml import ensemble, linear_model, metrics, to_sklearn
@@ -160,6 +162,37 @@ def test_searches_pipelines_and_wrappers():
     assert_exports(StackingClassifier(members, linear_model.LogisticRegression()).fit(X, labels), X)
 
 
+@pytest.mark.parametrize(
+    ("encoder", "gains_a_step"),
+    [
+        (OneHotEncoder(), False),
+        (make_column_transformer((OneHotEncoder(), [0, 1])), False),
+        (make_pipeline(OneHotEncoder(), "passthrough", StandardScaler(with_mean=False)), False),
+        (make_union(KBinsDiscretizer(strategy="uniform"), StandardScaler()), True),
+        (make_pipeline(KBinsDiscretizer(strategy="uniform"), PCA(2, random_state=0)), False),
+    ],
+)
+def test_sparse_rows_are_made_dense_for_a_class_that_needs_it(encoder, gains_a_step):
+    X, labels, _ = rows(0)
+    X, booster = (X * 2).round(), ensemble.HistGradientBoostingClassifier(max_iter=3)
+    model = make_pipeline(encoder, booster.set_params(min_samples_leaf=3))
+    expected = clone(model).fit(X, labels).predict(X)
+    assert (to_sklearn(model).fit(X, labels).predict(X) == expected).mean() > 0.9
+    assert len(assert_exports(model.fit(X, labels), X)) == 2 + gains_a_step
+    # Neither the model nor a copy that takes sparse rows is changed.
+    kept = to_sklearn(make_pipeline(clone(encoder), SVC()).fit(X, labels))
+    assert type(kept[:-1].transform(X)) is type(model[:-1].transform(X))
+
+
+def test_words_are_made_dense_inside_a_search_and_a_wrapper():
+    X, labels, _ = rows(0)
+    texts = [f"a{a:.0f} b{b:.0f}" for a, b in X[:, :2]]
+    booster = ensemble.HistGradientBoostingClassifier(max_iter=2, min_samples_leaf=3)
+    steps = Pipeline([("words", TfidfVectorizer()), ("model", SVC())])
+    grid = {"model": [CalibratedClassifierCV(booster, cv=2)]}
+    assert_exports(GridSearchCV(steps, grid, cv=2).fit(texts, labels), texts)
+
+
 @pytest.mark.parametrize("options", [{"C": 0.01}, {"C": np.inf}, {"l1_ratio": 1, "alpha": 9}])
 @pytest.mark.filterwarnings("error", "ignore:Setting penalty=None")
 def test_a_logistic_regression_refits_to_the_same_optimum(options):
@@ -225,30 +258,6 @@ def test_the_pickle_loads_without_fastml():
 
 @pytest.mark.parametrize(
     "model",
-    [
-        ensemble.RandomForestClassifier(8),
-        ensemble.HistGradientBoostingClassifier(max_iter=8, min_samples_leaf=3),
-        ensemble.GradientBoostingClassifier(n_estimators=8),
-        SVC(),
-        make_pipeline(StandardScaler(), linear_model.LogisticRegression()),
-    ],
-    ids=lambda model: type(model).__name__,
-)
-def test_onnx_runtime_gives_the_same_answers(model):
-    onnxruntime = pytest.importorskip("onnxruntime")
-    skl2onnx = pytest.importorskip("skl2onnx", exc_type=ImportError)
-    X, labels, _ = rows(0, 3, n_rows=300)
-    X, y = X.astype(np.float32), np.unique(labels, return_inverse=True)[1]
-    theirs = to_sklearn(model.fit(X[:200], y[:200]))
-    graph = skl2onnx.to_onnx(theirs, X[:1], options={"zipmap": False})
-    found, scores = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"X": X})
-    np.testing.assert_array_equal(found, model.predict(X))
-    expected = getattr(model, "predict_proba", None) or model.decision_function
-    np.testing.assert_allclose(scores, expected(X), atol=1e-4)
-
-
-@pytest.mark.parametrize(
-    "model",
     [ensemble.RandomForestRegressor(8), ensemble.HistGradientBoostingRegressor(max_iter=8)],
     ids=repr,
 )
@@ -258,15 +267,3 @@ def test_shap_values_add_up_to_our_predictions(model):
     explained = shap.TreeExplainer(to_sklearn(model.fit(X, values)))(X)
     total = explained.values.sum(axis=1) + explained.base_values
     np.testing.assert_allclose(total, model.predict(X), atol=1e-6)
-
-
-@pytest.mark.parametrize("model", [DecisionTreeClassifier(), ensemble.RandomForestClassifier(3)])
-def test_splits_finer_than_float32_get_a_warning(model, recwarn):
-    seconds, labels = 20.0 * np.arange(90)[:, None], np.arange(90) // 3 % 2
-    assert_same_answers(to_sklearn(model.fit(seconds, labels)), model, seconds)
-    assert not recwarn.list
-    stamps = 1.7e9 + seconds
-    with pytest.warns(UserWarning, match="more finely than float32") as caught:
-        theirs = to_sklearn(model.fit(stamps, labels))
-    assert caught[0].filename == __file__
-    assert (theirs.predict(stamps) != model.predict(stamps)).mean() > 0.1

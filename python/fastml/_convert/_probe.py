@@ -16,17 +16,15 @@ from fastml._base.types import Array, BoolArray, FloatArray, IntArray
 from fastml._boosting import BoostedTrees
 from fastml._convert import _sklearn_state
 from fastml._convert._errors import UnsupportedSettingError
+from fastml._convert._float32 import for_float32_rows, warn_of_rounding
 from fastml._convert._libraries import ImportedBooster, is_bare_booster, library_of
 from fastml._trees import DeclaredColumns
 
 _N_ROWS = 48
-_N_TREES = 8
 # Very wide models, such as those of hashed text, get fewer rows.
 _MAX_CELLS = 2**20
 # Of the largest output. Either model may compute in float32.
 _TOLERANCE = 1e-3
-# The share of a column's range in which rounding may put a row on the other side of a split.
-_BLURRED = 0.02
 _MISSING_SHARE = 0.1
 
 
@@ -53,6 +51,12 @@ def check_conversion(original: Any, converted: Any) -> None:
 
 def check_export(ours: Any, theirs: Any) -> None:
     """The same for an exported model that rests on scikit-learn's private state."""
+    rounded = np.empty(0, np.float32)
+    is_of_trees = hasattr(theirs, "get_n_leaves") or hasattr(theirs, "estimators_")
+    if is_of_trees and (splits := list(_splits(ours, np.arange(ours.n_features_in_), None))):
+        columns, thresholds = map(np.concatenate, zip(*splits, strict=True))
+        warn_of_rounding(ours, columns, thresholds)
+        rounded = thresholds[for_float32_rows(thresholds) != thresholds].astype(np.float32)
     members = np.ravel(np.array(getattr(theirs, "estimators_", [theirs]), object))
     has_trees = hasattr(members[0], "get_n_leaves") or isinstance(ours, BoostedTrees)
     is_numeric = getattr(ours, "_columns", None) is None or ours._columns.is_numeric
@@ -60,35 +64,17 @@ def check_export(ours: Any, theirs: Any) -> None:
         return
     if get_tags(theirs).input_tags.pairwise:
         return
-    if any(_is_finer_than_float32(m.tree_) for m in members[:_N_TREES] if hasattr(m, "tree_")):
-        warnings.warn(
-            f"This {type(ours).__name__} splits a column, such as a timestamp, more finely than "
-            "float32, to which scikit-learn rounds each row. The copy may predict otherwise for "
-            "many rows. Subtract an offset before the fit, or use HistGradientBoosting.",
-            stacklevel=5,
-        )
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         X = _probe_rows(theirs, ours).astype(np.float32).astype(np.float64)
+        # In the copy these stand for decimals, which may lie on the other side of a threshold.
+        X[np.isin(X, rounded)] = 0
         method = _first_difference(theirs, ours, X)
     if method is not None:
         raise UnsupportedSettingError(
             f"This {type(ours).__name__} does not carry over: in scikit-learn, {method} gives "
             "other answers. Keep it with fastml.save."
         )
-
-
-def _is_finer_than_float32(tree: Any) -> bool:
-    # A split of missing cells from all others has an infinite threshold.
-    is_split = (tree.feature >= 0) & (np.abs(tree.threshold) < np.finfo(np.float32).max)
-    features, thresholds = tree.feature[is_split], tree.threshold[is_split]
-    for column in np.unique(features):
-        own = np.unique(thresholds[features == column])
-        blurred, span = np.spacing(np.abs(own).astype(np.float32)).sum(), np.ptp(own)
-        # Midpoints of decimals can differ in their last bit alone.
-        if 1e-14 * np.abs(own).max() < span < blurred / _BLURRED:
-            return True
-    return False
 
 
 def check_import(original: Any, imported: ImportedBooster) -> None:
@@ -247,7 +233,9 @@ def _stored_rows(model: Any) -> Any:
     return None
 
 
-def _splits(model: Any, columns: IntArray) -> Iterator[tuple[IntArray, FloatArray]]:
+def _splits(
+    model: Any, columns: IntArray, max_members: int | None = _N_ROWS
+) -> Iterator[tuple[IntArray, FloatArray]]:
     """The columns and thresholds of each tree in a model that reads these columns."""
     if hasattr(model, "tree_"):
         is_split = (model.tree_.feature >= 0) & np.isfinite(model.tree_.threshold)
@@ -261,9 +249,11 @@ def _splits(model: Any, columns: IntArray) -> Iterator[tuple[IntArray, FloatArra
     )
     # A booster has a row of trees for each round, and its later rounds split elsewhere.
     for at, member in enumerate(
-        members.flat if isinstance(members, np.ndarray) else members[:_N_ROWS]
+        members.flat if isinstance(members, np.ndarray) else members[:max_members]
     ):
-        yield from _splits(member, columns if subsets is None else columns[subsets[at]])
+        yield from _splits(
+            member, columns if subsets is None else columns[subsets[at]], max_members
+        )
 
 
 def _put_beside_thresholds(

@@ -11,12 +11,12 @@ import sklearn
 
 from fastml._base.batches import batches
 from fastml._base.types import Array, BoolArray, FloatArray, IntArray, Matrix
+from fastml._convert._float32 import for_float32_rows
 from fastml._trees import Nodes, Tree, TreeEnsemble
 
 TESTED_VERSIONS = ("1.9", "1.10")
 _NODE_FIELDS = (
     "feature",
-    "threshold",
     "impurity",
     "missing_go_to_left",
     "n_node_samples",
@@ -210,6 +210,7 @@ def new_tree(blank: Any, ours: Nodes) -> Any:
     nodes["left_child"], nodes["right_child"] = ours.children_left, ours.children_right
     for name in _NODE_FIELDS:
         nodes[name] = getattr(ours, name)
+    nodes["threshold"] = for_float32_rows(ours.threshold)
     tree = kind(n_features, ours.n_classes.astype(np.intp), ours.n_outputs, *rest)
     size = {"max_depth": ours.max_depth, "node_count": ours.node_count}
     tree.__setstate__(state | size | {"nodes": nodes, "values": ours.value.copy()})

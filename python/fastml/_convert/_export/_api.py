@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import MetaEstimatorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from fastml._base.estimator import Estimator
 from fastml._base.parts import parts_of
+from fastml._boosting import BoostedTrees
 from fastml._convert._errors import UnknownClassError
 from fastml._convert._export import _boosters, _plain, _trees
+from fastml._convert._export._pipelines import give_dense_rows
 from fastml._convert._export._twins import unfitted
 from fastml._convert._probe import check_export
 from fastml._convert._sklearn_state import warn_of_untested_version
@@ -25,9 +28,10 @@ _EXPORTERS: dict[type, Callable[[Any], Any]] = _plain.EXPORTERS | _trees.EXPORTE
 def to_sklearn(model: Any) -> Any:
     """Convert a model to plain scikit-learn, for tools that accept nothing else.
 
-    The result predicts the same, and its pickle loads where fastml is not installed. One difference
-    is left: scikit-learn's trees, forests and ``GradientBoosting`` round rows to float32, so a
-    value within a part in 1e7 of a threshold may go to the other side.
+    The result's pickle loads where fastml is not installed. It predicts the same, with one limit:
+    scikit-learn's trees, forests and ``GradientBoosting`` round rows to float32. Their thresholds
+    are set so that decimals of up to six digits go the same way. Any other value within a part
+    in 1e7 of a threshold may go to the other side.
 
     Parameters
     ----------
@@ -39,7 +43,8 @@ def to_sklearn(model: Any) -> Any:
     -------
     estimator
         A copy with scikit-learn's classes in place of fastml's. A defence becomes the ordinary
-        model of its kind, so fitting the copy again gives no defence.
+        model of its kind, so fitting the copy again gives no defence. A pipeline's encoders give
+        dense rows where scikit-learn's class takes no sparse ones.
 
     Raises
     ------
@@ -47,6 +52,12 @@ def to_sklearn(model: Any) -> Any:
         If scikit-learn has no such model, as for a convolutional network.
     ValueError
         If it cannot represent this one. The message gives the cause and the way round.
+
+    Warns
+    -----
+    UserWarning
+        If the thresholds show that many rows may lie that close, as timestamps and scaled
+        decimals do.
 
     See Also
     --------
@@ -72,7 +83,8 @@ def export_unchecked(model: Any) -> Any:
 def _copy_with(export: Callable[[Estimator], Any], model: Any) -> Any:
     # deepcopy takes what it finds here for copies that it has made already.
     copies: dict[int, Any] = {}
-    for part in parts_of(model, stop_at=Estimator):
+    parts = list(parts_of(model, stop_at=Estimator))
+    for part in parts:
         if isinstance(part, Estimator):
             copies[id(part)] = export(part)
         elif inspect.isfunction(part):
@@ -84,7 +96,12 @@ def _copy_with(export: Callable[[Estimator], Any], model: Any) -> Any:
                 copies[id(column)] = np.ma.array(
                     _copy_with(export, column.data), mask=column.mask.copy()
                 )
-    return copy.deepcopy(model, copies)
+    theirs = copy.deepcopy(model, copies)
+    for part in parts:
+        # A search's masked candidates were copied, and seen to, above.
+        if isinstance(part, Pipeline) and id(part) in copies:
+            give_dense_rows(part, copies[id(part)])
+    return theirs
 
 
 def _same_function(name: str, module: str) -> Any:
@@ -116,7 +133,7 @@ def _exported(model: Estimator) -> Any:
     if not _is_fitted(model):
         return unfitted(model)
     exporter = next((_EXPORTERS[kind] for kind in type(model).__mro__ if kind in _EXPORTERS), None)
-    if exporter is None and _boosters.is_booster(model):
+    if exporter is None and isinstance(model, BoostedTrees):
         exporter = _boosters.export
     if exporter is None and isinstance(model, MetaEstimatorMixin):
         # A way of training, such as private training, around an ordinary model.

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from fastml._boosting import BoostedTrees
 from fastml._convert import _sklearn_state
-from fastml._convert._errors import UnsupportedSettingError
+from fastml._convert._errors import UnknownClassError, UnsupportedSettingError
 from fastml._convert._export._twins import require_numbers, unfitted, with_blank_fit, with_fitted
 from fastml._convert._libraries import ImportedBooster
 
@@ -15,13 +14,13 @@ _MAX_CATEGORIES = 255
 _HISTORY = ("classes_", "train_score_", "validation_score_", "do_early_stopping_")
 
 
-def is_booster(model: Any) -> bool:
-    """An imported one has its own library to go back to."""
-    return isinstance(model, BoostedTrees) and not isinstance(model, ImportedBooster)
-
-
 def export(model: Any) -> Any:
     """A histogram booster with the same trees and categories."""
+    if isinstance(model, ImportedBooster):
+        raise UnknownClassError(
+            f"scikit-learn has no model like this one from {model.library_}. Give other tools the "
+            "original model, or keep this one with fastml.save."
+        )
     require_numbers(model, allowed=("category",))
     categories, theirs = _categories(model), unfitted(model)
     n_classes = len(model.classes_) if is_classifier(model) else 2
