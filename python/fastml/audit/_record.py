@@ -13,6 +13,7 @@ import numpy as np
 import scipy.sparse
 
 from fastml._base.validation import is_frame
+from fastml._convert import ImportedBooster
 from fastml._threat import ModelView
 from fastml.audit._allowance import Allowance
 from fastml.audit._case import Case
@@ -30,9 +31,14 @@ def describe_model(case: Case) -> dict[str, Any]:
     view, scoring, shape = ModelView(case.model), case.scoring, case.train.X.shape[1:]
     own = scoring.own
     scores = zip(case.classes, own.recalls, own.precisions, strict=True)
+    name, library = type(view.learner).__name__, type(view.learner).__module__.partition(".")[0]
+    if isinstance(view.learner, ImportedBooster):
+        # Its class is ours, and means nothing to whoever trained it.
+        name = f"{view.learner.library_} {'classifier' if case.classifies else 'regressor'}"
+        library = view.learner.library_.lower()
     return {
-        "name": type(view.learner).__name__,
-        "library": type(view.learner).__module__.partition(".")[0],
+        "name": name,
+        "library": library,
         "steps": [type(step).__name__ for step in view.steps],
         "layers": [type(layer).__name__ for layer in view.layers],
         "refitted_by_fastml": type(case.view.learner) is not type(view.learner),

@@ -142,7 +142,7 @@ class Trials:
             "not_tried": untried,
         }
         if finding.status == "found":
-            self._advise(tried, ready)
+            self._advise(tried, untried, ready)
 
     def _fit(self, defence: Defence) -> _Defended | Setback:
         case = self._case
@@ -277,7 +277,12 @@ class Trials:
             for one, other in pairs
         )
 
-    def _advise(self, tried: list[dict[str, Any]], ready: dict[str, _Defended]) -> None:
+    def _advise(
+        self,
+        tried: list[dict[str, Any]],
+        untried: list[dict[str, Any]],
+        ready: dict[str, _Defended],
+    ) -> None:
         finding = self._finding
 
         def best(verdict: str, among: list[dict[str, Any]] = tried) -> dict[str, Any] | None:
@@ -309,7 +314,8 @@ class Trials:
         elif tried:
             finding.advice = "None of the defences that were tried clearly helps."
         else:
-            finding.advice = "No defence could be tried."
+            reasons = dict.fromkeys(row["reason"] for row in untried)
+            finding.advice = " ".join(["No defence could be tried.", *reasons])
 
     def _trade(self, row: dict[str, Any]) -> str:
         case, measure, scored = self._case, self._contest.measure, self._case.scoring.measure

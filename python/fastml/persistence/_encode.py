@@ -16,6 +16,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from fastml._base.estimator import VERSION_KEY, Estimator
 from fastml._base.types import Array
+from fastml._convert import library_of
 from fastml.persistence import _foreign
 from fastml.persistence._classes import field_names, name_of
 from fastml.persistence._container import TENSOR_TYPES
@@ -186,6 +187,12 @@ class Encoder:
             return {"type": "function", "name": path}
         if name := recipe_name(kind):
             return self._by_recipe(name, value, where)
+        if library := library_of(value):
+            raise TypeError(
+                f"Cannot save {where}, which is {library}'s {kind.__name__}. Save "
+                "fastml.convert(model), which predicts the same but cannot be fitted again. For "
+                "audits that refit it, pickle the model and give `fastml audit` --trust-pickle."
+            )
         what = (
             f"the callable {value.__name__!r}"
             if callable(value) and hasattr(value, "__name__")

@@ -151,6 +151,17 @@ def test_without_the_settings_nothing_is_refitted(form, tmp_path):
     assert_attacked_without_refits(audit_fitted(model, X, y).to_dict())
 
 
+def test_the_audit_of_a_converted_model_names_its_library_and_why_no_defence_ran():
+    # With this many rows, defences are compared with a refit on a sample.
+    X, y = numbers(n_rows=6000)
+    model = fastml.convert(make("xgboost").fit(X[:-100], y[:-100]))
+    report = audit_fitted(model, X, y, checks="evasion")
+    assert str(report).startswith("Audit of XGBoost classifier:")
+    advice = report.to_dict()["evasion"]["advice"]
+    assert advice.startswith("No defence could be tried. The model has its trees, but not")
+    assert advice.count("not the settings") == 1
+
+
 @pytest.mark.parametrize("library", LIBRARIES)
 @pytest.mark.parametrize("form", ["file", pytest.param("pickle", marks=slow)])
 def test_the_command(library, form, tmp_path, monkeypatch):

@@ -8,6 +8,8 @@ import sys
 
 import numpy as np
 import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import fastml
 from tests.convert.libraries.support import LIBRARIES, assert_same, make, numbers, save, table
@@ -171,3 +173,23 @@ def test_files_need_no_library(tmp_path):
     )
     printed = subprocess.check_output([sys.executable, "-c", script, *paths], text=True)
     assert printed.splitlines() == expected
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_saving_the_librarys_own_model_names_the_way_round(library, tmp_path):
+    X, y = numbers()
+    model = make_pipeline(StandardScaler(), make(library)).fit(X, y)
+    with pytest.raises(TypeError, match=rf"{library}'s .*fastml\.convert.*--trust-pickle"):
+        fastml.save(model, tmp_path / "model.fastml")
+    fastml.save(fastml.convert(model), tmp_path / "model.fastml")
+    found = fastml.load(tmp_path / "model.fastml").predict_proba(X)
+    np.testing.assert_allclose(found, model.predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize(("task", "n_classes"), [("Classifier", 2), ("Regressor", 0)])
+def test_to_sklearn_refuses_an_imported_booster(library, task, n_classes):
+    model = make_pipeline(StandardScaler(), make(library, task)).fit(*numbers(n_classes=n_classes))
+    for converted in fastml.convert(model), fastml.convert(model[-1]):
+        with pytest.raises(TypeError, match=f"(?i)from {library}. Give other tools the original"):
+            fastml.to_sklearn(converted)
