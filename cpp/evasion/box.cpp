@@ -80,6 +80,13 @@ void Box::narrow_to_leaf(Index leaf) {
   }
 }
 
+void Box::remove_level(Index column, Index level) {
+  trail_.push_back({column, lower_[column], upper_[column], nearest_[column], cost_});
+  std::uint64_t* set = &sets_[set_starts_[column]];
+  saved_sets_.insert(saved_sets_.end(), set, set + row_.forest.words(column));
+  set[level / kWordBits] &= ~(std::uint64_t{1} << (level % kWordBits));
+}
+
 void Box::restore(Index mark) {
   for (; std::ssize(trail_) > mark; trail_.pop_back()) {
     const Saved& saved = trail_.back();

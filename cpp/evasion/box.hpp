@@ -24,6 +24,8 @@ class Box {
   // The side must not be empty.
   void narrow(Index node, bool right);
   void narrow_to_leaf(Index leaf);
+  // It must not be the level of `nearest`.
+  void remove_level(Index column, Index level);
   Index mark() const { return std::ssize(trail_); }
   void restore(Index mark);
 
@@ -37,7 +39,7 @@ class Box {
     const Index start = mark();
     double beyond = kInfinity;
     for (Index node = row_.forest.root(tree);;) {
-      while (!row_.forest[node].is_leaf()) {
+      while (!row_.forest.is_leaf(node)) {
         const bool right = row_.goes_right(node, nearest_);
         const double across = cost_across(node, !right);
         if (across <= limit && across < kInfinity) {

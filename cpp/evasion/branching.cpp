@@ -13,13 +13,15 @@ constexpr Index kOfferWorkPerTree = 20;
 
 }  // namespace
 
-Branching::Branching(const Row& row, const Goal& goal, Record& record, double bound)
+Branching::Branching(const Row& row, const Goal& goal, Record& record, double bound,
+                     SplitPlaces& places)
     : row_(row),
       goal_(goal),
       record_(record),
       box_(row),
       subforest_(row, goal),
-      relaxation_(row, goal, subforest_) {
+      single_moves_(row, goal, subforest_),
+      relaxation_(row, goal, subforest_, places) {
   const Index margins = goal.margins();
   if (goal.targeted) {
     cases_.push_back({{0, std::vector(margins, 1 / static_cast<double>(margins))}, {}, bound});
@@ -34,6 +36,13 @@ Branching::Branching(const Row& row, const Goal& goal, Record& record, double bo
 
 double Branching::bound() const {
   return std::min(record_.loss(), std::ranges::min_element(cases_, {}, &Case::bound)->bound);
+}
+
+bool Branching::offer(const Point& point) {
+  const double loss = record_.loss();
+  record_.offer(point);
+  work_ += kOfferWorkPerTree * row_.forest.trees();
+  return record_.loss() < loss;
 }
 
 Branching::Outcome Branching::examine(Contest& contest, Multipliers& multipliers, bool is_root) {
@@ -61,17 +70,17 @@ Branching::Outcome Branching::examine(Contest& contest, Multipliers& multipliers
     }
 
     subforest_.find_states(box_, limit);
-    relaxation_.start(multipliers, contest, needed);
     Point point = box_.nearest();
+    if (single_moves_.measure(contest, needed, work_)) {
+      if (single_moves_.excess() < 0) return Outcome::kDropped;
+      if (single_moves_.make_best_move(point) && offer(point)) continue;
+      if (single_moves_.narrow(box_)) continue;
+    }
+    relaxation_.start(multipliers, contest, needed);
     const bool has_point = relaxation_.descend(is_root ? kRootSteps : kSteps, point, work_);
     relaxation_.save(multipliers);
     if (relaxation_.excess() < 0) return Outcome::kDropped;
-    if (has_point) {
-      const double loss = record_.loss();
-      record_.offer(point);
-      work_ += kOfferWorkPerTree * row_.forest.trees();
-      if (record_.loss() < loss) continue;
-    }
+    if (has_point && offer(point)) continue;
     if (contest.weights.size() > 1) relaxation_.reweigh(contest);
     const auto cut_off = static_cast<double>(relaxation_.narrow(box_));
     const bool is_falling =

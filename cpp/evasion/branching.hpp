@@ -1,21 +1,23 @@
 // Proofs, by depth-first branch and bound over boxes.
 //
 // A *probe* asks whether any point has at most a given loss. It prunes the trees to the box, and
-// drops the box if the relaxation shows that no point in it is high enough. Otherwise it splits
-// the box. Points that it comes across go to the record, and then only better ones count.
+// drops the box if the bounds of single moves, or the relaxation, show that no point in it is high
+// enough. Otherwise it splits the box. Points that it comes across go to the record, and then only
+// better ones count.
 #pragma once
 
 #include <vector>
 
 #include "evasion/record.hpp"
 #include "evasion/relaxation.hpp"
+#include "evasion/single_moves.hpp"
 
 namespace fastml::evasion {
 
 class Branching {
  public:
   // No point has a loss below `bound`.
-  Branching(const Row& row, const Goal& goal, Record& record, double bound);
+  Branching(const Row& row, const Goal& goal, Record& record, double bound, SplitPlaces& places);
 
   double bound() const;
   // Visits to nodes, and their like, in all probes so far.
@@ -44,6 +46,8 @@ class Branching {
   bool probe(Case& at);
   // Bounds and narrows the box at hand, for as long as that pays.
   Outcome examine(Contest& contest, Multipliers& multipliers, bool is_root);
+  // Whether the point became the record.
+  bool offer(const Point& point);
   bool is_answered() const { return any_will_do_ && record_.loss() <= loss_; }
   double most_loss() const { return std::min(loss_, std::nextafter(record_.loss(), -kInfinity)); }
 
@@ -52,6 +56,7 @@ class Branching {
   Record& record_;
   Box box_;
   Subforest subforest_;
+  SingleMoves single_moves_;
   Relaxation relaxation_;
   std::vector<Case> cases_;
   Index work_ = 0;

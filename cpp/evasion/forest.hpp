@@ -11,6 +11,7 @@
 #include <span>
 #include <vector>
 
+#include "base/buffer.hpp"
 #include "base/index.hpp"
 #include "base/matrix.hpp"
 #include "tree/model/tree.hpp"
@@ -40,7 +41,6 @@ struct Node {
   std::int32_t parent;  // -1 at a root
   std::int32_t children[2];
 
-  bool is_leaf() const { return column < 0; }
   bool tests_levels() const { return below != below; }
 };
 
@@ -51,8 +51,9 @@ class Forest {
 
   const Node& operator[](Index node) const { return nodes_[node]; }
   Index trees() const { return std::ssize(trees_); }
-  Index first_leaf() const { return split_starts_.back(); }
+  Index first_leaf() const { return first_leaf_; }
   Index first_leaf(Index tree) const { return first_leaf() + split_starts_[tree] + tree; }
+  bool is_leaf(Index node) const { return node >= first_leaf_; }
   Index root(Index tree) const { return roots_[tree]; }
   Index columns() const { return std::ssize(cuts_.n_levels); }
   Index levels(Index column) const { return cuts_.n_levels[column]; }
@@ -76,19 +77,27 @@ class Forest {
   }
 
  private:
+  // A split, and the first 64 bits of what orders it within its column.
+  struct Keyed {
+    std::uint64_t key;
+    std::int32_t split;
+  };
+
   // The model's own test of a row of features.
   bool features_go_right(Index at, const double* features) const;
-  void restate_split(Index at, Index feature);
-  void number_cuts();
+  void restate_tree(Index tree, Index next_set);
+  std::vector<std::int32_t> number_cuts_of(std::span<Keyed> splits);
+  void number_cuts(int threads);
 
   std::span<const tree::TreeView> trees_;
   Cuts cuts_;
   // Per tree. The last has one more entry, the number of all splits.
   std::vector<Index> roots_, split_starts_{0};
+  Index first_leaf_;
   std::vector<std::int32_t> tree_of_split_, cut_of_split_, split_of_cut_;
   // Per column: its place in cuts_.allowed.
   std::vector<Index> level_starts_{0};
-  std::vector<Node> nodes_;
+  Buffer<Node> nodes_;
   std::vector<std::uint64_t> sets_;
 };
 

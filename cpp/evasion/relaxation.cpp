@@ -23,8 +23,11 @@ constexpr double kLeastStake = 0.1;
 
 }  // namespace
 
-Relaxation::Relaxation(const Row& row, const Goal& goal, const Subforest& subforest)
-    : row_(row), goal_(goal), subforest_(subforest), places_(row.forest.first_leaf()) {}
+Relaxation::Relaxation(const Row& row, const Goal& goal, const Subforest& subforest,
+                       SplitPlaces& places)
+    : row_(row), goal_(goal), subforest_(subforest), places_(places) {
+  places_.resize(row.forest.first_leaf());
+}
 
 void Relaxation::start(const Multipliers& multipliers, const Contest& contest, double needed) {
   const auto& splits = subforest_.splits;

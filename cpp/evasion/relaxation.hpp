@@ -27,6 +27,10 @@ struct Multipliers {
   double price = 0;
 };
 
+// By split of the forest: its place in the multipliers at hand, if they have it. Other entries may
+// hold anything, so one serves row after row.
+using SplitPlaces = std::vector<std::uint32_t>;
+
 // One side of a split of the forest.
 struct Side {
   Index node;
@@ -35,7 +39,7 @@ struct Side {
 
 class Relaxation {
  public:
-  Relaxation(const Row& row, const Goal& goal, const Subforest& subforest);
+  Relaxation(const Row& row, const Goal& goal, const Subforest& subforest, SplitPlaces& places);
 
   // Takes up the subforest as it is now. The aim is a bound below `needed`.
   void start(const Multipliers& multipliers, const Contest& contest, double needed);
@@ -81,8 +85,7 @@ class Relaxation {
   std::vector<Index> states_;
   // By leaf: how often it was picked.
   std::vector<double> picks_;
-  // By split of the forest: its place in the multipliers at hand, if they have it.
-  std::vector<std::uint32_t> places_;
+  SplitPlaces& places_;
 };
 
 }  // namespace fastml::evasion

@@ -74,7 +74,7 @@ struct Row {
 
   // The leaf that `point` reaches from `node`. Counts the nodes passed in `work`.
   Index descend(Index node, const Point& point, Index& work) const {
-    for (; !forest[node].is_leaf(); ++work) node = forest[node].children[goes_right(node, point)];
+    for (; !forest.is_leaf(node); ++work) node = forest[node].children[goes_right(node, point)];
     return node;
   }
 };

@@ -99,7 +99,7 @@ void settle(const Row& row, std::span<const double> radii, Branching& branching,
 }
 
 double search_row(const Row& row, const Goal& goal, const Attack& attack, RandomStream random,
-                  double* point) {
+                  SplitPlaces& places, double* point) {
   const double budget = row.cost_of(attack.budget.value_or(0)) * (1 + row.cost_rounding());
   Record record(row, goal, attack.budget.has_value(), budget);
   const bool wants_optimum = attack.radii.empty() || row.forest.trees() == 1;
@@ -110,7 +110,7 @@ double search_row(const Row& row, const Goal& goal, const Attack& attack, Random
     const auto proof_work = static_cast<Index>(attack.effort * kBranchingWorkPerTree *
                                                std::max(trees, kLeastBranchingTrees));
     Annealing annealing(row, goal, record, random);
-    Branching branching(row, goal, record, bound);
+    Branching branching(row, goal, record, bound, places);
     if (wants_optimum) {
       climb(row, branching, record, proof_work);
       if (attack.budget) {
@@ -137,7 +137,9 @@ void search(const Forest& forest, const Attack& attack, MatrixView<double> point
             std::span<double> bounds) {
   const Scores scores(forest, attack.scores, attack.slack);
   const double operations = 1e5 * static_cast<double>(points.rows * forest.trees());
-  parallel_for(points.rows, threads_for(operations), [&](Index i, int) {
+  const int threads = threads_for(operations);
+  PerWorker<SplitPlaces> places(threads);
+  parallel_for(points.rows, threads, [&](Index i, int worker) {
     Point origin(attack.origin.row(i), attack.origin.row(i) + forest.columns());
     origin.push_back(std::numeric_limits<double>::quiet_NaN());
     const Row row{forest,
@@ -149,7 +151,8 @@ void search(const Forest& forest, const Attack& attack, MatrixView<double> point
                   attack.features.row(i),
                   std::move(origin)};
     const Goal goal{scores, attack.labels[i], attack.targeted};
-    bounds[i] = search_row(row, goal, attack, stream_of(row, attack.seed), points.row(i));
+    bounds[i] =
+        search_row(row, goal, attack, stream_of(row, attack.seed), places[worker], points.row(i));
   });
 }
 

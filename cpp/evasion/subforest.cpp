@@ -16,6 +16,13 @@ Subforest::Subforest(const Row& row, const Goal& goal)
       open_cuts_(ceil_div(row.forest.cuts(), kWordBits)),
       cut_places_(row.forest.cuts()) {}
 
+void Subforest::prefetch(Index node) const {
+  if (!row_.forest.is_leaf(node)) return __builtin_prefetch(&row_.forest[node]);
+  const Index leaf = node - row_.forest.first_leaf();
+  __builtin_prefetch(goal_.scores.values.row(leaf));
+  __builtin_prefetch(&goal_.scores.slack[leaf]);
+}
+
 Subforest::Branch Subforest::add_leaf(Index node, const Contest& contest) {
   double height = 0;
   for (Index k = 0; k < std::ssize(contest.weights); ++k, ++work_) {
@@ -53,11 +60,12 @@ Subforest::Branch Subforest::prune_tree(Box& box, Index tree, double limit,
                                         const Contest& contest) {
   const Forest& forest = row_.forest;
   for (Index node = forest.root(tree);;) {
-    for (; !forest[node].is_leaf(); ++work_) {
+    for (; !forest.is_leaf(node); ++work_) {
       const bool right = row_.goes_right(node, box.nearest());
       const double across = box.cost_across(node, !right);
       if (across <= limit && across < kInfinity) {
         forks_.push_back({node, box.mark(), right, false, {}});
+        prefetch(forest[node].children[!right]);
         box.narrow(node, right);
         work_ += kForkWork;
       } else {

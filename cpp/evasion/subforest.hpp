@@ -79,6 +79,7 @@ class Subforest {
   };
 
   Branch prune_tree(Box& box, Index tree, double limit, const Contest& contest);
+  void prefetch(Index node) const;
   Branch add_leaf(Index node, const Contest& contest);
   Branch join(const Fork& fork, const Branch& second, const Contest& contest);
   void add_states(const Box& box, double spare, Axis& axis);
