@@ -45,7 +45,7 @@ Grower::Grower(const Rows& rows, std::span<const Column> columns, const Settings
         is_usable[j] = chosen.empty() || std::ranges::count(chosen, 0);
       } else {
         cuts_[j] = find_cuts(columns[j], rows.reaches[j], means[j - block.begin]);
-        is_usable[j] = !cuts_[j].empty() || std::ranges::count(columns[j].slots, 0);
+        is_usable[j] = !cuts_[j].cuts.empty() || std::ranges::count(columns[j].slots, 0);
       }
     }
   });
@@ -58,9 +58,11 @@ Grower::Grower(const Rows& rows, std::span<const Column> columns, const Settings
 Grower::Leaf Grower::make_leaf(Members members, Index link, RandomStream* random) const {
   Leaf leaf{std::move(members), {}, {}, link};
   Index count = 0;
-  for (const auto& own : leaf.members) {
-    for (const auto& [row, d] : own) leaf.total += Sums{d.gradient, d.hessian};
-    count += std::ssize(own);
+  std::array<Sums, kPulls> totals{};
+  for (int pull = 0; pull < kPulls; ++pull) {
+    for (const auto& [row, d] : leaf.members[pull]) totals[pull] += Sums{d.gradient, d.hessian};
+    leaf.total += totals[pull];
+    count += std::ssize(leaf.members[pull]);
   }
   if (!random || leaf.total.hessian < 2 * settings_.min_hessian) return leaf;
 
@@ -77,7 +79,7 @@ Grower::Leaf Grower::make_leaf(Members members, Index link, RandomStream* random
     if (columns_[j].categories) {
       searches[worker].categories(j, columns_[j], rows_, leaf.members, found[worker]);
     } else {
-      searches[worker].numbers(j, columns_[j], cuts_[j], leaf.members, found[worker]);
+      searches[worker].numbers(j, columns_[j], cuts_[j], leaf.members, totals, found[worker]);
     }
   });
   for (int worker = 0; worker < threads; ++worker) {

@@ -29,7 +29,7 @@ class Grower {
   const Rows& rows_;
   std::span<const Column> columns_;
   const Settings& settings_;
-  std::vector<std::vector<Cut>> cuts_;
+  std::vector<NumberCuts> cuts_;
   // The columns in which the attacker leaves something to learn.
   std::vector<std::int32_t> usable_;
 };

@@ -6,13 +6,26 @@
 
 namespace fastml::boosting::robust {
 
-std::vector<Cut> find_cuts(const Column& column, const Reach& reach,
-                           std::span<const double> means) {
+namespace {
+
+// With fewer rows in one bin, a test for it is too often mispredicted to pay.
+constexpr double kCrowdedShare = 0.9;
+
+Index crowded_slot(const Column& column) {
+  std::vector<std::int64_t> counts(column.slot_count());
+  column.count_slots(column.slots.size(), counts);
+  const auto most = std::ranges::max_element(counts);
+  return *most >= kCrowdedShare * column.slots.size() ? most - counts.begin() : 0;
+}
+
+}  // namespace
+
+NumberCuts find_cuts(const Column& column, const Reach& reach, std::span<const double> means) {
   const auto bins_up_to = [&](double value) {
     return static_cast<std::uint8_t>(std::ranges::upper_bound(means, value) - means.begin());
   };
   std::vector<Cut> cuts;
-  if (std::isinf(reach.up) && std::isinf(reach.down)) return cuts;
+  if (std::isinf(reach.up) && std::isinf(reach.down)) return {};
   for (Index bin = 0; bin < std::ssize(column.edges); ++bin) {
     // Within the space between two bins, keep away from the side whose rows can come further.
     const double last = std::max(means[bin], std::nextafter(means[bin + 1], means[bin]));
@@ -24,16 +37,18 @@ std::vector<Cut> find_cuts(const Column& column, const Reach& reach,
   std::erase_if(cuts, [&](const Cut& cut) {
     return cut.surely_left == 0 && cut.maybe_left == std::ssize(means);
   });
-  return cuts;
+  return {std::move(cuts), crowded_slot(column)};
 }
 
 template <class SlotOf>
-void SplitSearch::summarise(const Members& members, Index slots, const SlotOf& slot_of) {
+void SplitSearch::summarise(const Members& members, Index slots, const SlotOf& slot_of,
+                            Index skipped) {
   for (int pull = 0; pull < kPulls; ++pull) {
     histograms_[pull].assign(slots, {});
     Sums* cells = histograms_[pull].data();
     for (const auto& [row, derivatives] : members[pull]) {
-      cells[slot_of(row)] += Sums{derivatives.gradient, derivatives.hessian};
+      const Index slot = slot_of(row);
+      if (slot != skipped) cells[slot] += Sums{derivatives.gradient, derivatives.hessian};
     }
   }
 }
@@ -46,10 +61,18 @@ inline double SplitSearch::score_of(Sums lower, Sums higher) const {
   return (lower.gradient * lower.gradient * b + higher.gradient * higher.gradient * a) / (a * b);
 }
 
-void SplitSearch::numbers(std::int32_t at, const Column& column, std::span<const Cut> cuts,
-                          const Members& members, Split& best) {
-  summarise(members, column.slot_count(),
-            [slots = column.slots.data()](Row r) { return slots[r]; });
+void SplitSearch::numbers(std::int32_t at, const Column& column, const NumberCuts& cuts,
+                          const Members& members, const std::array<Sums, kPulls>& totals,
+                          Split& best) {
+  // Each addition to one cell waits for the last, so a crowded bin gets what the others leave.
+  const Index crowded = cuts.crowded_slot;
+  summarise(
+      members, column.slot_count(), [slots = column.slots.data()](Row r) { return slots[r]; },
+      crowded ? crowded : -1);
+  for (int pull = 0; crowded && pull < kPulls; ++pull) {
+    std::vector<Sums>& cells = histograms_[pull];
+    cells[crowded] = totals[pull] - std::accumulate(cells.begin(), cells.end(), Sums{});
+  }
   Sums missing, present;
   for (std::vector<Sums>& cells : histograms_) {
     missing += std::exchange(cells[0], {});
@@ -69,7 +92,7 @@ void SplitSearch::numbers(std::int32_t at, const Column& column, std::span<const
     own.threshold = cut.threshold;
     own.missing_left = has_missing ? missing_left : left.hessian > right.hessian;
   };
-  for (const Cut& cut : cuts) {
+  for (const Cut& cut : cuts.cuts) {
     for (const bool left_is_lower : {true, false}) {
       const Sums left = still[cut.left] + down[left_is_lower ? cut.maybe_left : cut.surely_left] +
                         up[left_is_lower ? cut.surely_left : cut.maybe_left];

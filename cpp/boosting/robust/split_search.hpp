@@ -33,22 +33,29 @@ struct Cut {
   std::uint8_t maybe_left;
 };
 
-// The cuts of a numeric column that leave some rows safely on each side.
-std::vector<Cut> find_cuts(const Column& column, const Reach& reach, std::span<const double> means);
+struct NumberCuts {
+  // Those that leave some rows safely on each side.
+  std::vector<Cut> cuts;
+  // The slot of a bin that holds nearly all rows, as in a one-hot column, or else 0.
+  Index crowded_slot = 0;
+};
+
+NumberCuts find_cuts(const Column& column, const Reach& reach, std::span<const double> means);
 
 class SplitSearch {
  public:
   SplitSearch(const Settings& settings) : settings_(settings) {}
 
   // Each replaces `best` if it finds a better split.
-  void numbers(std::int32_t at, const Column& column, std::span<const Cut> cuts,
-               const Members& members, Split& best);
+  // `totals` are the sums of the members, by pull.
+  void numbers(std::int32_t at, const Column& column, const NumberCuts& cuts,
+               const Members& members, const std::array<Sums, kPulls>& totals, Split& best);
   void categories(std::int32_t at, const Column& column, const Rows& rows, const Members& members,
                   Split& best);
 
  private:
   template <class SlotOf>
-  void summarise(const Members& members, Index slots, const SlotOf& slot_of);
+  void summarise(const Members& members, Index slots, const SlotOf& slot_of, Index skipped = -1);
   // 0 unless both children are large enough and `lower` gets the lower value.
   double score_of(Sums lower, Sums higher) const;
 
