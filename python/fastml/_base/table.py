@@ -100,22 +100,24 @@ class Columns:
             )
         return plain_array(by_column.T)
 
-    def decode(self, values: FloatArray, like: Data) -> Data:
+    def decode(self, values: FloatArray, like: Data, before: FloatArray | None = None) -> Data:
         """A frame that is ``like`` but for the cells in which ``values`` differs from its matrix.
 
-        Other cells, such as unseen categories, and a pandas index stay as they are.
+        That is ``before``, if it is at hand. Other cells, such as unseen categories, and a pandas
+        index stay as they are.
         """
         like = with_plain_layouts(like)
-        frame, before = nw.from_native(like, eager_only=True), self.encode(like)
+        frame = nw.from_native(like, eager_only=True)
+        before = self.encode(like) if before is None else before
         changed = (values != before) & ~(np.isnan(values) & np.isnan(before))
-        replacements = []
-        for at, series in enumerate(frame.iter_columns()):
-            if len(rows := np.flatnonzero(changed[:, at])):
-                replacements.append(
-                    cells.with_changed_cells(
-                        series, rows, values[rows, at], self.kinds[at], self.categories[at]
-                    )
+        names, replacements = frame.columns, []
+        for at in np.flatnonzero(changed.any(axis=0)).tolist():
+            series, rows = frame.get_column(names[at]), np.flatnonzero(changed[:, at])
+            replacements.append(
+                cells.with_changed_cells(
+                    series, rows, values[rows, at], self.kinds[at], self.categories[at]
                 )
+            )
         return frame.with_columns(replacements).to_native() if replacements else like
 
 

@@ -48,7 +48,9 @@ def check_labels(y: Data, n_rows: int, *, multi_output: bool = False) -> Array:
                 f"Input y contains NaN or labels of several types ({names}). "
                 "Drop rows without a label, and give all labels one type."
             )
-    if labels.dtype.kind not in "biuU":
+    # scikit-learn would sort the objects, only to find that text is a label.
+    is_text = labels.dtype.kind == "O" and isinstance(next(labels.flat, None), str)
+    if labels.dtype.kind not in "biuU" and not is_text:
         check_classification_targets(labels)
     return labels
 

@@ -46,12 +46,14 @@ def layer_of(model: Any) -> Layer | None:
     # Whoever has such a pipeline has imported imbalanced-learn.
     if samplers := sys.modules.get("imblearn.pipeline"):
         known.append((samplers.Pipeline, Layer.PIPELINE))
-    own = _answer_methods(type(model))
-    return next((layer for kind, layer in known if own == _answer_methods(kind)), None)
+    return next((layer for kind, layer in known if _answer_alike(type(model), kind)), None)
 
 
-def _answer_methods(kind: type) -> list[Any]:
-    return [inspect.getattr_static(kind, name, None) for name in ANSWERS]
+def _answer_alike(first: type, second: type) -> bool:
+    return first is second or all(
+        inspect.getattr_static(first, name, None) == inspect.getattr_static(second, name, None)
+        for name in ANSWERS
+    )
 
 
 def inside(model: Any, layer: Layer) -> Any:

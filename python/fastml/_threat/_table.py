@@ -260,7 +260,8 @@ class Table(Header):
         """All rows with these values, in the user's order of columns, index and types."""
         if self._columns is None:
             return self.query(np.arange(len(values)), values)
-        return self.in_given_form(self._columns.decode(self.expand(values, self.missing), self.X))
+        cells = self.expand(values, self.missing)
+        return self.in_given_form(self._columns.decode(cells, self.X, self.cells))
 
     def new_rows(self, values: FloatArray, rows: IntArray | None = None) -> Data:
         """Rows to stack under the user's, sparse if those were.
@@ -271,8 +272,13 @@ class Table(Header):
         rows = np.zeros(len(values), np.intp) if rows is None else rows
         if self._columns is None:
             return self.in_given_form(self.query(rows, values, missing, np.float64))
-        cells = self.expand(values, missing)
-        return self.in_given_form(self._columns.decode(cells, take_rows(self.X, rows)))
+        return self.in_given_form(self._frame_of(rows, self.expand(values, missing)))
+
+    def _frame_of(self, rows: IntArray, cells: FloatArray) -> Data:
+        """Copies of some rows of the frame, with these cells."""
+        assert self._columns is not None
+        before = self.expand(self.values[rows], self.missing[rows])
+        return self._columns.decode(cells, take_rows(self.X, rows), before)
 
     def in_given_form(self, X: Data) -> Data:
         """Rows from ``query`` with the user's order of columns, and sparse if the user's were."""
@@ -304,7 +310,7 @@ class Table(Header):
             backend = nw.from_native(self.X, eager_only=True).implementation
             names = list(self._columns.names)
             return nw.from_numpy(cells.astype(dtype), names, backend=backend).to_native()
-        return self._columns.decode(cells, take_rows(self.X, rows))
+        return self._frame_of(rows, cells)
 
     def probes(self, n_rows: int) -> FloatArray:
         """Copies of a row of values that is missing only where all rows are."""

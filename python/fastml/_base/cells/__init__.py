@@ -25,6 +25,12 @@ _KIND_OF_OBJECTS: tuple[tuple[Kind, Any], ...] = (
 )
 
 
+def _has_numpy_numbers(native: Any) -> bool:
+    """Such a column needs none of narwhals' calls, which take longer than a small frame's cells."""
+    dtype = getattr(native, "dtype", None)
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
+
+
 def _holds_objects(series: Series) -> bool:
     if series.dtype == nw.String and series.implementation.is_pandas():
         # narwhals takes objects for text if the first of them are missing.
@@ -43,6 +49,8 @@ def _present(series: Series) -> tuple[BoolArray, list[Any]]:
 
 def kind_of(series: Series) -> Kind:
     """What a column holds. A column of mixed objects holds categories."""
+    if _has_numpy_numbers(series.to_native()):
+        return "number"
     dtype = series.dtype
     if dtype.is_nested():
         raise TypeError(f"Column {series.name!r} holds {dtype}. Expand it into columns or drop it.")
@@ -86,7 +94,9 @@ def _factorised(series: Series) -> tuple[IntArray, list[Any]] | None:
     if series.implementation.is_pandas():
         native = series.to_native()
         is_arrow = getattr(native.dtype, "storage", "").startswith("pyarrow")
-        if native.dtype.name == "category" or (is_arrow and series.dtype == nw.String):
+        if is_arrow and (native.dtype.name in ("str", "string") or series.dtype == nw.String):
+            return arrow.factorised(native)
+        if native.dtype.name == "category":
             places, values = native.factorize()
             return places, values.tolist()
     return None
@@ -135,6 +145,9 @@ def _in_utc(time: Any) -> Any:
 
 def encode_ordered(series: Series, kind: Kind) -> FloatArray:
     """Numbers as they are, booleans as 0 and 1, and times in seconds (since 1970, for dates)."""
+    native = series.to_native()
+    if kind == "number" and _has_numpy_numbers(native):
+        return np.array(native.to_numpy(), np.float64)
     encoded = np.full(len(series), np.nan)
     if series.null_count() == len(series):
         return encoded

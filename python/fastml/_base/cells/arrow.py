@@ -5,7 +5,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from fastml._base.types import Data, FloatArray
+from fastml._base.types import Data, FloatArray, IntArray
 
 
 def type_of(native: Data) -> Any:
@@ -63,6 +63,12 @@ def with_plain_layouts(X: Data) -> Data:
                 X = X.copy(deep=False)
                 X.isetitem(at, _wrapped(plain, native).array)
     return X
+
+
+def factorised(native: Data) -> tuple[IntArray, list[Any]]:
+    """For a pandas column that Arrow holds: indices, -1 if missing, into its distinct values."""
+    coded = _unwrapped(native.array).dictionary_encode().combine_chunks()
+    return coded.indices.fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
 
 
 def as_floats(native: Data) -> FloatArray:
