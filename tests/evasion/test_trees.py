@@ -18,7 +18,7 @@ from fastml.ensemble import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from fastml.evasion import minimal_perturbation, shift_prediction
+from fastml.evasion import minimal_perturbation, perturbation_within, shift_prediction
 from fastml.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tests.support import assert_interruptible, assert_same_bits_on_any_threads
 
@@ -35,6 +35,10 @@ CLASSIFIERS = {
     "their forest": sklearn.ensemble.ExtraTreesClassifier(4, random_state=0),
     "scaled": make_pipeline(
         StandardScaler(), sklearn.ensemble.RandomForestClassifier(4, random_state=0)
+    ),
+    "partly scaled": make_pipeline(
+        make_column_transformer((StandardScaler(), [1]), remainder="passthrough"),
+        sklearn.ensemble.RandomForestClassifier(4, random_state=0),
     ),
     "ours scaled": make_pipeline(MinMaxScaler(), RandomForestClassifier(4, random_state=0)),
 }
@@ -85,7 +89,9 @@ def test_fixed_columns_can_make_a_row_provably_safe(name):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("name", ["their forest", "forest", "scaled", "ours scaled"])
+@pytest.mark.parametrize(
+    "name", ["their forest", "forest", "scaled", "partly scaled", "ours scaled"]
+)
 def test_every_representable_value_is_accounted_for(name, dtype):
     # So far from zero that the grid holds every number of this type within the bounds.
     start = dtype(-1e6 if dtype is np.float32 else 1 + 2.0**-24 - 2.0**-50)
@@ -141,6 +147,31 @@ def test_equals_brute_force_with_categories_and_gaps(model, norm):
         model, rows, norm=norm, bounds={"age": (0, 5)}, integer=["age"], scale=[0.4, 0.8, 1]
     )
     assert_optimal(result, nearest(costs, wins, norm))
+
+
+@pytest.mark.parametrize("eps", [1.01, 2.01])
+def test_a_budget_of_few_switches_beside_cheap_numbers_equals_brute_force(eps):
+    cells = itertools.product([f"t{at}" for at in range(70)], "abc", range(4), range(5))
+    grid = pd.DataFrame(cells, columns=["town", "job", "children", "age"])
+    X, rows, scale = grid.sample(900, random_state=0), grid[::301], [1, 1, 1, 500]
+    y = X.age + X.children + 2 * (X.job == "b") + np.random.default_rng(0).normal(size=900)
+    changes = [rows[name].to_numpy()[:, None] != grid[name].to_numpy() for name in ("town", "job")]
+    changes += [rows[name].to_numpy()[:, None] - grid[name].to_numpy() for name in grid.columns[2:]]
+    is_near = (np.abs(np.stack(changes, axis=2)) / scale).sum(axis=2) <= eps
+    threat = ThreatModel(
+        norm=1, budget=eps, scale=scale, bounds={"children": (0, 3), "age": (0, 4)}
+    )
+
+    model = RandomForestRegressor(5, random_state=0).fit(X, y)
+    best = np.where(is_near, model.predict(grid), -np.inf).max(axis=1) - model.predict(rows)
+    result = shift_prediction(model, rows, threat=threat, direction="up")
+    np.testing.assert_allclose([result.shift, result.upper_bound], [best, best], atol=1e-9)
+
+    model = RandomForestClassifier(5, random_state=0).fit(X, y > 7)
+    falls = (is_near & (model.predict(grid) != model.predict(rows)[:, None])).any(axis=1)
+    options = {"max_queries": 2000, "starts": None, "random_state": 0}
+    result = perturbation_within(model, rows, threat, np.array([eps]), **options)
+    np.testing.assert_array_equal([result.success, result.lower_bound <= eps], [falls, falls])
 
 
 def test_one_hot_columns_stay_one_hot():

@@ -154,6 +154,14 @@ def columns_read_by(step: Any) -> list[int] | None:
     return sorted({int(place) for selection in kept for place in _places(step, selection)})
 
 
+def passed_on_by(step: Any) -> list[int]:
+    """The outputs of a fitted ``ColumnTransformer`` that are its inputs; none for other steps."""
+    if type(step) is not ColumnTransformer or step.transformer_weights:
+        return []
+    kept = [step.output_indices_[name] for name, part, _ in step.transformers_ if is_skipped(part)]
+    return [at for outputs in kept for at in range(outputs.start, outputs.stop)]
+
+
 def _selects_columns(step: Any) -> bool:
     """Whether a step is a selector whose ``transform`` no user has replaced."""
     owner = next((kind for kind in type(step).__mro__ if "transform" in vars(kind)), object)

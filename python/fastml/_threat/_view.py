@@ -1,20 +1,21 @@
 """What is inside a user's model, and how to fit all of it again."""
 
+import copy
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from fastml._base.estimator import Estimator
 from fastml._base.protocols import Averaged
-from fastml._base.types import Array, Data
+from fastml._base.types import Array, Data, IntArray
 from fastml._base.validation import is_frame
 from fastml._convert import ImportedBooster, as_ours, label_columns, library_of, names_in_training
 from fastml._threat._layers import ANSWERS, Layer, calibrated_members, peel, replace_learner
 from fastml._threat._recipe import Recipe, has_sampler, unfitted
 from fastml._threat._rows import take_rows
-from fastml._threat._steps import Survey, columns_read_by, is_skipped, only_recodes
+from fastml._threat._steps import Survey, columns_read_by, is_skipped, only_recodes, passed_on_by
 from fastml._threat._threshold import NoThreshold, Threshold, find_threshold
 
 
@@ -63,6 +64,12 @@ class ModelView:
         if library_of(first) is None and not isinstance(first, ImportedBooster):
             return None if names is None else list(names)
         return names_in_training(first, self._given_names)
+
+    def fork(self) -> Self:
+        """A view that can ``meet`` other rows, without a second conversion of the learner."""
+        view = copy.copy(self)
+        view.predictor = self.predictor
+        return view
 
     def meet(self, X: Data) -> None:
         """Let another library's booster read its categories as these training columns hold them."""
@@ -124,6 +131,11 @@ class ModelView:
     def read_columns(self) -> list[int] | None:
         """The training columns that the first step does not drop; None if it may read any."""
         return columns_read_by(self.steps[0]) if self.steps else None
+
+    @property
+    def unchanged_features(self) -> IntArray:
+        """Those of the steps' outputs that are known to be a training column as it came."""
+        return np.array(passed_on_by(self.steps[0]) if len(self.steps) == 1 else [], np.intp)
 
     @property
     def threshold(self) -> Threshold | None:

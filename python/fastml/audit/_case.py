@@ -97,9 +97,8 @@ class Case:
         self.model, self.settings = leaving_rows_alone(model), settings
         self.effort, self.seed = settings.effort, settings.seed
         self.guard = Guard(settings.include_values)
-        self.view = ModelView(
-            ModelView(self.model).with_learner(_for_refits), column_names(train.X)
-        )
+        self._own_view = ModelView(self.model, names := column_names(train.X))
+        self.view = ModelView(self._own_view.with_learner(self._for_refits), names)
         self.train = train
         self.test_rows = self.choose(held_out.counted, 2 * self.effort.refit_rows)
         self.test = held_out.take(self.test_rows)
@@ -114,6 +113,18 @@ class Case:
         self.scanned: tuple[IntArray, SuspectRows] | None = None
         self.advised: dict[str, Any] = {}
         self.cautions: list[str] = []
+
+    def _for_refits(self, learner: Any) -> Any:
+        """Fastml fits scikit-learn's learners exactly. Other libraries' it only predicts with."""
+        if not type(learner).__module__.startswith("sklearn."):
+            return learner
+        return self._own_view.predictor if learner is self._own_view.learner else as_ours(learner)
+
+    def view_of(self, model: Any) -> ModelView:
+        """For many attacks on one model. The user's own is converted once in the whole audit."""
+        return (
+            self._own_view if model is self.model else ModelView(model, column_names(self.test.X))
+        )
 
     def choose(self, rows: IntArray, most: int) -> IntArray:
         """A random sample of these rows, ascending."""
@@ -229,8 +240,3 @@ class Case:
                 f"The attack needs one target for each row, and y has {self.train.y.shape[1]}. "
                 "Audit a model of each target."
             )
-
-
-def _for_refits(learner: Any) -> Any:
-    """Fastml fits scikit-learn's learners exactly. Other libraries' it can only predict with."""
-    return as_ours(learner) if type(learner).__module__.startswith("sklearn.") else learner

@@ -74,13 +74,16 @@ class Scene:
     """
 
     def __init__(self, model: Any, X: Data, threat: ThreatModel) -> None:
-        model = as_estimator(model)
+        """``model`` may be a view of it, which many scenes can share: it converts the learner."""
+        view = model if isinstance(model, ModelView) else None
+        model = view.model if view else as_estimator(model)
         if not callable(getattr(model, "predict", None)):
             raise TypeError(
                 f"model must have a predict method, and {type(model).__name__} has none. Wrap a "
                 "PyTorch module in fastml.evasion.TorchModel."
             )
-        self.model, self.threat, self._view = model, threat, ModelView(model, column_names(X))
+        self.model, self.threat = model, threat
+        self._view = view.fork() if view else ModelView(model, column_names(X))
         if objection := self._view.objection_to(X):
             raise ValueError(objection)
         self.notes: list[str] = []
@@ -305,6 +308,11 @@ class Scene:
             return None
         free = np.asarray((self.region.lower < self.region.upper).any(axis=0))
         return measure_map(self.table, free, self.transform)
+
+    @property
+    def unchanged_features(self) -> IntArray:
+        """The features that the steps pass on as they got them."""
+        return self._view.unchanged_features
 
     def transform(self, X: Data) -> FloatArray:
         """The features of ``scorer`` by the user's own steps, for input from ``table.query``."""

@@ -73,7 +73,7 @@ class ChangedCells:
 
     def attack(self, model: Any, rows: IntArray, target: Any) -> Attempt:
         case, allowance = self._case, self._allowance
-        X = take_rows(case.test.X, rows)
+        X, view = take_rows(case.test.X, rows), case.view_of(model)
         attempt = Attempt(np.full(len(rows), np.inf), np.zeros(len(rows), bool))
         distance, is_safe = attempt.distance, attempt.is_proven_safe
         for stage in allowance.stages(X):
@@ -85,7 +85,7 @@ class ChangedCells:
             threat = dataclasses.replace(stage.threat, budget=budget, target=target)
             part = take_rows(X, at)
             result = perturbation_within(
-                model,
+                view,
                 part,
                 threat,
                 np.array([stage.budget]) if stage.moves_switches else self._settled,

@@ -178,7 +178,7 @@ class Shift:
 
     def _shift(self, model: Any, stage: Stage, direction: str) -> Any:
         return shift_prediction(
-            model,
+            self._case.view_of(model),
             self._attacked.X,
             threat=dataclasses.replace(stage.threat, budget=stage.budget),
             direction=direction,

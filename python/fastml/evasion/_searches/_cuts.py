@@ -56,6 +56,10 @@ class _Ranks:
             sizes = np.where(self.float32, narrow, sizes)
         return np.where(self.whole, ranks, np.where(ranks < 0, -sizes, sizes))
 
+    def around(self, last: IntArray) -> tuple[FloatArray, FloatArray]:
+        """The values of these ranks, and of the next."""
+        return self.values(last), self.values(last + 1)
+
 
 def _ranks_near(scene: Scene, columns: IntArray, values: FloatArray) -> _Ranks:
     float32 = scene.region.float32[columns]
@@ -95,29 +99,40 @@ def find_cuts(scene: Scene, trees: TreeEnsemble) -> Cuts | None:
         # The model takes these numbers as codes of categories.
         return None
     splits = splits[np.isfinite(all_thresholds[splits])]
-    features, thresholds = all_features[splits], all_thresholds[splits]
-
-    if mapping is None or not scene.has_steps or not len(splits):
-        ranks = _ranks_near(scene, sources[features], thresholds)
-        last = ranks.floor(thresholds)
-    else:
-        slopes = np.asarray(mapping.matrix.sum(axis=0))
-        if (slopes[features] <= 0).any():
-            return None
-        # Complex numbers sort as pairs.
-        pairs, inverse = np.unique(features + 1j * thresholds, return_inverse=True)
-        distinct = pairs.real.astype(np.intp)
-        offsets = mapping.offsets[scene.table.missing.argmin(axis=0)[sources[distinct]], distinct]
-        guesses = (pairs.imag - offsets) / slopes[distinct]
-        widths = np.abs(guesses) + np.abs(offsets) / slopes[distinct] + 2
-        ranks, last = _bisect(scene, sources[distinct], distinct, pairs.imag, guesses, widths)
-        ranks, last = ranks.take(inverse), last[inverse]
+    is_changed = np.full(len(sources), mapping is not None and scene.has_steps)
+    is_changed[scene.unchanged_features] = False
 
     # An infinite threshold sends every number the same way.
     largest, is_lowest = np.finfo(np.float64).max, np.isneginf(all_thresholds)
     below, above = np.where(is_lowest, -np.inf, largest), np.where(is_lowest, -largest, np.inf)
-    below[splits], above[splits] = ranks.values(last), ranks.values(last + 1)
+    at = splits[~is_changed[all_features[splits]]]
+    ranks = _ranks_near(scene, sources[all_features[at]], all_thresholds[at])
+    below[at], above[at] = ranks.around(ranks.floor(all_thresholds[at]))
+    if len(at := splits[is_changed[all_features[splits]]]):
+        if (sides := _through_steps(scene, sources, all_features[at], all_thresholds[at])) is None:
+            return None
+        below[at], above[at] = sides
     return Cuts(sources.astype(np.int64), below, above, _level_features(scene, trees.n_features))
+
+
+def _through_steps(
+    scene: Scene, sources: IntArray, features: IntArray, thresholds: FloatArray
+) -> tuple[FloatArray, FloatArray] | None:
+    """The values on both sides of each threshold. None if a feature falls as its column rises."""
+    mapping = scene.feature_map
+    assert mapping is not None
+    slopes = np.asarray(mapping.matrix.sum(axis=0))
+    if (slopes[features] <= 0).any():
+        return None
+    # Complex numbers sort as pairs.
+    pairs, inverse = np.unique(features + 1j * thresholds, return_inverse=True)
+    distinct = pairs.real.astype(np.intp)
+    offsets = mapping.offsets[scene.table.missing.argmin(axis=0)[sources[distinct]], distinct]
+    guesses = (pairs.imag - offsets) / slopes[distinct]
+    widths = np.abs(guesses) + np.abs(offsets) / slopes[distinct] + 2
+    ranks, last = _bisect(scene, sources[distinct], distinct, pairs.imag, guesses, widths)
+    below, above = ranks.around(last)
+    return below[inverse], above[inverse]
 
 
 def _level_features(scene: Scene, n_features: int) -> FloatArray:
