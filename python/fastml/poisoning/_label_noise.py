@@ -27,7 +27,8 @@ def noise_probabilities(
     n_rows, n_classes = scores.shape
     scores = scores / (scores.std() or 1.0)
     used = np.sort(generator.choice(n_rows, min(n_rows, _MAX_ROWS), replace=False))
-    arguments = scores[used], codes[used]
+    # Sums over a few classes are far faster by columns.
+    arguments = np.asfortranarray(scores[used]), codes[used]
     # A label drawn at random is right once in n_classes times.
     max_noise = min(max_poison * n_classes / (n_classes - 1), 0.99)
 

@@ -70,18 +70,19 @@ def _lira(
     target: Evidence, shadows: Sequence[Evidence], trials: _Trials
 ) -> tuple[FloatArray, float]:
     """The scores with the smoothing that does best in trials, and its power there."""
+    tried = [Evidence(shadow.kind, shadow.values[trials.rows]) for shadow in shadows]
 
-    def statistics(smoothing: float) -> FloatArray:
-        return np.stack([shadow.statistic(smoothing) for shadow in shadows])
+    def statistics(models: Sequence[Evidence], smoothing: float) -> FloatArray:
+        return np.stack([model.statistic(smoothing) for model in models])
 
     def power(smoothing: float) -> float:
-        values, inside = statistics(smoothing)[:, trials.rows], trials.in_trials
+        values, inside = statistics(tried, smoothing), trials.in_trials
         scores = [log_ratio(values[at], values[~at], inside[~at]) for at in trials.stand_ins]
         return trials.power(np.concatenate(scores))
 
     powers = {s: power(s) for s in (_SMOOTHINGS if target.kind == "probability" else (0.0,))}
     best = max(powers, key=powers.__getitem__)
-    scores = log_ratio(target.statistic(best)[None], statistics(best), trials.trains_on)
+    scores = log_ratio(statistics([target], best), statistics(shadows, best), trials.trains_on)
     return scores.ravel(), powers[best]
 
 

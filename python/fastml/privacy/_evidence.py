@@ -94,7 +94,7 @@ def _ask(model: Any, X: Data, y: Array) -> Evidence:
         return Evidence("residual", (predicted.reshape(y.shape) - y).reshape(len(y), -1))
     if y.ndim == 1 and hasattr(model, "predict_proba"):
         shares, is_true = np.asarray(model.predict_proba(X), np.float64), _true_class(model, y)
-        parts = [shares.sum(axis=1, where=is_true), shares.sum(axis=1, where=~is_true)]
+        parts = [np.einsum("ij,ij->i", shares, chosen) for chosen in (is_true, ~is_true)]
         return Evidence("probability", np.column_stack(parts))
     if y.ndim == 1 and hasattr(model, "decision_function") and not _scores_pairs(model):
         scores, is_true = np.asarray(model.decision_function(X), np.float64), _true_class(model, y)

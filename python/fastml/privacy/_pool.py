@@ -1,15 +1,18 @@
 """Two groups of the user's rows as one, in the kind of container that their model takes."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 import scipy.sparse
 import xxhash
 
+from fastml._base.batches import batches
 from fastml._base.table import Columns
 from fastml._base.types import Array, BoolArray, Data
 from fastml._base.validation import is_frame
 from fastml._threat import stack_rows
+
+_HASHED_ROWS = 256
 
 
 def pool_rows(members: Data, others: Data) -> Data:
@@ -30,9 +33,17 @@ def _differ_in_length(members: Data, others: Data) -> bool:
 
 def occurs_in_both(X: Data, y: Array, n_members: int) -> BoolArray:
     """Which of the stacked rows have an equal, target included, in the other group."""
-    keys = list(zip(_row_keys(X), _row_keys(y), strict=True))
+    keys = list(_row_keys(X))
+    in_both = _is_shared(keys, n_members)
+    if len(rows := np.flatnonzero(in_both)):
+        pairs = list(zip(map(keys.__getitem__, rows), _row_keys(y[rows]), strict=True))
+        in_both[rows] = _is_shared(pairs, int(rows.searchsorted(n_members)))
+    return in_both
+
+
+def _is_shared(keys: Sequence[Hashable], n_members: int) -> BoolArray:
     shared = set(keys[:n_members]).intersection(keys[n_members:])
-    return np.array([key in shared for key in keys])
+    return np.fromiter(map(shared.__contains__, keys), bool, len(keys))
 
 
 def _row_keys(X: Data) -> Iterable[Hashable]:
@@ -49,7 +60,8 @@ def _row_keys(X: Data) -> Iterable[Hashable]:
     if cells.dtype.kind not in "biuf":
         return (tuple(map(_item_key, row)) for row in cells.tolist())
     # Adding zero makes the two zeros one.
-    return (_digest(row + 0) for row in cells)
+    blocks = (np.add(cells[some], 0, order="C") for some in batches(len(cells), _HASHED_ROWS))
+    return (key for block in blocks for key in map(xxhash.xxh3_128_intdigest, block))
 
 
 def _item_key(item: object) -> Hashable:

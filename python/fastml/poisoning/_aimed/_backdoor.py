@@ -231,7 +231,7 @@ class _Search:
         self._clean_score = goal.score(self._clean, goal.held_out)
         self._nearness = goal.nearness(self._clean, goal.X)
         self._shuffled = goal.generator.permutation(len(goal.y))
-        self._usual_errors = self._success(self._clean, ())
+        (self._usual_errors,) = self._successes((), self._clean)
 
     def carriers(self, rows: IntArray, trigger: Trigger, hard_share: float) -> IntArray:
         """Those of the rows whose copies take the trigger."""
@@ -242,19 +242,20 @@ class _Search:
         hard = pool[np.argsort(self._nearness[pool], kind="stable")[: int(hard_share * count)]]
         return np.resize(np.concatenate([hard, pool[~np.isin(pool, hard)]]), count)
 
-    def _success(self, model: Any, trigger: Trigger) -> float:
-        rows = self._victims[self._marks.allows(self._victims, trigger)]
+    def _successes(self, trigger: Trigger, *models: Any) -> list[float]:
+        goal, rows = self._goal, self._victims[self._marks.allows(self._victims, trigger)]
         if not len(rows):
-            return 0.0
-        is_met = self._goal.is_met(model, self._marks.stamped(rows, trigger), self._goal.y[rows])
-        return float(is_met.sum() / len(self._victims))
+            return [0.0] * len(models)
+        stamped = self._marks.stamped(rows, trigger)
+        counts = (goal.is_met(model, stamped, goal.y[rows]).sum() for model in models)
+        return [float(count / len(self._victims)) for count in counts]
 
     def _try(self, trigger: Trigger, hard_share: float) -> _Trial | None:
         goal = self._goal
         if not len(rows := self.carriers(goal.kept, trigger, hard_share)):
             return None
         model = goal.refit(goal.kept, (self._marks.stamped(rows, trigger), goal.labels(len(rows))))
-        success, unaided = self._success(model, trigger), self._success(self._clean, trigger)
+        success, unaided = self._successes(trigger, model, self._clean)
         harm = self._clean_score - goal.score(model, goal.held_out)
         # A trigger that works on the clean model is evasion, and no backdoor.
         merit = success - max(unaided - self._usual_errors, 0) / 2 - _HARM_WEIGHT * max(harm, 0)

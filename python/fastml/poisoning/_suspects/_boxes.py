@@ -96,12 +96,15 @@ def _most_crowded(rows: Rows, members: IntArray, taken: list[int]) -> Box:
     cells = np.sort(rows.columns[column][members])
     starts = np.flatnonzero(np.diff(below[:, column], prepend=-1))
     ends = np.append(starts[1:], len(members)) - 1
-    low, high = (each.ravel() for each in np.meshgrid(starts, ends))
-    is_range = (cells[low] <= cells[high]) & is_ordered[column]
-    is_range |= below[low, column] == below[high, column]
-    low, high = low[is_range], high[is_range]
-    sizes = up_to[high, column] - below[low, column]
-    evidence = excess(high - low + 1, len(members), sizes / len(rows))
+    is_range = (cells[starts] <= cells[ends, None]) & is_ordered[column]
+    lasts, firsts = np.nonzero(is_range | np.eye(len(starts), dtype=bool))
+    low, high = starts[firsts], ends[lasts]
+    counts, sizes = high - low + 1, up_to[high, column] - below[low, column]
+    # Of the ranges with equally many members, only the smallest can be best.
+    least = np.full(len(members) + 1, len(rows), sizes.dtype)
+    np.minimum.at(least, counts, sizes)
+    low, high, counts, sizes = (each[sizes == least[counts]] for each in (low, high, counts, sizes))
+    evidence = excess(counts, len(members), sizes / len(rows))
     if column in taken or evidence[at := evidence.argmax()] < 1.5 * condition_cost(rows):
         return {}
     return {column: (cells[low[at]], cells[high[at]])}

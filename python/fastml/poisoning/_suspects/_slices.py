@@ -72,32 +72,31 @@ class Slicer:
     """The rows in bins, which are numbered through all columns, and every possible condition."""
 
     def __init__(self, rows: Rows) -> None:
-        self._rows, self._bins = rows, np.empty(rows.cells.shape, np.int32)
+        self._rows, self._bins = rows, np.empty(rows.columns.shape, np.intp)
         runs, self._n_bins = [], 0
         for column, is_category in enumerate(rows.is_category):
-            bins = _bin_column(rows.cells[:, column], is_category=is_category)
+            bins = _bin_column(rows.columns[column], is_category=is_category)
             count = bins.max() + 1
             ends = np.tile(np.arange(count), (2, 1))
             if not is_category:
                 ends = np.column_stack([[0, 0], np.array(np.triu_indices(count - 1)) + 1])
             runs.append(np.vstack([np.full(ends.shape[1], column), ends + self._n_bins]))
-            self._bins[:, column] = bins + self._n_bins
+            self._bins[column] = bins + self._n_bins
             self._n_bins += count
         self._column, self._first, self._last = np.hstack(runs)
         self._column_starts = np.searchsorted(self._column, np.arange(len(runs) + 1))
-        self._sizes = self._sums(np.arange(len(rows)))
+        self._sizes = self._sums(self._bins)
 
     def members(self, conditions: _Slice) -> IntArray:
         """The rows in a slice."""
-        inside = np.ones(len(self._bins), bool)
+        inside = np.ones(len(self._rows), bool)
         for column, (first, last) in conditions.items():
-            inside &= (first <= self._bins[:, column]) & (self._bins[:, column] <= last)
+            inside &= (first <= self._bins[column]) & (self._bins[column] <= last)
         return np.flatnonzero(inside)
 
-    def _sums(self, rows: IntArray, weights: FloatArray | None = None) -> FloatArray:
-        """For each condition, the number or the weight of those of the rows that meet it."""
-        bins = self._bins[rows]
-        each = None if weights is None else np.repeat(weights[rows], bins.shape[1])
+    def _sums(self, bins: IntArray, weights: FloatArray | None = None) -> FloatArray:
+        """For each condition, the number or the weight of those of some rows that meet it."""
+        each = None if weights is None else np.tile(weights, len(bins))
         totals = np.bincount(bins.ravel(), each, self._n_bins).cumsum(dtype=np.float64)
         return np.asarray(totals[self._last] - np.append(0, totals)[self._first])
 
@@ -113,7 +112,9 @@ class Slicer:
             if step >= MAX_CONDITIONS - 1 or len(found) == MAX_CONDITIONS:
                 found = dict(list(found.items())[len(found) > 1 :])
             rows = self.members(found)
-            worths = measure(self._sums(rows, weights), self._sums(rows))
+            bins = self._bins.take(rows, axis=1) if found else self._bins
+            sizes = self._sums(bins) if found else self._sizes
+            worths = measure(self._sums(bins, weights[rows]), sizes)
             for column in found:
                 worths[self._column_starts[column] : self._column_starts[column + 1]] = -np.inf
             now = measure(weights[rows].sum(keepdims=True), np.array([len(rows)], float))[0]
@@ -131,7 +132,7 @@ class Slicer:
         doubt = np.maximum(np.log(self._rows.priors[codes] / chances) + _MARGIN, 0) * is_suspect
         for code in np.unique(codes).tolist():
             own = np.where(codes == code, doubt, 0)
-            sums = self._sums(np.flatnonzero(own), own) - own.mean() * self._sizes
+            sums = self._sums(self._bins[:, own > 0], own[own > 0]) - own.mean() * self._sizes
             worths = _for_size(sums, self._sizes) / (own.std() + 0.2)
             for low, high in zip(self._column_starts, self._column_starts[1:], strict=False):
                 at = low + int(worths[low:high].argmax())
