@@ -41,8 +41,8 @@ void check_cells(const evasion::Attack& attack, std::span<const Index> n_levels)
 
 py::tuple search_trees(const tree::Predictor& model, py::handle cuts, py::handle threat,
                        py::handle features, py::handle scores, py::handle slack, py::handle labels,
-                       bool targeted, py::handle budget, py::handle radii, double effort,
-                       std::uint64_t seed) {
+                       bool targeted, py::handle budget, py::handle radii, bool wants_proof,
+                       double effort, std::uint64_t seed) {
   Index splits = 0;
   for (const tree::TreeView& tree : model.trees()) splits += tree.splits();
   const evasion::Cuts arrays = cuts_view(cuts, threat, model.features(), splits);
@@ -66,6 +66,7 @@ py::tuple search_trees(const tree::Predictor& model, py::handle cuts, py::handle
                             : evasion::Norm::kMax;
   if (!budget.is_none()) attack.budget = budget.cast<double>();
   attack.radii = optional_vector_view<const double>(radii, "radii");
+  attack.wants_proof = wants_proof;
   attack.effort = std::clamp(effort, 0.0, 1e6);
   attack.seed = seed;
   require(attack.scores.cols >= 2, "There must be two scores or more.");
@@ -84,8 +85,8 @@ py::tuple search_trees(const tree::Predictor& model, py::handle cuts, py::handle
 void bind_evasion(py::module_& module) {
   module.def("search_trees", search_trees, py::arg("trees"), py::arg("cuts"), py::arg("threat"),
              py::arg("features"), py::arg("scores"), py::arg("slack"), py::arg("labels"),
-             py::arg("targeted"), py::arg("budget"), py::arg("radii"), py::arg("effort"),
-             py::arg("seed"));
+             py::arg("targeted"), py::arg("budget"), py::arg("radii"), py::arg("wants_proof"),
+             py::arg("effort"), py::arg("seed"));
 }
 
 const Submodule evasion_submodule("evasion", bind_evasion);

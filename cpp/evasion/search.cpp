@@ -120,7 +120,9 @@ double search_row(const Row& row, const Goal& goal, const Attack& attack, Random
       } else {
         close_in(row, annealing, record, branching.bound(), work);
       }
-      if (!branching.probe(record.loss(), proof_work)) approach(branching, record, proof_work);
+      if (attack.wants_proof && !branching.probe(record.loss(), proof_work)) {
+        approach(branching, record, proof_work);
+      }
       record.simplify();
     } else {
       settle(row, attack.radii, branching, annealing, record, work, proof_work);

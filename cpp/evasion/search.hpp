@@ -29,6 +29,8 @@ struct Attack {
   std::optional<double> budget;
   // If there are any, in rising order, it is enough to know which of these distances allow a win.
   std::span<const double> radii;
+  // If false, the search ends once it has good points, with whatever bound it has by then.
+  bool wants_proof;
   // Scales the work spent on each row.
   double effort;
   std::uint64_t seed;

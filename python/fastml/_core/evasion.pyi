@@ -16,6 +16,7 @@ def search_trees(
     targeted: bool,
     budget: float | None,
     radii: FloatArray | None,
+    wants_proof: bool,
     effort: float,
     seed: int,
 ) -> tuple[FloatArray, FloatArray]: ...

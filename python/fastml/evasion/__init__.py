@@ -7,6 +7,7 @@ from fastml.evasion._minimal import minimal_perturbation
 from fastml.evasion._minimal import perturbation_within as perturbation_within
 from fastml.evasion._scene import Scene as Scene
 from fastml.evasion._shift import ShiftResult, shift_prediction
+from fastml.evasion._shift import shift_within as shift_within
 from fastml.evasion._text import append_words
 from fastml.evasion._torch import TorchModel
 from fastml.evasion._training import AdversarialTraining

@@ -116,6 +116,8 @@ class ShiftProblem(Task):
     eps: float
     sign: float
     output: int
+    # If not, a search may skip work that mainly tightens its bound.
+    wants_proof: bool = True
 
     def heights(self, at: IntArray, values: FloatArray) -> FloatArray:
         """``sign`` times the prediction for these valid versions of the rows ``at``."""

@@ -165,11 +165,28 @@ def shift_prediction(
         one_hot=one_hot,
         eps=eps,
     )
+    options: dict[str, Any] = {"output": output, "method": method, "max_queries": max_queries}
+    return shift_within(regressor, X, threat, direction, random_state=random_state, **options)
+
+
+def shift_within(
+    regressor: Any,
+    X: Data,
+    threat: ThreatModel,
+    direction: str | int,
+    *,
+    output: int = 0,
+    method: str = "auto",
+    max_queries: int,
+    random_state: RandomState,
+    wants_proof: bool = True,
+) -> ShiftResult:
+    """``shift_prediction``, which stops sooner and gives no bound unless it ``wants_proof``."""
     eps, signs = budget_of(threat), _signs(direction, threat.target)
     scene = Scene(regressor, X, threat)
     if scene.is_classifier:
         raise TypeError(
-            f"{type(regressor).__name__} is a classifier, and shift_prediction moves a number. "
+            f"{type(scene.model).__name__} is a classifier, and shift_prediction moves a number. "
             "Use minimal_perturbation or pgd."
         )
     region, rows = scene.region, np.arange(len(scene.region))
@@ -183,7 +200,7 @@ def shift_prediction(
     random, queries = make_generator(random_state), (max_queries - _VERDICT_QUERIES) // len(signs)
     values, largest, limits = region.origin.copy(), np.zeros(len(rows)), []
     for sign in signs:
-        problem = ShiftProblem(scene, region, random, queries, eps, sign, output)
+        problem = ShiftProblem(scene, region, random, queries, eps, sign, output, wants_proof)
         name, found = first_that_applies(SEARCHES, method, problem)
         valid = region.enforce(found.values, eps)
         if name != "decision" and len(at := np.flatnonzero(~region.obeys(valid))):
@@ -191,7 +208,7 @@ def shift_prediction(
         gain = sign * shift_of(scene.predict(rows, valid))
         better = gain > largest
         values[better], largest[better] = valid[better], gain[better]
-        if found.bound is not None and eps < scene.provable_distance():
+        if wants_proof and found.bound is not None and eps < scene.provable_distance():
             limits.append(_proven(problem, name, found.bound))
     moved, predictions = ask(scene, values)
     return ShiftResult(

@@ -25,7 +25,7 @@ from fastml.audit._intervals import Bootstrap, Estimate, confidence_for, share_e
 from fastml.audit._trials import Chart, Outcome
 from fastml.audit._words import number, percent
 from fastml.ensemble import RandomForestRegressor
-from fastml.evasion import shift_prediction
+from fastml.evasion import shift_within
 from fastml.linear_model import Ridge, RidgeCV
 
 # The references err too, so a share of up to 1% is not counted as found.
@@ -176,17 +176,18 @@ class Shift:
             marked_x=self._budget,
         )
 
-    def _shift(self, model: Any, stage: Stage, direction: str) -> Any:
-        return shift_prediction(
+    def _shift(self, model: Any, stage: Stage, direction: str, *, wants_proof: bool = False) -> Any:
+        return shift_within(
             self._case.view_of(model),
             self._attacked.X,
-            threat=dataclasses.replace(stage.threat, budget=stage.budget),
-            direction=direction,
+            dataclasses.replace(stage.threat, budget=stage.budget),
+            direction,
             max_queries=self._case.effort.queries,
             random_state=self._case.seed,
+            wants_proof=wants_proof,
         )
 
-    def _attack(self, model: Any) -> _Attempt:
+    def _attack(self, model: Any, *, wants_proof: bool = False) -> _Attempt:
         """The largest shift may be honest while a smaller one is not, so those are tried too."""
         allowance, X = self._allowance, self._attacked.X
         shape = len(self._signs), len(self._rows)
@@ -195,7 +196,9 @@ class Shift:
         stages = [stage for multiple in multiples for stage in allowance.stages(X, multiple)]
         for at, (direction, sign) in enumerate(self._signs.items()):
             for stage in stages:
-                result = self._shift(model, stage, direction)
+                # Only the bound of the last stage, which holds the others, is reported.
+                is_proven = wants_proof and stage is stages[-1]
+                result = self._shift(model, stage, direction, wants_proof=is_proven)
                 self._count_excess(model, result, sign, attempt.is_excessive[at], attempt.changes)
                 attempt.shifts[at] = np.maximum(attempt.shifts[at], sign * result.shift)
                 attempt.results.append(result)
@@ -245,7 +248,7 @@ class Shift:
 
     def against_model(self, finding: Finding) -> Outcome:
         case, allowance = self._case, self._allowance
-        attempt = self._attack(case.model)
+        attempt = self._attack(case.model, wants_proof=True)
         estimates, shifts = self._estimates(attempt), attempt.shifts.max(axis=0)
         direction = max(estimates, key=lambda name: estimates[name].figure)
         is_found = THRESHOLDS.severity(estimates[direction]) != "none"
@@ -302,9 +305,12 @@ class Shift:
         sizes, direction = [], self._case.settings.threat.target or "both"
         for multiple in multiples:
             stage = self._allowance.stages(self._attacked.X, multiple)[-1]
-            is_known = multiple == 1
-            sizes.append(
-                shifts if is_known else self._shift(self._case.model, stage, direction).shift
-            )
+            if multiple == 1:
+                sizes.append(shifts)
+            else:
+                # At a large budget, the work for a proof also finds larger shifts.
+                sizes.append(
+                    self._shift(self._case.model, stage, direction, wants_proof=True).shift
+                )
         means = [self._mean(each) for each in np.maximum.accumulate(np.abs(sizes))]
         return [self._budget * multiple for multiple in multiples], means

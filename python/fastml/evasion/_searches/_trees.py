@@ -41,6 +41,7 @@ class _Forest:
         targeted: bool = False,
         budget: float | None = None,
         radii: FloatArray | None = None,
+        wants_proof: bool = True,
     ) -> tuple[FloatArray, FloatArray]:
         """Each row's best values and its bound; see ``cpp/evasion/search.hpp``."""
         scene, region = task.scene, task.region
@@ -67,6 +68,7 @@ class _Forest:
             targeted=targeted,
             budget=None if budget is None else budget / unit,
             radii=None if radii is None else radii / unit,
+            wants_proof=wants_proof,
             effort=task.max_queries / _STANDARD_QUERIES,
             seed=int(task.random.integers(2**63)),
         )
@@ -121,7 +123,9 @@ def shift(problem: ShiftProblem) -> Found | None:
     # To the search, this is a contest against a class that always scores 0.
     zeros, labels = np.zeros(len(heights)), np.zeros(len(problem), np.int64)
     scores = np.column_stack([zeros, heights])
-    values, top = forest.search(problem, scores, zeros, labels, budget=problem.eps)
+    values, top = forest.search(
+        problem, scores, zeros, labels, budget=problem.eps, wants_proof=problem.wants_proof
+    )
     predictions = problem.scene.predictions
     before = predictions.reshape(len(predictions), -1)[problem.rows, problem.output]
     largest = forest.leaves.largest_prediction(top, problem.sign, before.dtype)
