@@ -3,6 +3,7 @@
 #include "base/transpose.hpp"
 #include "bindings/arrays.hpp"
 #include "simd/dispatch.hpp"
+#include "sparse/sorting.hpp"
 #include "sparse/structure.hpp"
 
 namespace fastml::bindings {
@@ -30,21 +31,37 @@ py::tuple non_finite(py::handle values) {
   return py::make_tuple(found.nan, found.infinity);
 }
 
-// False also for indices of any other type or layout than SciPy usually gives them.
-bool is_canonical_csr(py::handle indptr, py::handle indices, std::pair<Index, Index> shape,
-                      Index stored) {
-  const auto [rows, cols] = shape;
+template <class T>
+bool is_plain(py::handle given, Index size) {
+  if (!py::isinstance<Array<T>>(given)) return false;
+  const auto array = py::reinterpret_borrow<py::array>(given);
+  return array.ndim() == 1 && array.size() == size &&
+         reinterpret_cast<std::uintptr_t>(array.data()) % alignof(T) == 0;
+}
+
+// The data and indices of a CSR matrix in canonical order: its own if they are so. None if that
+// takes more than sorting, or if they have another type or layout than SciPy usually gives them.
+py::object canonical_entries(py::handle data, py::handle indices, py::handle indptr,
+                             std::pair<Index, Index> shape) {
+  const Index rows = shape.first, cols = shape.second, stored = py::len(data);
   using Narrow = std::int32_t;
-  const auto is_plain = [](py::handle given, Index size) {
-    if (!py::isinstance<Array<Narrow>>(given)) return false;
-    const auto array = py::reinterpret_borrow<py::array>(given);
-    return array.ndim() == 1 && array.size() == size &&
-           reinterpret_cast<std::uintptr_t>(array.data()) % alignof(Narrow) == 0;
-  };
-  if (!is_plain(indptr, rows + 1) || !is_plain(indices, stored)) return false;
+  if (!is_plain<Narrow>(indptr, rows + 1) || !is_plain<Narrow>(indices, stored) ||
+      cols > INT32_MAX) {
+    return py::none();
+  }
   const auto starts = vector_view<const Narrow>(indptr, "indptr");
   const auto columns = vector_view<const Narrow>(indices, "indices");
-  return cols <= INT32_MAX && sparse::is_canonical(starts, columns, cols);
+  if (sparse::is_canonical(starts, columns, cols)) return py::make_tuple(data, indices);
+  return with_float_type(data, [&]<class T>(T) -> py::object {
+    if (!is_plain<T>(data, stored)) return py::none();
+    Array<T> values(stored);
+    Array<Narrow> sorted(stored);
+    if (!sparse::sort_rows(starts, columns, vector_view<const T>(data, "data").data(), cols,
+                           sorted.mutable_data(), values.mutable_data())) {
+      return py::none();
+    }
+    return py::make_tuple(values, sorted);
+  });
 }
 
 py::array transposed(py::handle matrix) {
@@ -76,7 +93,7 @@ void bind_runtime(py::module_& module) {
   module.def("begin_rehearsal", begin_rehearsal);
   module.def("end_rehearsal", rehearsal_times);
   module.def("non_finite", non_finite);
-  module.def("is_canonical_csr", is_canonical_csr);
+  module.def("canonical_entries", canonical_entries);
   module.def("transposed", transposed);
 }
 

@@ -37,9 +37,13 @@ struct EntryRoutines {
   bool (*add_transposed)(const Entries<T>&, const double* factors, Index count, double* sums);
 };
 
+inline constexpr Index kRankPadding = 16;
+
 struct EntryTable : simd::PerType<EntryRoutines> {
   // How many columns are not above the one before.
   Index (*count_falls)(const std::int32_t* columns, Index count);
+  // How many of the `count` columns are below each. Both arrays have room for kRankPadding more.
+  void (*rank)(const std::int32_t* columns, Index count, std::int32_t* ranks);
 
   static const EntryTable baseline, avx2, avx512;
 };

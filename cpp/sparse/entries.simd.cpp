@@ -62,6 +62,15 @@ Index count_falls(const std::int32_t* columns, Index count) {
   return falls;
 }
 
+void rank(const std::int32_t* columns, Index count, std::int32_t* ranks) {
+  for (Index first = 0; first < count; first += kLanes<std::int32_t>) {
+    const auto own = load(columns + first);
+    Vec<std::int32_t> below = {};
+    for (Index at = 0; at < count; ++at) below -= broadcast(columns[at]) < own;
+    store(ranks + first, below);
+  }
+}
+
 // Each row has one running sum, so that a stored zero changes no bit. Rows go side by side, as far
 // as the shortest, to hide the latency of their additions.
 template <int together, int width, class T, class F>
@@ -158,7 +167,7 @@ constexpr EntryRoutines<T> kRoutines{times<T, double>, times<T, float>, add_tran
 
 }  // namespace
 
-constinit const EntryTable EntryTable::FASTML_SIMD_LEVEL{{kRoutines<float>, kRoutines<double>},
-                                                         sparse::count_falls};
+constinit const EntryTable EntryTable::FASTML_SIMD_LEVEL{
+    {kRoutines<float>, kRoutines<double>}, sparse::count_falls, sparse::rank};
 
 }  // namespace fastml::sparse

@@ -120,3 +120,19 @@ def test_integers_of_128_bits():
     assert check_labels(small, 2).tolist() == [1, 2**53 + 1]
     with pytest.raises(ValueError, match=r"'id'.*64 bits"):
         check_labels(huge, 2)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64, bool])
+@pytest.mark.parametrize("repeats", [False, True])
+def test_unsorted_sparse_rows_of_any_length_come_out_as_scipy_sorts_them(dtype, repeats, simd):
+    rng = np.random.default_rng(0)
+    lengths = [0, 1024, 1025, *rng.integers(40, size=600), 3]
+    columns = np.concatenate([rng.choice(2000, n, replace=repeats) for n in lengths])
+    parts = rng.integers(1, 9, len(columns)).astype(dtype), columns, np.cumsum([0, *lengths])
+    X = scipy.sparse.csr_matrix(parts, shape=(len(lengths), 2000))
+    checked = check_matrix(X, sparse=True)
+    assert X.indices.tolist() == columns.tolist()
+    expected = scipy.sparse.csr_matrix((parts[0] * 1.0, columns.copy(), parts[2]), X.shape)
+    expected.sum_duplicates()
+    for name in ("data", "indices", "indptr"):
+        assert getattr(checked, name).tolist() == getattr(expected, name).tolist()

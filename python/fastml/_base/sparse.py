@@ -9,6 +9,7 @@ import sklearn
 
 from fastml._base.memory import require_memory
 from fastml._base.types import Data, FloatArray, IntArray, Matrix
+from fastml._core import runtime
 
 _MAX_COLUMNS = np.iinfo(np.int32).max
 
@@ -40,17 +41,35 @@ def check_compressed(X: Matrix) -> None:
     type(X)(X, copy=False).check_format()
 
 
-def canonical_csr(X: Matrix) -> Matrix:
-    """A CSR matrix with sorted, distinct columns in each row; the user's own is never changed."""
+def canonical_csr(X: Matrix, dtypes: tuple[type, ...]) -> Matrix:
+    """A checked CSR matrix with sorted, distinct columns in each row; the user's is never changed.
+
+    Values of none of these float types get the first.
+    """
     if X.shape[1] > _MAX_COLUMNS:
         raise ValueError(
             f"X has {X.shape[1]} columns, and sparse input may have at most {_MAX_COLUMNS}. "
             "Hash or drop columns."
         )
+    data = X.data
+    if data.dtype not in dtypes:
+        with np.errstate(over="ignore"):
+            data = data.astype(dtypes[0])
+    # SciPy's check and sort take several times as long as a linear model's prediction.
+    if found := runtime.canonical_entries(data, X.indices, X.indptr, X.shape):
+        return _with_entries(X, *found)
+    check_compressed(X)
+    X = _with_entries(X, data, X.indices)
     if not X.has_canonical_format:
         X = X.copy()
         X.sum_duplicates()
     return X
+
+
+def _with_entries(X: Matrix, data: FloatArray, indices: IntArray) -> Matrix:
+    if data is X.data and indices is X.indices:
+        return X
+    return type(X)((data, indices, X.indptr), X.shape)
 
 
 def kernel_rows(X: Matrix) -> FloatArray | Csr:

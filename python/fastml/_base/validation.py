@@ -110,11 +110,11 @@ def _is_ready(X: Data, dtypes: tuple[type, ...], min_rows: int) -> bool:
     )
 
 
-def _is_ready_csr(X: Data, dtypes: tuple[type, ...], min_rows: int) -> bool:
+def _is_ready_csr(X: Data, min_rows: int) -> bool:
     return (
         type(X) in _CSR_TYPES
         and len(shape := X.shape) == 2
-        and X.data.dtype in dtypes
+        and X.data.dtype.kind in "fiub"
         and X.data.ndim == 1
         and shape[0] >= min_rows
         and shape[1] > 0
@@ -148,11 +148,8 @@ def check_matrix(
         common = np.result_type(*held)
         with np.errstate(over="ignore"):
             X = X.to_numpy(common if common in dtypes else dtypes[0])
-    elif sparse and _is_ready_csr(X, dtypes, min_rows):
-        # SciPy takes 40 microseconds over its own check.
-        if not runtime.is_canonical_csr(X.indptr, X.indices, X.shape, X.data.size):
-            check_compressed(X)
-            X = canonical_csr(X)
+    elif sparse and _is_ready_csr(X, min_rows):
+        X = canonical_csr(X, dtypes)
     elif not _is_ready(X, dtypes, min_rows):
         X = without_int128(X)
         if np.ma.is_masked(X):
@@ -178,7 +175,7 @@ def check_matrix(
             if is_frame(X):
                 _require_numeric_columns(X, name)
             raise
-        X = plain_array(X) if isinstance(X, np.ndarray) else canonical_csr(X)
+        X = plain_array(X) if isinstance(X, np.ndarray) else canonical_csr(X, dtypes)
     if isinstance(X, np.ndarray) and not (any_order and X.flags.forc and X.flags.aligned):
         X = plain_array(X)
     if check_finite:
