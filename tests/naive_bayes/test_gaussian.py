@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastml.naive_bayes import GaussianNB
@@ -50,3 +51,12 @@ def test_strides_do_not_matter():
     view = X.astype(float)[::-1, ::2]
     view.flags.writeable = False
     assert_array_equal(GaussianNB().fit(view, Y).var_, GaussianNB().fit(view.copy(), Y).var_)
+
+
+@pytest.mark.parametrize("scale", [1e-100, 1e10, 1.0, 1e100])
+def test_wide_rows_have_the_sum_of_their_columns_densities(scale):
+    rng = np.random.default_rng(0)
+    X, y = scale * rng.normal(size=(40, 101)), np.arange(40) % 2
+    model = GaussianNB().fit(X, y)
+    cells = scipy.stats.norm.logpdf(X[:, None], model.theta_, np.sqrt(model.var_))
+    assert_allclose(model.predict_joint_log_proba(X), cells.sum(axis=2) + np.log(0.5), rtol=1e-13)

@@ -1,5 +1,6 @@
 """One normal distribution per class and column."""
 
+import contextlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,16 @@ from fastml._core import bayes
 _EPS, _TINY = np.finfo(np.float64).eps, np.finfo(np.float64).tiny
 # Its square still fits in float64.
 _LARGEST_DEVIATION = 1e154
+_ROOT_TWO_PI = np.sqrt(2 * np.pi)
+_FACTORS_PER_LOG = 32
+
+
+def _sums_of_logs(rows: FloatArray) -> FloatArray:
+    """A logarithm for each cell would be most of the work of predicting one wide row."""
+    starts = np.arange(0, rows.shape[1], _FACTORS_PER_LOG)
+    with contextlib.suppress(FloatingPointError), np.errstate(over="raise", under="raise"):
+        rows = np.multiply.reduceat(rows, starts, axis=1)
+    return np.asarray(np.log(rows).sum(axis=1))
 
 
 @dataclass(frozen=True)
@@ -19,7 +30,6 @@ class Normals:
 
     means: FloatArray
     scales: FloatArray  # 1 / standard deviation; 0 leaves a column out
-    log_peaks: FloatArray
 
     @classmethod
     def of(cls, means: FloatArray, variances: FloatArray) -> "Normals":
@@ -32,18 +42,19 @@ class Normals:
             spacing = np.minimum(_EPS * np.abs(means).max(axis=0), _LARGEST_DEVIATION)
             narrowest = np.maximum(spacing**2, _TINY)
             variances = np.where(variances > 0, variances, narrowest)
-        # In place, since for one wide row these tables are most of the work.
-        scales, log_peaks = np.sqrt(variances), np.log(variances)
-        np.divide(is_telling.astype(np.float64), scales, out=scales)
-        log_peaks += np.log(2 * np.pi)
-        log_peaks *= -0.5 * is_telling
-        return cls(means, scales, log_peaks)
+        scales = np.sqrt(variances)
+        return cls(means, np.divide(is_telling.astype(np.float64), scales, out=scales))
 
     def log_density(self, X: FloatArray, *, skip_missing: bool = False) -> FloatArray:
         """Of each row under each class; if ``skip_missing``, of its cells that are not NaN."""
         logs = bayes.scaled_distances(X, self.means, self.scales)
         logs *= -0.5
-        logs += ~np.isnan(X) @ self.log_peaks.T if skip_missing else self.log_peaks.sum(axis=1)
+        is_used = self.scales[0] > 0
+        scales = self.scales if is_used.all() else np.where(is_used, self.scales, _ROOT_TWO_PI)
+        if skip_missing:
+            logs += ~np.isnan(X) @ np.log(scales / _ROOT_TWO_PI).T
+        else:
+            logs += _sums_of_logs(scales) - scales.shape[1] * np.log(_ROOT_TWO_PI)
         return logs
 
     def gradient(self, X: FloatArray, weights: FloatArray) -> FloatArray:
