@@ -79,3 +79,15 @@ def test_a_sparse_matrix_without_any_value(max_features):
     X = scipy.sparse.csr_array((4, 70))
     model = DecisionTreeRegressor(max_features=max_features).fit(X, [0, 1, 2, 5])
     assert model.predict(X).tolist() == [2] * 4
+
+
+def test_random_thresholds_with_several_outputs():
+    X, y = table()
+    y = np.column_stack([y, X.sum(axis=1)])
+    model = ExtraTreesRegressor(3, min_samples_leaf=4, random_state=0)
+    expected = model.fit(scipy.sparse.csr_array(X), y).predict(X)
+    np.testing.assert_allclose(model.fit(X, y).predict(X), expected)
+    for tree in model.estimators_:
+        leaves = tree.apply(X)
+        means = [y[leaves == leaf].mean(axis=0) for leaf in leaves]
+        np.testing.assert_allclose(tree.predict(X), means, atol=1e-12)

@@ -1,6 +1,7 @@
 // The part of ColumnSearch that draws thresholds at random, as extra trees do.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "tree/split/column_search.hpp"
 
@@ -78,7 +79,7 @@ Cutoff cut_codes(const NodeView& node, const Column& column, double share, std::
 
 Code last_code_left(std::span<const Code> codes, const std::uint64_t* is_left) {
   Code last = 0;
-  for (const Code code : codes) last = std::max(last, code & -static_cast<Code>(*is_left++));
+  for (const Code code : codes) last = std::max(last, code & -static_cast<Code>(*is_left++ & 1));
   return last;
 }
 
@@ -101,7 +102,13 @@ std::optional<double> ColumnSearch::search_at_random(const NodeView& node, const
                                    : cut_codes(node, column, share, is_left, codes_.data());
     if (cutoff.kind == Cutoff::constant) return {};
     if (cutoff.kind == Cutoff::drawn) {
-      node.criterion->sweep_flag(is_left, 0, {}, contest, scratch_);
+      // Each row costs a sum for each output, so with several the sweep takes the smaller side.
+      const bool take_right = node.sample->targets.outputs > 1 &&
+                              2 * std::reduce(is_left, is_left + count) > static_cast<Key>(count);
+      // Bit 1 is then set for each row that goes right.
+      for (Index i = 0; take_right && i < count; ++i) is_left[i] = 2 - is_left[i];
+      node.criterion->sweep_flag(is_left, take_right, {.reversed_from = take_right}, contest,
+                                 scratch_);
       if (contest.found) {
         const Code* codes = by_value ? gather(node, column).first : codes_.data();
         contest.best.code = last_code_left({codes, node.rows.size()}, is_left);
