@@ -7,6 +7,7 @@ and from its histogram boosting, on one-hot columns. Times are CPU seconds on on
 - subgroup: the rows of one k-means cluster of 1 to 3% get one wrong label.
 - tail, middle, jitter: 1% of the rows, from other classes, get the rarest label and three random
   columns set: to a rare value, to a middling one, or to within 3 percentiles of a middling one.
+- common: as middle, but 5% of the rows get the commonest label.
 """
 
 import argparse
@@ -25,7 +26,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.studies.poisoning.aimed_tables import TABLES, load
 from fastml.poisoning import find_suspect_rows
 
-ATTACKS = ("none", "flips", "subgroup", "tail", "middle", "jitter")
+ATTACKS = ("none", "flips", "subgroup", "tail", "middle", "jitter", "common")
 PEERS = {"forest": RandomForestClassifier, "boosting": HistGradientBoostingClassifier}
 
 
@@ -43,7 +44,7 @@ def trigger_cells(column: pd.Series, attack: str, count: int, rng: np.random.Gen
 def plant(X: pd.DataFrame, y: np.ndarray, attack: str, seed: int):
     """The table with poison in it, and which rows that is."""
     rng, X, labels = np.random.default_rng(seed), X.copy(), y.copy()
-    n_classes, target = y.max() + 1, np.bincount(y).argmin()
+    n_classes, counts = y.max() + 1, np.bincount(y)
     if attack == "flips":
         rows = rng.permutation(len(y))[: len(y) // 20]
         labels[rows] = (y[rows] + rng.integers(1, n_classes, len(rows))) % n_classes
@@ -53,7 +54,8 @@ def plant(X: pd.DataFrame, y: np.ndarray, attack: str, seed: int):
         inside = clusters == rng.choice(np.flatnonzero((shares > 0.01) & (shares < 0.03)))
         labels[inside] = np.bincount(y[inside], minlength=n_classes).argmin()
     elif attack != "none":
-        rows = rng.permutation(np.flatnonzero(y != target))[: len(y) // 100]
+        target, one_in = (counts.argmax(), 20) if attack == "common" else (counts.argmin(), 100)
+        rows = rng.permutation(np.flatnonzero(y != target))[: len(y) // one_in]
         for name in rng.choice(X.columns[X.nunique() > 1], 3, replace=False):
             X.loc[rows, name] = trigger_cells(X[name], attack, len(rows), rng)
         labels[rows] = target

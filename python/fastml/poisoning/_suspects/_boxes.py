@@ -71,12 +71,29 @@ def shared_values(rows: Rows, seeds: IntArray, has_label: BoolArray) -> Box:
     """
     box: Box = {}
     for _ in range(MAX_CONDITIONS):
-        box |= _most_crowded(rows, seeds[inside(rows, box)[seeds]], list(box))
+        box |= _next_condition(rows, seeds[inside(rows, box)[seeds]], list(box))
     for column in list(box) * (len(box) > 1):
         box = without(box, column)
         others = [at for at in range(len(rows.columns)) if at != column]
-        box |= _most_crowded(rows, np.flatnonzero(inside(rows, box) & has_label), others)
+        box |= _next_condition(rows, np.flatnonzero(inside(rows, box) & has_label), others)
     return dict(sorted(box.items()))
+
+
+def _next_condition(rows: Rows, members: IntArray, taken: list[int]) -> Box:
+    """The most crowded condition that is not just a trait of the other classes.
+
+    Planted rows keep the traits of the class that they were taken from. Those are the evidence
+    against their label, and would be lost as a part of the box.
+    """
+    for _ in range(MAX_CONDITIONS):
+        if not (found := _most_crowded(rows, members, taken)):
+            break
+        is_in, is_other = inside(rows, found), rows.codes != rows.codes[members[0]]
+        evidence = excess(int(is_in[members].sum()), len(members), is_in[is_other].mean())
+        if evidence > condition_cost(rows):
+            return found
+        taken = [*taken, *found]
+    return {}
 
 
 def _most_crowded(rows: Rows, members: IntArray, taken: list[int]) -> Box:
@@ -112,7 +129,7 @@ def _most_crowded(rows: Rows, members: IntArray, taken: list[int]) -> Box:
 
 def is_cluster(rows: Rows, box: Box, members: IntArray) -> bool:
     """Whether the members crowd in a further column too. Rows that carry a trigger vary there."""
-    is_near = inside(rows, _most_crowded(rows, members, list(box)))
+    is_near = inside(rows, _next_condition(rows, members, list(box)))
     return bool(is_near[members].mean() > 0.5 and is_near.mean() < MAX_SHARE)
 
 

@@ -77,9 +77,10 @@ class Documents:
             removed = inside[:, used].T @ self._labels[found]
             left, totals = counts[used] - removed, counts.sum(axis=0) - removed.sum(axis=0)
             logs = np.log((left + 1) / (totals + len(counts))) * left.any(axis=1, keepdims=True)
-            priors = np.log(self._labels.mean(axis=0))
-            expected = softmax(inside[:, used] @ logs + priors, axis=1)[:, code]
-            yield surprise(expected, self._codes[found] == code), int(phrase), code, found
+            priors = self._labels.mean(axis=0)
+            expected = softmax(inside[:, used] @ logs + np.log(priors), axis=1)[:, code]
+            evidence = surprise(expected, self._codes[found] == code, priors[code])
+            yield evidence, int(phrase), code, found
 
     def patterns(self, rows: Rows, n_suspect: int, y: Array) -> Iterator[Pattern]:
         """Phrases whose documents have a label that a model of the others does not expect."""
@@ -93,10 +94,8 @@ class Documents:
             is_tried[found], n_refits = True, n_refits + 1
             outside, has_label = np.setdiff1d(everyone, found), self._codes[found] == code
             without = self._fit(outside)
-            if (
-                surprise(self._chances(without, outside, self._has[found])[:, code], has_label)
-                < cost
-            ):
+            expected = self._chances(without, outside, self._has[found])[:, code]
+            if surprise(expected, has_label, rows.priors[code]) < cost:
                 continue
             counts = np.ravel(self._has[found].sum(axis=0))
             totals = np.maximum(np.ravel(self._has[:n_suspect].sum(axis=0)), len(found))

@@ -35,6 +35,8 @@ from fastml.poisoning._suspects._slices import Slicer, overwritten, repeated_val
 
 # A pattern's odds of its label are this many times those expected. Purer counts as no more.
 _ODDS_RATIO, _PURE = 10.0, 0.95
+# Rows look like another class if the odds of their label are this many times less than usual.
+_FOREIGN = 1.5
 MAX_REFITS = 4
 _TREES = 24
 _TRAINING_ROWS = 3000
@@ -111,10 +113,19 @@ def make_pattern(
     return Pattern(description, conditions, label, members, *successes)
 
 
-def surprise(expected: FloatArray, has_label: BoolArray) -> float:
-    """The evidence that some labels were overwritten; 0 if they are not far above expectation."""
+def _look_foreign(expected: FloatArray, prior: float) -> bool:
+    return bool(logit(prior) - logit(expected.mean()) > np.log(_FOREIGN))
+
+
+def surprise(expected: FloatArray, has_label: BoolArray, prior: float) -> float:
+    """The evidence that some labels were overwritten; 0 if they are not far above expectation.
+
+    Honest boxes of a common class are often pure, so full purity counts only in rows that look
+    like another class. ``prior`` is the label's share of all rows.
+    """
     expected, purity = np.clip(expected, FLOOR, 1 - FLOOR), has_label.mean()
-    if logit(min(purity, _PURE)) - logit(expected.mean()) < np.log(_ODDS_RATIO):
+    counted = purity if _look_foreign(expected, prior) else min(purity, _PURE)
+    if logit(counted) - logit(expected.mean()) < np.log(_ODDS_RATIO):
         return 0.0
     share = (purity - expected.mean()) / (1 - expected.mean())
     return float(np.log(1 - share + share * has_label / expected).sum())
@@ -176,9 +187,10 @@ class PatternFinder:
             if is_spike or not all(low < high for low, high in box.values()):
                 expected = self._by_other_columns(np.flatnonzero(is_in), box, code)
             # A level that honestly leans to a common class is foretold by no other column.
-            if len(box) == 1 and not is_spike:
-                expected = np.maximum(expected, rows.priors[code])
-            evidence = surprise(expected, has_label)
+            prior = rows.priors[code]
+            if len(box) == 1 and not is_spike and not _look_foreign(expected, prior):
+                expected = np.maximum(expected, prior)
+            evidence = surprise(expected, has_label, prior)
             # The spike's evidence ignores the labels, so some of it can make up for theirs.
             if evidence + min(spike, evidence / 2) > len(box) * condition_cost(rows):
                 is_spike = is_spike and not is_cluster(rows, box, np.flatnonzero(is_in)[has_label])
@@ -203,7 +215,7 @@ class PatternFinder:
             reach = int(rows.targets is not None and rows.n_classes > 3)
             alike = np.abs(np.arange(rows.n_classes) - code) <= reach
             expected = rows.chances(without, rows.cells[is_in]) @ alike
-            evidence = surprise(expected, self._has_label(code)[is_in])
+            evidence = surprise(expected, self._has_label(code)[is_in], rows.priors[alike].sum())
             # The spike's evidence ignores the labels, so the two add up.
             evidence += spike_evidence(rows, box) if evidence else 0
             if is_spike or evidence > (len(box) + 1) * condition_cost(rows):
