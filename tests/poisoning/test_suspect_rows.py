@@ -124,7 +124,41 @@ def test_trusted_rows_judge_one_batch():
     (X, y, _), (X_trusted, y_trusted, _) = loans(), loans(1)
     trusted = {"X_trusted": X_trusted.iloc[:300, ::-1], "y_trusted": y_trusted[:300]}
     assert scan(X[:300], y[:300], **trusted).group_scores[None] < 0.1
-    assert scan(X[:300], ["refused"] * 300, **trusted).group_scores[None] > 0.7
+    with pytest.warns(UserWarning, match="300 of 300 rows are flagged"):
+        assert scan(X[:300], ["refused"] * 300, **trusted).group_scores[None] > 0.7
+
+
+@pytest.mark.parametrize("first_bad_row", [0, 1200])
+def test_of_two_sources_that_contradict_each_other_the_smaller_is_blamed_aloud(first_bad_row):
+    X, y, _ = loans()
+    is_bad = np.isin(np.arange(N_ROWS), first_bad_row + np.arange(300))
+    with pytest.warns(UserWarning, match="contradict each other.*'good' is assumed honest"):
+        found = scan(X, (y == "approved") ^ is_bad, groups=np.where(is_bad, "bad", "good"))
+    assert found.group_scores["bad"] > 0.4 > found.group_scores["good"]
+    assert found.flagged[is_bad].all()
+    assert found.flagged[~is_bad].mean() < 0.05
+
+
+def flights(seed):
+    """Three in four are on time, and most of the others left late."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"delay": rng.exponential(10, 3000), "hour": rng.integers(5, 24, 3000)})
+    X["distance"] = rng.choice(10 * rng.integers(10, 250, 80), 3000)
+    X["carrier"] = rng.choice(list("abcdefgh"), 3000)
+    return X, (X["delay"] + rng.normal(0, 8, 3000) < 18).to_numpy(int, copy=True)
+
+
+@pytest.mark.parametrize("n_planted", [60, 150, 300])
+@pytest.mark.parametrize("trigger", [{"distance": 777}, {"distance": 777, "carrier": "c"}])
+def test_a_trigger_for_the_common_class_in_rows_of_the_rare_one(trigger, n_planted):
+    X, y = flights(n_planted)
+    assert not scan(X, y).patterns
+    rows = np.flatnonzero(y == 0)[:n_planted]
+    X.loc[rows, list(trigger)], y[rows] = list(trigger.values()), 1
+    (pattern,) = scan(X, y).patterns
+    assert set(pattern.conditions) == set(trigger)
+    assert set(rows) <= set(pattern.rows)
+    assert len(pattern.rows) < n_planted + 40
 
 
 def test_twelve_rows_in_312():

@@ -1,5 +1,6 @@
 """Which training rows look planted."""
 
+import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -43,7 +44,8 @@ class SuspectRows:
         Higher is more suspect. From 0 to 1 for how far a label contradicts its prediction, plus 1
         in a flagged group, plus 2 or more in a pattern. They only rank the rows.
     flagged : ndarray of bool of shape (n_samples,)
-        The rows with strong evidence against them: few or none in clean data.
+        The rows with strong evidence against them: few or none in clean data. Most wrong labels
+        are only ranked by ``scores``. A warning is given if over half of the rows are flagged.
     patterns : tuple of Pattern
         Likely backdoors and relabelled subgroups, the strongest first.
     group_scores : dict
@@ -105,6 +107,7 @@ def find_suspect_rows(
         Rows that are known to be clean. They help to train, and alone judge the groups.
     groups : array-like of shape (n_samples,), optional
         Each row's source, such as a vendor. Without trusted rows, each is judged by the others.
+        If just two contradict each other, the larger is assumed honest, with a warning.
     task : {"auto", "classification", "regression"}, default="auto"
         ``"auto"`` follows ``estimator``. Without one, y is a quantity if it holds fractions or
         over 30 distinct numbers.
@@ -179,13 +182,20 @@ def find_suspect_rows(
         else:
             scores, flagged = judge_targets(scan.rows, y, n_suspect, predict)
         found = tuple(sorted(scan.patterns(n_suspect), key=_success_ratio, reverse=True))
-        lacking = _judge_batches(scan, batches) if names else np.zeros(1)
+        lacking = _judge_batches(scan, batches, names) if names else np.zeros(1)
     in_bad_batch, in_pattern = lacking[batches] > _BAD_BATCH, np.zeros(n_suspect)
     for rank, pattern in enumerate(reversed(found)):
         in_pattern[pattern.rows] = 2 + rank
+    flagged = flagged | in_bad_batch | (in_pattern > 0)
+    if flagged.mean() > 0.5:
+        warnings.warn(
+            f"{flagged.sum()} of {n_suspect} rows are flagged. Before you drop them, make sure "
+            "that the rows they were judged by are honest, and come from the same population.",
+            stacklevel=2,
+        )
     return SuspectRows(
         scores + in_bad_batch + in_pattern,
-        flagged | in_bad_batch | (in_pattern > 0),
+        flagged,
         found,
         dict(zip(names, lacking.tolist(), strict=False)),
     )
@@ -236,7 +246,9 @@ def _cross_validated(estimator: Any, X: Data, y: Array, rows: Rows, n_suspect: i
     return predicted
 
 
-def _judge_batches(scan: TableScan | DocumentScan, batches: IntArray) -> FloatArray:
+def _judge_batches(
+    scan: TableScan | DocumentScan, batches: IntArray, names: list[Hashable]
+) -> FloatArray:
     """A bad batch misleads the models of the others, so they are judged again without the worst."""
     sizes = np.bincount(batches)
     is_trained_on = np.ones(len(scan.rows), bool)
@@ -244,7 +256,18 @@ def _judge_batches(scan: TableScan | DocumentScan, batches: IntArray) -> FloatAr
     for _ in range(_MOST_EXCLUDED + 1):
         lacking, misfit = _lacking(scan, batches, is_trained_on)
         is_bad = is_left & (lacking > _BAD_BATCH)
-        if is_bad.sum() < 2 or is_left.sum() < 3 or len(scan.rows) > len(batches):
+        if is_bad.sum() < 2 or len(scan.rows) > len(batches):
+            break
+        if is_left.sum() == 2:
+            # Each of two is judged by the other alone, so only their sizes can decide.
+            lacking[larger := int((sizes * is_left).argmax())] = 0
+            first, second = (names[at] for at in np.flatnonzero(is_left))
+            warnings.warn(
+                f"The groups {first!r} and {second!r} contradict each other, and no third can tell "
+                f"which is right. {names[larger]!r} is assumed honest, as it has at least as many "
+                "rows. Give X_trusted and y_trusted to settle it.",
+                stacklevel=3,
+            )
             break
         worst = np.where(is_bad, np.bincount(batches, misfit) / sizes, -1).argmax()
         is_left[worst], is_trained_on[batches == worst] = False, False
