@@ -1,6 +1,5 @@
 """Positive definite systems that are known only through their products."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -9,9 +8,6 @@ from fastml._base.types import FloatArray
 
 Operator = Callable[[FloatArray], FloatArray]
 
-# The goal shrinks with the objective once less than this share is left, by at most this factor.
-_CLOSE_FIT = 0.1
-_MOST_TIGHTENING = 1e-4
 # A column counts towards the usual size as at most this many times the median.
 _OUTLYING_SQUARES = 1e3
 
@@ -33,25 +29,23 @@ def conjugate_gradient(
     target: FloatArray,
     factor: float,
     max_steps: int,
-    squares: float = math.inf,
+    is_enough: Callable[[FloatArray, FloatArray], bool] | None = None,
 ) -> tuple[FloatArray, int, bool]:
     """Shrink the preconditioned residual by ``factor``: the solution, its steps, and success.
 
-    For least squares, ``squares`` is the objective at zero. A close fit is then solved more
-    finely, so that the error stays small beside what is left of the objective.
+    It also succeeds once ``is_enough`` holds of the solution and its residual.
     """
     solution, residual = np.zeros_like(target), target.copy()
     direction = precondition(residual)
     size = inner(residual, direction)
-    goal, left = factor**2 * size, 1.0
+    goal = factor**2 * size
     for step in range(max_steps):
-        if size <= goal * min(1.0, max(left / _CLOSE_FIT, _MOST_TIGHTENING)):
+        if size <= goal or (is_enough and is_enough(solution, residual)):
             return solution, step, True
         product = multiply(direction)
         curvature = inner(direction, product)
         if not curvature > 0:
             return (solution if step else direction), step + 1, False
-        left -= size / curvature * (size / squares)
         solution += size / curvature * direction
         residual -= size / curvature * product
         preconditioned = precondition(residual)

@@ -15,7 +15,6 @@ from fastml._base.validation import plain_array
 from fastml._solvers._conjugate_gradient import (
     Operator,
     conjugate_gradient,
-    inner,
     usual_and_largest,
 )
 from fastml._solvers._regression import Means, Regression
@@ -32,8 +31,13 @@ _FINEST_FACTOR = 1e-14
 _LEAST_ALPHA = 1e-8
 # Beside them, an alpha below this share leaves a close fit, which is solved more finely.
 _CLOSE_ALPHA = 1e-2
-# Rows whose squares are within this ratio of each other gain nothing from scaling.
-_EVEN_ROWS = 4
+# The goal shrinks with the objective once less than this share is left, by at most this factor.
+_CLOSE_FIT = 0.1
+_MOST_TIGHTENING = 1e-4
+# Scaling gains only on rows whose squares are this many times the usual.
+_LONG_ROW = 4
+# The proven error of the coefficients, as a share of them, is at most this multiple of ``tol``.
+_ERROR_PER_TOL = 2
 
 
 class _SparseRidge:
@@ -68,34 +72,36 @@ class _SparseRidge:
     def on_rows(self, y: FloatArray, alpha: float, tol: float) -> FloatArray:
         """Solve with XX'. The squared residual is the duality gap."""
         rows, roots, usual = self._rows, np.sqrt(self._weights), self._usual_row_square
-        diagonal = np.maximum(self._row_squares, usual / _EVEN_ROWS) + alpha
-        if (unevenness := diagonal.max() / diagonal.min()) <= _EVEN_ROWS:
-            diagonal, unevenness = np.ones((1, 1)), 1.0
+        diagonal = np.maximum(self._row_squares, _LONG_ROW * usual) + alpha
         closeness = np.clip(alpha / usual / _CLOSE_ALPHA, 1e-4, 1)
 
         def multiply(dual: FloatArray) -> FloatArray:
             return roots * rows.times(rows.transposed_times(roots * dual)) + alpha * dual
 
-        factor = tol * np.sqrt(closeness / unevenness)
-        return rows.transposed_times(roots * self._solve(multiply, diagonal, roots * y, factor))
+        dual = self._solve(multiply, diagonal, roots * y, tol * np.sqrt(closeness))
+        return rows.transposed_times(roots * dual)
 
     def on_columns(self, y: FloatArray, alpha: float, tol: float) -> FloatArray:
         """Solve with X'X."""
-        rows, weights = self._rows, self._weights
-        # Scaling mends columns of unlike size. On smaller ones it would only spread the cluster of
-        # eigenvalues at alpha. It also leads off the span of the rows, where an error leaves a
-        # residual of only alpha times its size, so a small alpha needs a smaller residual.
-        floor, largest = usual_and_largest(self._variances)
-        is_scaled = alpha > _LEAST_ALPHA * floor
-        diagonal = np.maximum(self._variances, floor) + alpha if is_scaled else np.ones((1, 1))
-        # Unscaled, the residual of the largest column would drown those of the others.
-        tightening = min(alpha / floor, 1.0) if is_scaled else np.sqrt(floor / largest)
+        rows, weights, variances = self._rows, self._weights, self._variances
 
         def multiply(coef: FloatArray) -> FloatArray:
             return rows.transposed_times(weights * rows.times(coef)) + alpha * coef
 
-        right, factor = rows.transposed_times(weights * y), _EXTRA_ACCURACY * tightening * tol
-        return self._solve(multiply, diagonal, right, factor, np.sqrt(weights) * y)
+        right, (usual, largest) = rows.transposed_times(weights * y), usual_and_largest(variances)
+        if alpha <= _LEAST_ALPHA * usual:
+            # Scaling would lead off the span of the rows, and no penalty would bring it back.
+            # Unscaled, the residual of the largest column would drown those of the others.
+            factor = _EXTRA_ACCURACY * np.sqrt(usual / largest) * tol
+            return self._solve(
+                multiply, np.ones((1, 1)), right, factor, targets=np.sqrt(weights) * y
+            )
+        # The rows curve no more directions than their number. Scaling up the smaller columns of
+        # wide data would only spread the cluster of eigenvalues at alpha.
+        floor = np.sort(variances, axis=None)[-min(len(y) // 2 + 1, len(variances))]
+        # No eigenvalue is below alpha, so the residual over alpha bounds the coefficients' error.
+        diagonal, per_solution = np.maximum(variances, floor) + alpha, _ERROR_PER_TOL * tol * alpha
+        return self._solve(multiply, diagonal, right, tol, per_solution=per_solution)
 
     def _solve(
         self,
@@ -103,20 +109,37 @@ class _SparseRidge:
         diagonal: FloatArray,
         right: FloatArray,
         factor: float,
+        *,
+        per_solution: float = np.inf,
         targets: FloatArray | None = None,
     ) -> FloatArray:
-        """Shrink each column's scaled residual by ``factor``; more, if ``targets`` fit closely."""
+        """Shrink each column's residual by ``factor``, and to ``per_solution`` times its solution.
+
+        It goes further where it has ``targets`` of least squares, and fits them closely.
+        """
         units = norms(right / np.sqrt(diagonal), axis=0)
         units[units == 0] = 1
-        squares = np.inf if targets is None else inner(targets / units, targets / units)
-        inverse = 1 / diagonal
+        inverse, right = 1 / diagonal, right / units
+        goals = factor * _lengths(right)
+
+        def is_enough(solution: FloatArray, residual: FloatArray) -> bool:
+            sizes = _lengths(residual)
+            if (sizes > goals).any() or (sizes / per_solution > _lengths(solution)).any():
+                return False
+            if targets is None:
+                return True
+            squares = _lengths(targets / units) ** 2
+            left = squares - np.einsum("ij,ij->j", solution, right + residual)
+            left = np.maximum(left / _CLOSE_FIT, _MOST_TIGHTENING * squares)
+            return bool((sizes**2 * squares <= goals**2 * left).all())
+
         solution, steps, converged = conjugate_gradient(
             multiply,
             lambda residual: residual * inverse,
-            right / units,
-            max(factor / np.sqrt(len(units)), _FINEST_FACTOR),
+            right,
+            _FINEST_FACTOR,
             self._max_steps,
-            squares=squares or np.inf,
+            is_enough,
         )
         self.most_steps = max(self.most_steps, steps)
         if not converged:
@@ -126,6 +149,10 @@ class _SparseRidge:
                 stacklevel=4,
             )
         return solution * units
+
+
+def _lengths(columns: FloatArray) -> FloatArray:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->j", columns, columns)))
 
 
 def ridge_by_gradients(
