@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 import scipy.sparse
+from numpy.testing import assert_allclose
 
-from fastml.linear_model import LinearRegression, Ridge
+from fastml._solvers._convex import _huber
+from fastml.linear_model import HuberRegressor, LinearRegression, Ridge
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -37,3 +39,28 @@ def test_stacked_targets_of_any_size_each_reach_their_optimum(shape, fit_interce
     expected = model.fit(X, Y, weights).coef_
     errors = model.fit(scipy.sparse.csr_array(X), Y, weights).coef_ - expected
     assert (np.linalg.norm(errors, axis=1) <= 5e-4 * np.linalg.norm(expected, axis=1)).all()
+
+
+def one_hot_rows(n_rows, n_groups, n_levels):
+    """A few common levels in each group, and many rare ones."""
+    rng = np.random.default_rng(0)
+    levels = np.minimum(rng.zipf(1.5, (n_rows, n_groups)), n_levels) - 1
+    columns = (levels + n_levels * np.arange(n_groups)).ravel()
+    starts = n_groups * np.arange(n_rows + 1)
+    X = scipy.sparse.csr_array((np.ones(columns.size), columns, starts))
+    return X, X @ rng.normal(size=X.shape[1]) + rng.standard_t(2, n_rows)
+
+
+def test_ridge_on_tall_one_hot_rows_takes_few_steps():
+    X, y = one_hot_rows(4000, 6, 50)
+    exact = Ridge().fit(X.toarray(), y).coef_
+    model = Ridge(max_iter=70).fit(X, y)
+    assert np.linalg.norm(model.coef_ - exact) < 5e-4 * np.linalg.norm(exact)
+
+
+def test_huber_stays_with_lbfgs_while_factorising_would_cost_far_more(monkeypatch):
+    X, y = one_hot_rows(3000, 6, 150)
+    expected = HuberRegressor(max_iter=5000).fit(X, y)
+    assert expected.n_iter_ > 100
+    monkeypatch.setattr(_huber, "follow", None)
+    assert_allclose(HuberRegressor().fit(X, y).coef_, expected.coef_)

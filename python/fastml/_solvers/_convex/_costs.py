@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastml._solvers._convex._data_fit import Extent
+from fastml._solvers._convex._systems import has_row_system
 
 CALL_COST = 4e6
 _ROW_COST = 400
@@ -12,6 +13,7 @@ _EXTRA_SCORE_SHARE = 0.25
 _FACTORISATION_COST = 0.35
 _MATRIX_ENTRY_COST = 200
 _PACKING_COST = 60
+_INTERIOR_POINT_STEPS = 15
 # A matrix of this many entries is small enough to hold, whatever the size of X.
 _SMALL_MATRIX = 1 << 20
 
@@ -45,6 +47,13 @@ def hessian_cost(extent: Extent) -> float:
         return np.inf
     n_pairs = max(extent.n_scores * (extent.n_scores - 1) // 2, 1)
     return n_pairs * _products_cost(extent) + _factorisation_cost(size)
+
+
+def interior_point_cost(extent: Extent) -> float:
+    """All the steps of the interior-point method for one score, by their factorisations."""
+    if has_row_system(extent):
+        return _INTERIOR_POINT_STEPS * _factorisation_cost(extent.n_rows)
+    return _INTERIOR_POINT_STEPS * (_products_cost(extent) + _factorisation_cost(extent.width))
 
 
 def block_cost(extent: Extent) -> float:

@@ -18,7 +18,8 @@ from fastml._base.types import FloatArray, Matrix
 from fastml._core.loss import Loss
 from fastml._solvers._cholesky import Cholesky
 from fastml._solvers._convex._column_sizes import robust_centre
-from fastml._solvers._convex._data_fit import RowFit
+from fastml._solvers._convex._costs import CALL_COST, interior_point_cost, pass_cost
+from fastml._solvers._convex._data_fit import Extent, RowFit
 from fastml._solvers._convex._huber_path import HuberPath
 from fastml._solvers._convex._interior_point import follow
 from fastml._solvers._convex._newton import MAX_PROPORTION, PATIENCE
@@ -34,6 +35,8 @@ _SMALLEST_SCALE = 1e-14
 _FAR = 1e4
 # A line search on the objective's values cannot bring the slopes far below this.
 _LEAST_SLOPE = 1e-7
+# L-BFGS may never finish, so it gets only this share of what the interior-point method would cost.
+_FIRST_ORDER_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -171,6 +174,15 @@ def _inverse_roots(values: FloatArray) -> FloatArray:
     return 1 / np.sqrt(np.where(values > 0, values, 1.0))
 
 
+def _most_steps(X: Matrix, max_iter: int) -> int:
+    """For L-BFGS: more than ``max_iter`` where a far dearer method would go on from there."""
+    extent = Extent(X.shape[0], X.size, X.shape[0], 1, X.shape[1] + 2)
+    if max_iter < PATIENCE or extent.width > MAX_FACTORISED:
+        return max_iter
+    affordable = _FIRST_ORDER_SHARE * interior_point_cost(extent) / (CALL_COST + pass_cost(extent))
+    return max(max_iter, int(affordable))
+
+
 def minimise_huber(
     X: Matrix,
     y: FloatArray,
@@ -180,6 +192,7 @@ def minimise_huber(
 ) -> tuple[HuberLine, int, bool]:
     """The fit, its steps, and whether it converged. X is float64."""
     objective, width = _Objective(settings, X, y, weights), X.shape[1]
+    most_steps = _most_steps(X, settings.max_iter)
     result = scipy.optimize.minimize(
         objective,
         np.append(np.zeros(width + 1), 1.0) if start is None else objective.encode(start),
@@ -187,7 +200,7 @@ def minimise_huber(
         jac=True,
         bounds=scipy.optimize.Bounds(np.append(np.full(width + 1, -np.inf), _SMALLEST_SCALE)),
         # Outliers can make up most of the loss, so a small relative gain proves nothing.
-        options={"maxiter": settings.max_iter, "gtol": settings.tol, "ftol": 1e-14, "maxls": 50},
+        options={"maxiter": most_steps, "gtol": settings.tol, "ftol": 1e-14, "maxls": 50},
     )
     if not np.isfinite(result.fun):
         raise ValueError("The Huber loss overflows float64. Scale the data down.")
