@@ -80,6 +80,40 @@ def test_hard_designs_end_where_newtons_method_does(monkeypatch, kind, dtype):
     assert ours <= least * (1 + 2e-4)
 
 
+def word_counts():
+    """Short texts of a few common words and many rare ones, which a line separates."""
+    rng = np.random.default_rng(0)
+    rows, words = np.repeat(np.arange(1500), 12), rng.zipf(1.2, 1500 * 12) % 3000
+    X = scipy.sparse.csr_array((np.ones(len(words)), (rows, words)))
+    scores = X @ (rng.normal(size=X.shape[1]) * (rng.random(X.shape[1]) < 0.2))
+    return X, (scores > np.quantile(scores, 0.85)).astype(int)
+
+
+def test_separable_rows_without_a_penalty_stop_at_tol(monkeypatch):
+    monkeypatch.setattr(_newton, "_newton", None)
+    X, y = word_counts()
+    model = LogisticRegression(C=np.inf).fit(X, y)
+    assert model.n_iter_[0] <= 10
+    objective, slope = objective_and_slope(model, X, y, np.ones(len(y)))
+    assert max(objective / len(y) / 10, slope) <= model.tol
+
+
+@pytest.mark.parametrize(("C", "rare_unit"), [(1, 1), (10, 1), (100, 1), (1000, 1e-3)])
+def test_l1_on_word_counts_meets_liblinears_rule_in_few_steps(C, rare_unit):
+    X, y = word_counts()
+    X = X * np.where(X.sum(axis=0) < 10, rare_unit, 1)
+    model = LogisticRegression(solver="liblinear", l1_ratio=1, C=C).fit(X, y)
+    rows = scipy.sparse.hstack([X, np.ones((len(y), 1))])
+
+    def violation(coef):
+        slopes = C * (scipy.special.expit(rows @ coef) - y) @ rows
+        return np.where(coef, abs(slopes + np.sign(coef)), np.maximum(abs(slopes) - 1, 0)).sum()
+
+    coef = np.append(model.coef_, model.intercept_)
+    assert violation(coef) <= model.tol * y.mean() * violation(0 * coef)
+    assert model.n_iter_[0] <= 16
+
+
 def test_small_columns_are_fitted_though_their_slopes_start_below_tol():
     X, y, _ = make_rows((2000, 90), 2)
     plain, small = (LogisticRegression(C=np.inf).fit(rows, y) for rows in (X, 1e-12 * X))

@@ -212,8 +212,7 @@ class LogisticRegression(LogisticClassifier, SparseCoefMixin):
         centre = self._centre(rows.X, weights)
         dtype = np.float64 if self.solver == "liblinear" else rows.X.dtype
         fit = self._data_fit(rows.X, rows.codes, weights, centre)
-        slope = liblinear_slope(fit, rows.codes, self.tol) if self.solver == "liblinear" else None
-        self._minimise(fit, centre, dtype, slope)
+        self._minimise(fit, centre, dtype, rows.codes)
         return self
 
     def _has_free_intercept(self) -> bool:
@@ -251,9 +250,9 @@ class LogisticRegression(LogisticClassifier, SparseCoefMixin):
         fit: DataFit,
         centre: FloatArray | None,
         dtype: Any = np.float64,
-        slope: float | None = None,
+        codes: IntArray | None = None,
     ) -> None:
-        """Set the fitted attributes from the loss on all rows."""
+        """Set the fitted attributes from the loss on all rows, whose ``codes`` may be at hand."""
         shape = (fit.extent.n_scores, fit.extent.width)
         n_features = shape[1] - bool(self.fit_intercept)
         centre = np.zeros(n_features) if centre is None else centre
@@ -266,6 +265,9 @@ class LogisticRegression(LogisticClassifier, SparseCoefMixin):
         if shape[0] > 1 and not penalty.l1.any():
             # The optimum sums to zero over the classes, and steps keep that sum.
             start -= start.mean(axis=0)
+        slope = None
+        if self.solver == "liblinear" and codes is not None:
+            slope = liblinear_slope(fit, codes, penalty, self.tol)
         solution, objective = minimise(
             fit,
             penalty,

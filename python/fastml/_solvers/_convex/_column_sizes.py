@@ -33,6 +33,22 @@ def robust_centre(X: FloatArray, weights: FloatArray) -> FloatArray:
     return linear.robust_centre(X, weights, _sample(weights, _CENTRE_ROWS))
 
 
+def cell_sizes(X: Matrix, weights: FloatArray) -> FloatArray:
+    """Roughly the size of each column's non-zero cells. It errs low, and is 0 where unknown."""
+    if isinstance(X, np.ndarray):
+        return _spreads(X[_sample(weights, _CENTRE_ROWS)].astype(np.float64, copy=False))
+    # A sample would miss the rare columns. The harmonic mean is blind to huge cells.
+    is_stored = X.data != 0
+    columns = X.indices[is_stored]
+    with np.errstate(over="ignore"):
+        sums = np.bincount(columns, 1 / np.abs(X.data[is_stored], dtype=float), X.shape[1])
+    return np.bincount(columns, minlength=X.shape[1]) / np.where(sums > 0, sums, 1)
+
+
+def _spreads(sample: FloatArray) -> FloatArray:
+    return _median_of_nonzero(np.abs(sample - np.sort(sample, axis=0)[len(sample) // 2]))
+
+
 def largest_proportion(X: Matrix, weights: FloatArray, sizes: FloatArray) -> float:
     """The largest ratio of a column's given size to its usual spread."""
     if isinstance(X, np.ndarray):
@@ -52,8 +68,7 @@ def _usual_spreads(X: Matrix, weights: FloatArray, count: int) -> FloatArray:
         spreads[:] = np.median(stored) if len(stored) else 0.0
         is_full = np.bincount(sample.indices, minlength=X.shape[1]) > sample.shape[0] / 4
         sample = sample[:, is_full].toarray()
-    median = np.sort(sample, axis=0)[len(sample) // 2]
-    spreads[is_full] = _median_of_nonzero(np.abs(sample - median))
+    spreads[is_full] = _spreads(sample)
     # Likewise a column that is constant in the sample.
     known = spreads[spreads > 0]
     return np.where(spreads > 0, spreads, np.median(known) if len(known) else 1.0)

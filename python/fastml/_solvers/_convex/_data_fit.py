@@ -15,7 +15,7 @@ from fastml._base.types import Array, FloatArray, IntArray, Matrix
 from fastml._base.validation import require_finite
 from fastml._core import lbfgs, linear, moments
 from fastml._core.loss import Loss
-from fastml._solvers._convex._column_sizes import largest_proportion
+from fastml._solvers._convex._column_sizes import cell_sizes, largest_proportion
 from fastml._solvers._convex._duals import Duals, Form, SoftmaxForm
 from fastml._solvers._descent import ColumnHessian, transposed
 
@@ -233,6 +233,10 @@ class RowFit:
         if not np.isfinite(squares).all():
             raise ValueError("The squares of X overflow float64. Scale the data down.")
         return largest_proportion(self._X, self._weights, np.sqrt(squares))
+
+    def cell_sizes(self) -> FloatArray:
+        """The usual size of the cells that each coefficient multiplies; 0 for an intercept."""
+        return np.append(cell_sizes(self._X, self._weights), 0)[: self.extent.width]
 
     def with_duals(self) -> LocalDuals:
         """See ``DataFit``."""

@@ -23,6 +23,10 @@ _MAX_GRADIENT_STEPS = 500
 _MAX_DESCENT_ROUNDS = 50
 # A step admits half as many columns as are in use, and at least this many.
 _MIN_ADMITTED = 64
+# Alone, a coefficient may move the scores of its column's usual cells by this much in one step.
+_MAX_SCORE_STEP = 3
+# The last step may promise this share of ``tol``, relative to the objective. Far less is then left.
+_LAST_STEP = 1e-2
 
 
 def _inverse_diagonal(diagonal: FloatArray) -> FloatArray:
@@ -42,7 +46,7 @@ class Factorised:
     def __init__(self, fit: DataFit, penalty: Penalty, lifetime: int) -> None:
         self._fit, self._ridge, self._lifetime = fit, penalty.l2, lifetime
         self._visited: list[tuple[FloatArray, FloatArray]] = []
-        self.is_fresh, self._in_float32 = True, bool(self._ridge.any())
+        self.last_step, self._in_float32 = _LAST_STEP, bool(self._ridge.any())
 
     def _hessian(self) -> FloatArray:
         """From float32 products, for as long as the penalty drowns their rounding."""
@@ -56,8 +60,10 @@ class Factorised:
     def step(self, coef: FloatArray, gradient: FloatArray, accuracy: float) -> FloatArray:
         """The step from ``coef``, where the loss was last evaluated."""
         slope = (gradient + self._ridge * coef).ravel()
-        self.is_fresh = len(self._visited) % self._lifetime == 0
-        if self.is_fresh:
+        is_fresh = len(self._visited) % self._lifetime == 0
+        # A step from an old Hessian leaves more.
+        self.last_step = _LAST_STEP if is_fresh else _LAST_STEP**2
+        if is_fresh:
             self._visited.clear()
             self._factor = Cholesky.nudged(self._hessian(), self._ridge.ravel(), _EXACT_NUDGE)
             self._inverse: Operator = self._factor.solve
@@ -95,7 +101,7 @@ class Iterated:
     whenever the products since the last have cost as much, so neither kind of work can dominate.
     """
 
-    is_fresh = True
+    last_step = _LAST_STEP
 
     def __init__(self, fit: DataFit, penalty: Penalty) -> None:
         self._fit, self._ridge = fit, penalty.l2
@@ -140,10 +146,12 @@ class Descended:
     The rows are cut down to a working set: the columns in use, and those that most want to be.
     """
 
-    is_fresh = True
+    # Descent pays dearly for further digits where the columns in use depend on each other.
+    last_step = 1.0
 
     def __init__(self, fit: DataFit, penalty: Penalty) -> None:
         self._fit, self._penalty = fit, penalty
+        self._cell_sizes = fit.cell_sizes() if isinstance(fit, RowFit) else 0.0
 
     def step(self, coef: FloatArray, gradient: FloatArray, accuracy: float) -> FloatArray:
         """The step from ``coef``, to violations of ``accuracy`` times the present ones."""
@@ -159,8 +167,20 @@ class Descended:
         given = gradient, coef, self._penalty.l1, self._penalty.l2
         slopes, origin, l1, l2 = (values[:, chosen].ravel() for values in given)
         hessian = fit.hessian() if is_formed else fit.hessian_by_columns()
+        diagonal = hessian.diagonal() if isinstance(hessian, np.ndarray) else fit.hessian_diagonal()
+        # A column whose rows all lie far from the boundary has almost no curvature. Its step would
+        # be far too long, and the line search would then cut all the others short too.
+        least = self._cell_sizes * np.abs(self._penalty.steepest_slope(coef, gradient))
+        damping = np.maximum(least[:, chosen].ravel() / _MAX_SCORE_STEP - diagonal.ravel(), 0)
+        damping *= diagonal.ravel() > 0
         point = linear.minimise_model(
-            hessian, slopes, origin, l1, l2, accuracy, _MAX_DESCENT_ROUNDS
+            hessian,
+            slopes - damping * origin,
+            origin,
+            l1,
+            l2 + damping,
+            accuracy,
+            _MAX_DESCENT_ROUNDS,
         )
         step = np.zeros_like(coef)
         step[:, chosen] = point.reshape(len(coef), -1) - coef[:, chosen]

@@ -139,7 +139,7 @@ class OneVsRest:
             and fit.evaluate(first.coef)[0] + self.penalty.value(first.coef) < fit.extent.weight
         ):
             start = first.coef
-        slope = liblinear_slope(fit, labels, self.tol)
+        slope = liblinear_slope(fit, labels, self.penalty, self.tol)
         return minimise(
             fit,
             self.penalty,

@@ -13,7 +13,8 @@ from fastml._base.types import Array, FloatArray
 from fastml._solvers._conjugate_gradient import inner
 from fastml._solvers._convex._blocks import HessianBlocks
 from fastml._solvers._convex._costs import CALL_COST, hessian_cost, pass_cost
-from fastml._solvers._convex._data_fit import Extent, RowFit, Solution
+from fastml._solvers._convex._data_fit import DataFit, Extent, RowFit, Solution
+from fastml._solvers._penalty import Penalty
 
 # This many steps cost about as much as one of Newton's, and count as one iteration.
 _STEPS_PER_ITERATION = 10
@@ -41,12 +42,15 @@ def first_order_pays(extent: Extent) -> bool:
     return hessian_cost(extent) + pass_cost(extent) > min(extent.n_scores + 1, 3) * CALL_COST
 
 
-def liblinear_slope(fit: RowFit, labels: Array, tol: float) -> float:
-    """Mean slopes within this meet LIBLINEAR's rule, which is relative to the gradient at zero."""
+def liblinear_slope(fit: DataFit, labels: Array, penalty: Penalty, tol: float) -> float:
+    """The ``slope`` of ``minimise`` for LIBLINEAR's rule, which is relative to those at zero."""
     extent, n_members = fit.extent, int(np.count_nonzero(labels))
     share = max(min(n_members, len(labels) - n_members), 1) / len(labels)
-    gradient = fit.evaluate(np.zeros((1, extent.width)))[1] / extent.weight
-    return tol * min(share * math.sqrt(inner(gradient, gradient) / extent.width), 1.0)
+    zeros = np.zeros((1, extent.width))
+    slopes = penalty.steepest_slope(zeros, fit.evaluate(zeros)[1]) / extent.weight
+    if penalty.l1.any():
+        return tol * share * float(np.abs(slopes).sum())
+    return tol * min(share * math.sqrt(inner(slopes, slopes) / extent.width), 1.0)
 
 
 def minimise_by_lbfgs(
@@ -75,7 +79,8 @@ def _descend(
         ridge,
         slope=slope * extent.weight,
         promise=tol * extent.weight * min(_MEAN_PROMISE, _PROMISE_PER_SQUARE * tol * coef.size),
-        relative_promise=_RELATIVE_PROMISE * tol,
+        # Without a penalty, separable rows let each step gain the same share for ever.
+        relative_promise=_RELATIVE_PROMISE * tol if ridge.any() else np.inf,
     )
     newton_passes = _NEWTON_STEPS * (hessian_cost(extent) + each + 2 * CALL_COST) / each
     max_steps = int(min(newton_passes, _NEWTON_PASSES, _STEPS_PER_ITERATION * max_iter))

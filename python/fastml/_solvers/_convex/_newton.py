@@ -27,9 +27,8 @@ from fastml._solvers._penalty import Penalty
 # A step is taken if it gains this share of what its slope promises.
 _SUFFICIENT_DECREASE = 1e-4
 _MAX_SHORTENINGS = 60
-# The last step may promise this share of ``tol``, relative to the objective. Far less is then left.
-# A step from an old Hessian leaves more, so the share is then squared.
-_LAST_STEP = 1e-2
+# The interior-point method replaces a result if it gains this share of ``tol``.
+_WORTHWHILE_GAIN = 1e-2
 # Changes of the objective below this share are lost in its rounding.
 _ROUNDING = 1e-14
 # How exactly a step is solved for: roughly at first, and more finely as the gains shrink.
@@ -82,11 +81,13 @@ def minimise(
     The result is the solution and its objective.
 
     L-BFGS goes first where it pays, to a mean slope of ``slope``, which is ``tol`` by default.
-    Newton's method stops when a step gains less than ``tol / 100`` of the objective, which does not
-    depend on the scale of the columns, and no slope of the mean objective exceeds ``tol``. Where
-    rounding keeps the slopes above that, the objective must be at its optimum. A loss that is not
-    ``smooth`` has a Hessian that jumps, so that an old one is of no use.
+    Newton's method stops when a step gains less than ``tol`` of the objective, which does not
+    depend on the scale of the columns, and no slope of the mean objective exceeds ``tol``. Under an
+    L1 penalty, ``slope`` also bounds their sum. Where rounding keeps the slopes above that, the
+    objective must be at its optimum. A loss that is not ``smooth`` has a Hessian that jumps, so
+    that an old one is of no use.
     """
+    total_slope = slope if slope is not None and penalty.l1.any() else np.inf
     # Over chunks each pass is a round trip, so there the fewest passes win.
     if isinstance(fit, RowFit):
         first = None
@@ -104,7 +105,7 @@ def minimise(
             start = first.coef
     with one_blas_thread:
         coef, objective, n_iter, end = _newton(
-            fit, penalty, start, tol, max_iter, verbose, smooth=smooth
+            fit, penalty, start, tol, max_iter, verbose, total_slope=total_slope, smooth=smooth
         )
     if end is _End.CONVERGED or (
         end in (_End.FLAT, _End.STALLED) and fit.disproportion() <= MAX_PROPORTION
@@ -118,7 +119,7 @@ def minimise(
     second = minimise_by_interior_point(fit, penalty, tol=tol, max_iter=max_iter, wanted_slope=tol)
     value = fit.evaluate(second.coef)[0] + penalty.value(second.coef)
     gain = (objective - value) / max(objective, penalty.least_objective(fit.extent.weight))
-    if end in (_End.FLAT, _End.SINGULAR) and not gain > _LAST_STEP * tol:
+    if end in (_End.FLAT, _End.SINGULAR) and not gain > _WORTHWHILE_GAIN * tol:
         return Solution(coef, n_iter, converged=True), objective
     if second.converged or gain > 0:
         return second, value
@@ -133,6 +134,7 @@ def _newton(
     max_iter: int,
     verbose: int,
     *,
+    total_slope: float,
     smooth: bool,
 ) -> tuple[FloatArray, float, int, _End]:
     direction, weight = choose_direction(fit, penalty, smooth=smooth), fit.extent.weight
@@ -152,7 +154,7 @@ def _newton(
         if not np.isfinite(promised):
             raise ValueError("The squares of X overflow float64. Scale the data down.")
         scale = max(objective, floor)
-        is_small = promised <= tol * scale * (_LAST_STEP if direction.is_fresh else _LAST_STEP**2)
+        is_small = promised <= tol * scale * direction.last_step
 
         length = 1.0
         for _ in range(_MAX_SHORTENINGS):
@@ -168,7 +170,10 @@ def _newton(
             return coef, objective, n_iter, _End.STALLED if is_small else _End.BLOCKED
         coef, objective = trial, value
 
-        is_flat = is_small and np.abs(penalty.steepest_slope(coef, gradient)).max() <= tol * weight
+        is_flat = False
+        if is_small:
+            slopes = np.abs(penalty.steepest_slope(coef, gradient)) / weight
+            is_flat = slopes.max() <= tol and slopes.sum() <= total_slope
         if is_flat or promised <= _ROUNDING * scale or (is_small and gain <= _ROUNDING * scale):
             if isinstance(direction, Factorised):
                 # A last step that is this long follows columns that nearly cancel.
