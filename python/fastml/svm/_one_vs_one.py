@@ -3,12 +3,15 @@
 ``decisions`` has one column for each pair (0, 1), (0, 2) ..., positive where the first class wins.
 """
 
+import functools
+
 import numpy as np
 
 from fastml._base.types import FloatArray, IntArray
 from fastml._core import svm
 
 
+@functools.lru_cache(maxsize=1)
 def pair_table(n_classes: int) -> tuple[IntArray, FloatArray]:
     """For each class and each of its others: their column, and the sign that favours the class."""
     own, slot = np.ogrid[:n_classes, : n_classes - 1]

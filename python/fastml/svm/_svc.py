@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,9 +22,8 @@ from fastml._base.targets import check_labels, encode_labels
 from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix, RandomState
 from fastml._base.weights import check_sample_weight, class_weights
 from fastml._pairwise import Kernel
-from fastml.svm import _one_vs_one
+from fastml.svm import _calibration, _one_vs_one
 from fastml.svm._machine import KernelMachine
-from fastml.svm._temperature import fit_temperature, stratified_folds
 from fastml.svm._training import Training
 
 _DECISIONS_PER_CHUNK = 1 << 18
@@ -123,7 +122,7 @@ class SVC(ClassifierMixin, KernelMachine):
     1.0
     """
 
-    _stored: ClassVar = {"_temperature": "temperature"}
+    _stored: ClassVar = {"_sigmoids": "sigmoids", "_temperature": "temperature"}
     _rules: ClassVar[params.Rules] = {
         **KernelMachine._rules,
         "probability": params.BOOLEAN | params.one_of("deprecated"),
@@ -135,6 +134,8 @@ class SVC(ClassifierMixin, KernelMachine):
 
     # None if fitted without probability.
     _temperature: float | None
+    # A stored model may have a temperature alone, for the margins of its classes.
+    _sigmoids: FloatArray | None = None
 
     def __init__(
         self,
@@ -197,10 +198,10 @@ class SVC(ClassifierMixin, KernelMachine):
                 "Give weight to rows of at least two classes."
             )
 
-        self._temperature = None
+        self._sigmoids = self._temperature = None
         if _wants_probability(self):
-            folds = stratified_folds(codes, rows, make_generator(self.random_state))
-            self._temperature = self._cross_validate(X, codes, sample_weight, training, folds)
+            folds = _calibration.stratified_folds(codes, rows, make_generator(self.random_state))
+            self._calibrate(X, codes, sample_weight, training, folds)
         for task in progress([training], "SVC", self.verbose):
             self._train(X, codes, task)
         return self
@@ -214,44 +215,48 @@ class SVC(ClassifierMixin, KernelMachine):
         self._keep(X, machines, self._pair_sign())
         self.n_iter_ = np.minimum(machines.steps, np.iinfo(np.int32).max).astype(np.int32)
 
-    def _cross_validate(
+    def _calibrate(
         self,
         X: Matrix,
         codes: IntArray,
         sample_weight: FloatArray | None,
         training: Training,
         folds: list[IntArray],
-    ) -> float:
-        """The temperature that best fits the scores of held-out rows."""
+    ) -> None:
+        """Fit the sigmoids and the temperature to the decisions for held-out rows."""
         if not folds:
-            return 1.0
-        scores = []
-        for held_out in progress(folds, "SVC folds", self.verbose):
-            costs = training.costs.copy()
-            costs[held_out] = 0
-            model = copy.copy(self)
-            model._train(X, codes, dataclasses.replace(training, costs=costs))
-            scores.append(model._by_chunks(X[held_out], model._margins))
+            self._temperature = 1.0
+            return
+
+        def held_out_decisions() -> Iterator[FloatArray]:
+            for held_out in progress(folds, "SVC folds", self.verbose):
+                costs = training.costs.copy()
+                costs[held_out] = 0
+                model = copy.copy(self)
+                model._train(X, codes, dataclasses.replace(training, costs=costs))
+                yield from model._pair_decisions(X[held_out])
+
         rows = np.concatenate(folds)
         weights = np.ones(len(rows)) if sample_weight is None else sample_weight[rows]
-        return fit_temperature(np.vstack(scores), codes[rows], weights)
+        self._sigmoids, self._temperature = _calibration.calibrate(
+            held_out_decisions(), codes[rows], weights, len(self.classes_)
+        )
 
     def _pair_sign(self) -> float:
         """Public decisions favour the second of two classes, but the first of a pair among more."""
         return -1.0 if len(self.classes_) == 2 else 1.0
 
-    def _by_chunks(self, X: Matrix, function: Callable[[FloatArray], Array]) -> Array:
-        """``function`` of the one-vs-one decisions, which can be far larger than X."""
+    def _pair_decisions(self, X: Matrix) -> Iterator[FloatArray]:
+        """The one-vs-one decisions in chunks, since they can be far larger than X."""
         chunks = list(batches(X.shape[0], _DECISIONS_PER_CHUNK // len(self.intercept_)))
         parts = (X[rows] for rows in chunks) if len(chunks) > 1 else [X]
-        sign = self._pair_sign()
-        return np.concatenate([function(sign * self._decisions(part)) for part in parts])
+        return (self._pair_sign() * self._decisions(part) for part in parts)
+
+    def _by_chunks(self, X: Matrix, function: Callable[[FloatArray], Array]) -> Array:
+        return np.concatenate([function(decisions) for decisions in self._pair_decisions(X)])
 
     def _winners(self, decisions: FloatArray) -> IntArray:
         return _one_vs_one.find_winners(decisions, len(self.classes_), self.break_ties)
-
-    def _margins(self, decisions: FloatArray) -> FloatArray:
-        return _one_vs_one.class_margins(decisions, len(self.classes_), self._winners(decisions))
 
     def decision_function(self, X: Data) -> FloatArray:
         """Decision values: one a row for two classes, else as ``decision_function_shape`` says."""
@@ -279,10 +284,14 @@ class SVC(ClassifierMixin, KernelMachine):
             )
 
         def convert(decisions: FloatArray) -> FloatArray:
-            margins = self._margins(decisions)
+            n_classes, winners = len(self.classes_), self._winners(decisions)
+            if self._sigmoids is None:
+                scores = _one_vs_one.class_margins(decisions, n_classes, winners) / temperature
+            else:
+                scores = _calibration.coupled_scores(decisions, self._sigmoids, n_classes)
+                scores = _calibration.with_winners_ahead(scores / temperature, winners)
             # Rounding can level scores that differed.
-            normalised = normalise(margins / temperature, axis=1)
-            return _one_vs_one.put_winners_first(normalised, margins.argmax(axis=1))
+            return _one_vs_one.put_winners_first(normalise(scores, axis=1), winners)
 
         return self._by_chunks(X, convert)
 
@@ -296,18 +305,24 @@ class SVC(ClassifierMixin, KernelMachine):
         """The logarithm of ``predict_proba``, which does not underflow."""
         return self._normalised(X, log_softmax)
 
-    @property
-    def probA_(self) -> FloatArray:
-        """The temperature as the slope of Platt's sigmoid for each pair; empty without one."""
+    def _platt_parameters(self) -> FloatArray:
+        """As in LIBSVM: the odds against a pair's first class are ``exp(A * decision + B)``."""
         self._check_fitted()
         if self._temperature is None:
-            return np.empty(0)
-        return np.full(len(self.intercept_), -1 / self._temperature)
+            return np.empty((2, 0))
+        if self._sigmoids is None:
+            return np.repeat([[-1 / self._temperature], [0]], len(self.intercept_), axis=1)
+        return -self._sigmoids / self._temperature
+
+    @property
+    def probA_(self) -> FloatArray:
+        """The slope of Platt's sigmoid for each pair; empty without probabilities."""
+        return np.asarray(self._platt_parameters()[0])
 
     @property
     def probB_(self) -> FloatArray:
-        """The offset of Platt's sigmoid for each pair, which is 0; empty without probabilities."""
-        return np.zeros_like(self.probA_)
+        """The offset of Platt's sigmoid for each pair; empty without probabilities."""
+        return np.asarray(self._platt_parameters()[1])
 
     def _scores_and_pullback(self, X: FloatArray) -> tuple[FloatArray, Pullback]:
         """Half of each class's worst decision; see ``Differentiable``."""
