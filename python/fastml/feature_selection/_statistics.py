@@ -19,16 +19,23 @@ _BLOCK_CELLS = 2**16
 def _sparse_moments(X: Matrix, codes: IntArray, n_classes: int) -> ClassMoments:
     counts = np.bincount(codes, minlength=n_classes).astype(float)
     weights = np.repeat(counts[:, None], X.shape[1], axis=1)
-    cell = np.repeat(codes.astype(np.int64), np.diff(X.indptr)) * X.shape[1] + X.indices
+    cell = np.repeat(codes.astype(np.int64) * X.shape[1], np.diff(X.indptr))
+    cell += X.indices
 
     def per_cell(values: FloatArray | None) -> FloatArray:
         return np.bincount(cell, values, weights.size).reshape(weights.shape).astype(float)
 
-    means = per_cell(X.data) / weights
-    # A second pass removes the rounding of the first, so a constant column has no spread at all.
-    zeros = weights - per_cell(None)
-    means += (per_cell(X.data - means.ravel()[cell]) - zeros * means) / weights
-    squares = per_cell((X.data - means.ravel()[cell]) ** 2) + zeros * means**2
+    def deviations() -> FloatArray:
+        values: FloatArray = means.take(cell)
+        np.subtract(X.data, values, out=values)
+        return values
+
+    means, zeros = per_cell(X.data) / weights, weights - per_cell(None)
+    if not zeros.all():
+        # A second pass removes the rounding of the first, so a constant column has no spread at
+        # all. A single zero gives a column far more spread than rounding does.
+        means += (per_cell(deviations()) - zeros * means) / weights
+    squares = per_cell(deviations() ** 2) + zeros * means**2
     return ClassMoments(weights, means, squares)
 
 
