@@ -56,12 +56,26 @@ class Metric {
     return rows.with_row(i, [&](const auto* row) { return distance(query, row, rows.cols); });
   }
 
+  // What the cosine needs of one row alone. A search that meets rows often keeps these.
+  double squares(const DenseRows& rows, Index i) const {
+    return rows.with_row(
+        i, [&](const auto* row) { return routines_for(row).squares(row, rows.cols); });
+  }
+
+  // The same as distance(query, rows, i) for Kind::cosine.
+  double cosine(const double* query, double query_squares, const DenseRows& rows, Index i,
+                double row_squares) const {
+    const double product = rows.with_row(
+        i, [&](const auto* row) { return routines_for(row).dot(query, row, rows.cols); });
+    const Products sums{product, query_squares, row_squares};
+    return in_range(sums) ? cosine(sums) : distance(query, rows, i);
+  }
+
   // each_pair(f) calls f(a, b) for all columns in which either row is not zero.
   template <class EachPair>
   double distance(const EachPair& each_pair) const {
     if (kind_ == Kind::cosine) return cosine(each_pair);
     if (kind_ == Kind::braycurtis) return braycurtis(each_pair);
-    if (kind_ == Kind::canberra) return canberra(each_pair);
     double sum = 0, largest = 0;
     each_pair([&](double a, double b) {
       sum += power(a - b);
@@ -79,12 +93,16 @@ class Metric {
   static bool in_range(double sum) { return sum > 0x1p-960 && sum < kInfinity; }
 
  private:
+  struct Products {
+    double ab, aa, bb;
+  };
+
   // Up to here, multiplying is faster than std::pow.
   static constexpr double kLargestWholePower = 16;
 
   double root(double sum) const { return p_ == 2 ? std::sqrt(sum) : std::pow(sum, 1 / p_); }
 
-  static bool in_range(simd::Products sums) {
+  static bool in_range(Products sums) {
     return in_range(sums.aa) && in_range(sums.bb) && in_range(sums.aa * sums.bb);
   }
 
@@ -103,25 +121,15 @@ class Metric {
     return differences == 0 ? 0 : differences / sizes;
   }
 
-  template <class EachPair>
-  static double canberra(const EachPair& each_pair) {
-    double sum = 0;
-    each_pair([&](double a, double b) {
-      if (std::abs(a) + std::abs(b) == kInfinity) a /= 2, b /= 2;
-      if (a != b) sum += std::abs(a - b) / (std::abs(a) + std::abs(b));
-    });
-    return sum;
-  }
-
   // With one root of the product, a row is at exactly 0 from itself.
-  static double cosine(simd::Products sums) {
+  static double cosine(Products sums) {
     return std::clamp(1 - sums.ab / std::sqrt(sums.aa * sums.bb), 0.0, 2.0);
   }
 
   // A row of zeros has no direction, and is at 1 from every row.
   template <class EachPair>
   static double cosine(const EachPair& each_pair) {
-    simd::Products sums{};
+    Products sums{};
     const auto add = [&](double a, double b) {
       sums = {sums.ab + a * b, sums.aa + a * a, sums.bb + b * b};
     };
@@ -151,8 +159,11 @@ class Metric {
       return vector.chebyshev(query, row, count);
     } else if (kind_ == Kind::sqeuclidean) {
       return vector.squared_distance(query, row, count);
+    } else if (kind_ == Kind::canberra) {
+      return vector.canberra(query, row, count);
     } else if (kind_ == Kind::cosine) {
-      const simd::Products sums = vector.products(query, row, count);
+      const Products sums{vector.dot(query, row, count), routines_->f64.squares(query, count),
+                          vector.squares(row, count)};
       if (in_range(sums)) return cosine(sums);
     }
     return distance([&](const auto& visit) {

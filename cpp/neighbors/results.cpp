@@ -13,7 +13,7 @@ namespace {
 // Up to this k, shifting a sorted list beats a heap.
 constexpr Index kLongestSortedList = 32;
 constexpr Index kFewestForRadixSort = 48;
-constexpr Index kQueriesPerCopy = 256;
+constexpr Index kQueriesPerCopy = 16;
 
 bool is_own(Index own_rows, Index query, Index row) {
   return own_rows != kNoOwnRows && row == own_rows + query;
@@ -114,7 +114,6 @@ void Within::close(Index query) {
   } else if (!std::ranges::is_sorted(found, {}, &Neighbor::row)) {
     sort_by_row(found);
   }
-  found.shrink_to_fit();
 }
 
 std::vector<Index> Within::starts() const {
@@ -124,7 +123,7 @@ std::vector<Index> Within::starts() const {
 }
 
 void Within::move_to(std::span<const Index> starts, double* distances, Index* indices) {
-  const int threads = threads_for(static_cast<double>(starts.back()));
+  const int threads = threads_for(8.0 * starts.back());
   parallel_blocks(std::ssize(found_), kQueriesPerCopy, threads, [&](Range block, int) {
     for (Index query = block.begin; query < block.end; ++query) {
       Index at = starts[query];

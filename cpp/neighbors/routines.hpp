@@ -8,10 +8,6 @@
 
 namespace fastml::simd {
 
-struct Products {
-  double ab, aa, bb;
-};
-
 // Sketches are clamped to this, so that no sum of their squares overflows a float.
 inline constexpr double kSketchBound = 0x1p40;
 
@@ -21,7 +17,10 @@ struct NeighborRoutines {
   double (*squared_distance)(const double* query, const T* row, Index count);
   double (*manhattan)(const double* query, const T* row, Index count);
   double (*chebyshev)(const double* query, const T* row, Index count);
-  Products (*products)(const double* query, const T* row, Index count);
+  double (*canberra)(const double* query, const T* row, Index count);
+  // A row's product with its own copy in double has the bits of its squares.
+  double (*dot)(const double* query, const T* row, Index count);
+  double (*squares)(const T* row, Index count);
   // out = clamp((row * row_scale - centre) * scale)
   void (*sketch)(const T* row, double row_scale, const double* centre, double scale, Index count,
                  float* out);

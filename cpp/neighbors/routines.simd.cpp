@@ -13,14 +13,22 @@ constexpr int kChains = 4;
 // The first `count` < kWide values as doubles, and then zeros.
 template <class T>
 FASTML_INLINE Wide load_tail(const T* from, Index count) {
+#if defined(__AVX512F__)
   T padded[kLanes<T>];
   store(padded, load_first(from, count));
   return load_as<double>(padded);
+#else
+  // Unrolled, the lanes stay in registers. Through memory they would cost more than a short row.
+  Wide values{};
+#pragma GCC unroll 4
+  for (int lane = 0; lane < kWide - 1; ++lane) values[lane] = lane < count ? from[lane] : 0;
+  return values;
+#endif
 }
 
 // Folds step(total, a, b) over the rows, which are padded with zeros, and joins the lanes.
-template <class T, class Step, class Join>
-FASTML_INLINE double fold_rows(const double* a, const T* b, Index count, Step step, Join join) {
+template <class A, class T, class Step, class Join>
+FASTML_INLINE double fold_rows(const A* a, const T* b, Index count, Step step, Join join) {
   Wide total{};
   Index i = 0;
   if (count >= kChains * kWide) {
@@ -28,18 +36,19 @@ FASTML_INLINE double fold_rows(const double* a, const T* b, Index count, Step st
     for (; i + kChains * kWide <= count; i += kChains * kWide) {
       for (int chain = 0; chain < kChains; ++chain) {
         const Index at = i + chain * kWide;
-        chains[chain] = step(chains[chain], load(a + at), load_as<double>(b + at));
+        chains[chain] = step(chains[chain], load_as<double>(a + at), load_as<double>(b + at));
       }
     }
     total = join(join(chains[0], chains[1]), join(chains[2], chains[3]));
   }
-  for (; i + kWide <= count; i += kWide) total = step(total, load(a + i), load_as<double>(b + i));
+  for (; i + kWide <= count; i += kWide)
+    total = step(total, load_as<double>(a + i), load_as<double>(b + i));
   if (i < count) total = step(total, load_tail(a + i, count - i), load_tail(b + i, count - i));
   return reduce(total, join);
 }
 
-template <class T, class Term>
-FASTML_INLINE double sum_terms(const double* a, const T* b, Index count, Term term) {
+template <class A, class T, class Term>
+FASTML_INLINE double sum_terms(const A* a, const T* b, Index count, Term term) {
   return fold_rows(
       a, b, count, [&](Wide sum, Wide x, Wide y) { return sum + term(x, y); },
       [](auto x, auto y) { return x + y; });
@@ -63,10 +72,22 @@ double chebyshev(const double* a, const T* b, Index count) {
 }
 
 template <class T>
-Products products(const double* a, const T* b, Index count) {
-  return {sum_terms(a, b, count, [](Wide x, Wide y) { return x * y; }),
-          sum_terms(a, b, count, [](Wide x, Wide) { return x * x; }),
-          sum_terms(a, b, count, [](Wide, Wide y) { return y * y; })};
+double canberra(const double* a, const T* b, Index count) {
+  return sum_terms(a, b, count, [](Wide x, Wide y) {
+    const Wide scale = abs(x) + abs(y) == kInfinity<double> ? broadcast(0.5) : broadcast(1.0);
+    x *= scale, y *= scale;
+    return x == y ? Wide{} : abs(x - y) / (abs(x) + abs(y));
+  });
+}
+
+template <class A, class T>
+double dot(const A* a, const T* b, Index count) {
+  return sum_terms(a, b, count, [](Wide x, Wide y) { return x * y; });
+}
+
+template <class T>
+double squares(const T* row, Index count) {
+  return dot(row, row, count);
 }
 
 template <class T>
@@ -132,8 +153,9 @@ void add_exponentials(double* values, const double* log_weights, Index count, bo
 }
 
 template <class T>
-constexpr NeighborRoutines<T> kRoutines{squared_distance<T>, manhattan<T>, chebyshev<T>,
-                                        products<T>, sketch<T>};
+constexpr NeighborRoutines<T> kRoutines{
+    squared_distance<T>, manhattan<T>, chebyshev<T>, canberra<T>,
+    dot<double, T>,      squares<T>,   sketch<T>};
 
 }  // namespace
 

@@ -45,8 +45,11 @@ class ScreenedSearch final : public Search<DenseRows> {
                     : float_screen(rows.rows, depth_, sketcher_.fold());
     const int threads = threads_for(1.0 * rows.rows * rows.cols * (1 + projection_.size()));
     PerWorker<Sketches> scratch(threads);
+    if (cosine()) squares_.ensure(rows.rows);
     parallel_blocks(rows.rows, simd::kPanelMultiple, threads, [&](Range block, int worker) {
       screen_->set_rows(block, sketch(rows, block, scratch[worker]));
+      for (Index i = block.begin; cosine() && i < block.end; ++i)
+        squares_[i] = metric.squares(rows, i);
     });
   }
 
@@ -81,6 +84,7 @@ class ScreenedSearch final : public Search<DenseRows> {
       for (Index i = 0; i < block.size(); ++i) {
         queries.copy_row(first_ + i, &values_[i * queries.cols]);
         queries_[i].sketch_norm = search_.sketcher_.norm(&sketches_.whole[i * queries.cols]);
+        if (search_.cosine()) queries_[i].squares = search_.metric_.squares(queries, first_ + i);
         queries_[i].next_review = review_after(0);
         set_radius(i, results_.open(first_ + i));
       }
@@ -97,6 +101,7 @@ class ScreenedSearch final : public Search<DenseRows> {
    private:
     struct Query {
       double sketch_norm;
+      double squares;
       double radius;
       float limit;
       std::vector<Candidate> waiting;
@@ -131,7 +136,11 @@ class ScreenedSearch final : public Search<DenseRows> {
 
     void check(Index i, Index row) {
       const DenseRows& rows = search_.rows_;
-      const double distance = search_.metric_.distance(&values_[i * rows.cols], rows, row);
+      const double* query = &values_[i * rows.cols];
+      const double distance =
+          search_.cosine()
+              ? search_.metric_.cosine(query, queries_[i].squares, rows, row, search_.squares_[row])
+              : search_.metric_.distance(query, rows, row);
       ++checked_;
       if (distance > queries_[i].radius) return;
       const double radius = results_.offer(first_ + i, row, distance);
@@ -193,6 +202,7 @@ class ScreenedSearch final : public Search<DenseRows> {
     std::vector<Query> queries_;
   };
 
+  bool cosine() const { return metric_.kind() == Metric::Kind::cosine; }
   bool euclidean() const { return sketcher_.fold() == pairwise::Fold::squared_distance; }
 
   MatrixView<float> sketch(const DenseRows& rows, Range block, Sketches& out) const {
@@ -214,6 +224,8 @@ class ScreenedSearch final : public Search<DenseRows> {
   // Whether many more rows pass the screen than are neighbours.
   bool loose_;
   std::unique_ptr<Screen> screen_;
+  // Of each row, for cosines.
+  Buffer<double> squares_;
 };
 
 }  // namespace

@@ -101,6 +101,36 @@ def test_weighted_metric_far_from_the_origin():
     np.testing.assert_allclose(distances, [[1 / 3, 2 / 3, 1]], rtol=1e-14)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "canberra", "haversine"])
+def test_radius_answers_join_up_over_chunks_and_searches(metric):
+    rng = np.random.default_rng(0)
+    X, radii = rng.uniform(-1, 1, (1200, 2)), rng.uniform(0, 0.8, 700)
+    distances = (
+        haversine_distances(X[:700], X) if metric == "haversine" else cdist(X[:700], X, metric)
+    )
+    model = NearestNeighbors(metric=metric).fit(X)
+    rows, columns = np.nonzero(distances <= radii[:, None])
+    found, indices = model.radius_neighbors(X[:700], radii)
+    np.testing.assert_array_equal(np.concatenate(indices), columns)
+    np.testing.assert_allclose(np.concatenate(found), distances[rows, columns], atol=1e-12)
+    graph = model.radius_neighbors_graph(X[:700], radii)
+    np.testing.assert_array_equal(graph.nonzero(), (rows, columns))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int16])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation"])
+def test_short_integers_are_kept_short_and_answer_as_floats(dtype, metric):
+    X = np.random.default_rng(0).integers(-30_000, 30_000, (200, 70)).clip(0).astype(dtype)
+    queries = X[:30] + np.linspace(0, 0.1, 70)
+    expected = NearestNeighbors(metric=metric).fit(X * 1.0).kneighbors(queries)
+    model = NearestNeighbors(metric=metric).fit(X)
+    X[:] = 0
+    stored = pickle.dumps(model)
+    assert len(stored) < X.nbytes + 2000
+    for each in (model, pickle.loads(stored)):
+        np.testing.assert_equal(each.kneighbors(queries), expected)
+
+
 def test_many_neighbours_within_a_radius_come_in_order():
     rows = np.random.default_rng(2).random((70_000, 1))
     found = NearestNeighbors(algorithm="kd_tree").fit(rows).radius_neighbors([[0.0]], 0.1)

@@ -8,7 +8,7 @@ import numpy as np
 from fastml._base.sparse import to_dense
 from fastml._base.types import FloatArray, IntArray, Matrix
 from fastml._base.validation import plain_array, require_finite
-from fastml._neighbors._index import NeighborIndex
+from fastml._neighbors._index import Hits, NeighborIndex
 from fastml._neighbors._metric import Metric
 from fastml._pairwise import on_sphere
 
@@ -107,9 +107,10 @@ class _SphereIndex(_MappedIndex):
 
     def within(
         self, queries: Matrix | None, radii: FloatArray, by_distance: bool
-    ) -> tuple[FloatArray, IntArray, IntArray]:
+    ) -> Iterator[Hits]:
         limits = 2 * np.sin(np.minimum(radii, np.pi) / 2) * _CHORD_MARGIN
-        chords, indices, starts = super().within(queries, limits, by_distance)
-        angles = _angles(chords)
-        kept = np.flatnonzero(angles <= np.repeat(radii, np.diff(starts)))
-        return angles[kept], indices[kept], np.searchsorted(kept, starts)
+        for chords, indices, starts in super().within(queries, limits, by_distance):
+            own, radii = np.split(radii, [len(starts) - 1])
+            angles = _angles(chords)
+            kept = np.flatnonzero(angles <= np.repeat(own, np.diff(starts)))
+            yield Hits(angles[kept], indices[kept], np.searchsorted(kept, starts))

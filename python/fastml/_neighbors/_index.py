@@ -1,12 +1,11 @@
 """Answers queries on checked matrices, a chunk at a time, so that working memory is bounded."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
-from fastml._base.batches import batches
 from fastml._base.memory import require_memory
 from fastml._base.sparse import Csr, engine_rows
 from fastml._base.types import FloatArray, IntArray, Matrix
@@ -18,12 +17,21 @@ from fastml._neighbors._planner import Planner
 # A few megabytes of temporaries, and still enough queries for many cores.
 _VALUES_PER_CHUNK = 1 << 18
 _FEWEST_QUERIES_PER_CHUNK = 256
-# These stand in for the unknown size of a radius query's answer.
+# This stands in for the unknown size of a radius query's answer.
 _TYPICAL_NEIGHBORS = 16
+# Later queries may find this share of the rows, however few the first have found.
 _TYPICAL_SHARE = 0.005
 # The first answers foretell the size of all, but only so far: the rows may be sorted.
 _FARTHEST_FORECAST = 8
 _BYTES_PER_NEIGHBOR = 16
+
+
+class Hits(NamedTuple):
+    """The rows that some consecutive queries have found, and where those of each start."""
+
+    distances: FloatArray
+    indices: IntArray
+    starts: IntArray
 
 
 class _Chunk(NamedTuple):
@@ -67,7 +75,7 @@ class NeighborIndex:
         self, queries: Matrix | None, k: int, values_per_query: int = 0
     ) -> Iterator[tuple[slice, FloatArray, IntArray]]:
         """Spans of queries with their distances and indices, sized for the caller's own work."""
-        for chunk in self._chunks(queries, k, max(k, values_per_query)):
+        for chunk in self._chunks(queries, k, lambda: max(k, values_per_query)):
             shape = (chunk.span.stop - chunk.span.start, k)
             distances, indices = np.empty(shape), np.empty(shape, np.int64)
             chunk.searcher.nearest(chunk.queries, chunk.own_rows, distances, indices)
@@ -81,36 +89,45 @@ class NeighborIndex:
 
     def within(
         self, queries: Matrix | None, radii: FloatArray, by_distance: bool
-    ) -> tuple[FloatArray, IntArray, IntArray]:
-        """Distances and indices of the rows within each radius, and where each query's start."""
-        distances, indices, counts = [], [], [np.zeros(1, np.int64)]
-        total = 0
-        expected = int(self._rows.shape[0] * _TYPICAL_SHARE) + _TYPICAL_NEIGHBORS
-        for chunk in self._chunks(queries, _TYPICAL_NEIGHBORS, expected):
-            limits = plain_array(radii[chunk.span])
-            found = chunk.searcher.within(chunk.queries, chunk.own_rows, limits, by_distance)
-            distances.append(found[0])
-            indices.append(found[1])
-            counts.append(np.diff(found[2]))
-            total += len(found[1])
+    ) -> Iterator[Hits]:
+        """The rows within each query's radius, for one chunk of queries after another."""
+        n_rows, total, answered = self._rows.shape[0], 0, 0
+
+        def expected() -> int:
+            found = total / answered if answered else n_rows
+            return int(max(found, n_rows * _TYPICAL_SHARE)) + _TYPICAL_NEIGHBORS
+
+        for span, searcher, chunk, own_rows in self._chunks(queries, _TYPICAL_NEIGHBORS, expected):
+            if answered:
+                searcher = self._planner.scan_for(total / answered) or searcher
+            hits = Hits(*searcher.within(chunk, own_rows, plain_array(radii[span]), by_distance))
+            total, answered = total + len(hits.indices), span.stop
             require_memory(
-                total * min(len(radii) / chunk.span.stop, _FARTHEST_FORECAST) * _BYTES_PER_NEIGHBOR,
+                total * min(len(radii) / answered, _FARTHEST_FORECAST) * _BYTES_PER_NEIGHBOR,
                 "At the rate of the first queries, listing the neighbours",
                 "Use a smaller radius, or send the queries in batches.",
             )
-        return np.concatenate(distances), np.concatenate(indices), np.concatenate(counts).cumsum()
+            yield hits
 
-    def _chunks(self, queries: Matrix | None, k: int, values_per_query: int) -> Iterator[_Chunk]:
-        points = self._rows if queries is None else queries
-        n_queries, (n_rows, n_columns) = points.shape[0], self._rows.shape
+    def _chunk_size(self, points: Matrix, values_per_query: int) -> int:
+        n_rows, n_columns = self._rows.shape
         size = max(_FEWEST_QUERIES_PER_CHUNK, _VALUES_PER_CHUNK // values_per_query)
         if self._metric.is_compiled:
             if isinstance(points, np.ndarray) != isinstance(self._rows, np.ndarray):
                 size = min(size, max(1, DISTANCES_PER_CHUNK // n_columns))
         elif self._metric.name != "precomputed":
             size = min(size, max(1, DISTANCES_PER_CHUNK // n_rows))
-        for span in batches(n_queries, size):
-            chunk = points if size >= n_queries else points[span]
+        return size
+
+    def _chunks(
+        self, queries: Matrix | None, k: int, values_per_query: Callable[[], int]
+    ) -> Iterator[_Chunk]:
+        points = self._rows if queries is None else queries
+        n_queries, n_rows, span = points.shape[0], self._rows.shape[0], slice(0, 0)
+        while span.stop < n_queries:
+            size = self._chunk_size(points, values_per_query())
+            span = slice(span.stop, min(span.stop + size, n_queries))
+            chunk = points if size >= n_queries and span.start == 0 else points[span]
             if queries is not None and self._metric.name != "precomputed":
                 chunk = self._prepared(chunk)
             if self._metric.is_compiled:

@@ -29,6 +29,8 @@ _TREE_ROW_COST = 4.0
 # A scan meets rows in no useful order, so it checks several for each neighbour that it keeps.
 # That costs as much as scanning this many values.
 _SCAN_VALUES_PER_NEIGHBOR = 12_000
+# A tree finds rows out of order, which costs more than a scan if they are over this share of all.
+_MOST_TREE_HITS = 0.02
 
 
 def evenly_spaced(X: Matrix, count: int) -> Matrix:
@@ -46,6 +48,7 @@ class Planner:
         self._queries_seen = 0
         self._screen: Searcher | None = None
         self._final: Searcher | None = None
+        self._chose_tree = False
 
     def searcher(self, queries: Matrix, k: int, n_queries: int) -> Searcher:
         """The search for the first of ``n_queries`` queries, each of which wants about k rows."""
@@ -69,6 +72,13 @@ class Planner:
         self._screen = None
         return self._final
 
+    def scan_for(self, n_hits: float) -> Searcher | None:
+        """A scan, if that beats the chosen tree for queries that each list this many rows."""
+        if not self._chose_tree or n_hits <= _MOST_TREE_HITS * self._rows.shape[0]:
+            return None
+        self._screen = screen = self._screen or self._build("screen")
+        return screen
+
     def _build(self, method: str, shortcuts: Shortcuts | None = None) -> Searcher:
         p = self._metric.params.get("p", 2)
         return Searcher(engine_rows(self._rows), method, self._metric.name, p, *(shortcuts or ()))
@@ -91,6 +101,7 @@ class Planner:
         elif self._algorithm == "auto" and n_rows >= _FEWEST_TREE_ROWS:
             tree = self._build("tree")
             if n_columns <= _FEW_COLUMNS or self._prunes_enough(tree, probes, k):
+                self._chose_tree = True
                 return tree
             del tree
         return self._screen or self._build("screen")

@@ -11,7 +11,7 @@ from fastml._base.batches import batches
 from fastml._base.memory import require_memory
 from fastml._base.types import FloatArray, IntArray, Matrix
 from fastml._base.validation import plain_array
-from fastml._neighbors import Metric, NeighborIndex, make_index
+from fastml._neighbors import Hits, Metric, NeighborIndex, make_index
 from fastml.distributed._dataset import Block, Dataset, join
 from fastml.distributed._tasks import Lazy, compute, merged, result, shared
 from fastml.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
@@ -83,7 +83,7 @@ class SpreadIndex(NeighborIndex):
 
     def within(
         self, queries: Matrix | None, radii: FloatArray, by_distance: bool
-    ) -> tuple[FloatArray, IntArray, IntArray]:
+    ) -> Iterator[Hits]:
         return self._local.within(queries, radii, by_distance)
 
 

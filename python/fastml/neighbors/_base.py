@@ -19,6 +19,9 @@ from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix
 from fastml._base.validation import check_features, check_fit_features
 from fastml._neighbors import METRIC, POWER, Metric, NeighborIndex, effective_metric, make_index
 
+# Rows of these types, such as images, are kept as they are. Float32 holds them exactly.
+_SHORT_INTEGERS = (np.bool_, np.int8, np.uint8, np.int16, np.uint16)
+
 
 def check_graph_mode(mode: str) -> None:
     """Raise ``ValueError`` unless a graph can hold this."""
@@ -113,18 +116,26 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
     def _fit_rows(self, X: Data) -> None:
         if isinstance(X, NeighborsEstimator):
             X._check_fitted()
-            X = X._training_rows()
+            X = X._kept_rows()
         elif _is_search_tree(X):
             raise TypeError(
                 f"fit cannot search a {type(X).__name__}. Pass its rows, np.asarray(tree.data), "
                 "and set its metric on this estimator."
             )
         self._check_graph_format(X)
-        rows = check_fit_features(self, X, sparse=True, allow_nan=self.metric == "nan_euclidean")
+        if type(X) is np.ndarray and X.dtype in _SHORT_INTEGERS:
+            rows = check_fit_features(self, X, dtype=X.dtype, check_finite=False).copy()
+        else:
+            rows = check_fit_features(
+                self, X, sparse=True, allow_nan=self.metric == "nan_euclidean"
+            )
         self._record_metric(rows)
         self._fit_X = rows
         self.n_samples_fit_: int = rows.shape[0]
-        self._cached_index = make_index(rows, self._metric(), self.algorithm)
+        self.__dict__.pop("_cached_index", None)
+        if rows.dtype.kind == "f" or not self._metric().is_compiled:
+            # Making an index checks the metric's arguments.
+            self._index()
 
     def _fit_index(
         self, first_row: Matrix, make: Callable[[Metric, str], NeighborIndex], targets: Array | None
@@ -150,6 +161,11 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
         self._check_metric_suits(rows)
 
     def _training_rows(self) -> Matrix:
+        """As floats."""
+        rows = self._kept_rows()
+        return rows if rows.dtype.kind == "f" else rows.astype(np.float64)
+
+    def _kept_rows(self) -> Matrix:
         """``distributed.fit`` leaves them on the workers, behind its index, until this call."""
         if "_fit_X" not in self.__dict__:
             spread: Any = self._cached_index
@@ -162,7 +178,11 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
 
     def _index(self) -> NeighborIndex:
         if "_cached_index" not in self.__dict__:
-            self._cached_index = make_index(self._fit_X, self._metric(), self.algorithm)
+            rows, metric = self._fit_X, self._metric()
+            if rows.dtype.kind != "f":
+                # Compiled searches compute in float64, whatever the type of the rows.
+                rows = rows.astype(np.float32 if metric.is_compiled else np.float64)
+            self._cached_index = make_index(rows, metric, self.algorithm)
         return self._cached_index
 
     def _check_metric_suits(self, rows: Matrix) -> None:
@@ -235,7 +255,7 @@ class NeighborsEstimator(MultiOutputMixin, Estimator):
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         if state.pop("_cached_index", None) is not None:
-            state["_fit_X"] = self._training_rows()
+            state["_fit_X"] = self._kept_rows()
         return state
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,6 +1,7 @@
 """Neighbour queries without targets."""
 
 import math
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, ClassVar, Self
 
@@ -9,7 +10,8 @@ import numpy as np
 from fastml._base.estimator import fit_method
 from fastml._base.params import NONE, Rules, real
 from fastml._base.runtime import thread_limit
-from fastml._base.types import Array, Data, FloatArray, IntArray, Matrix
+from fastml._base.types import Array, Data, IntArray, Matrix
+from fastml._neighbors import Hits
 from fastml.neighbors._base import NeighborsEstimator, check_graph_mode
 
 
@@ -138,10 +140,15 @@ class NearestNeighbors(NeighborsEstimator):
         """
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
-        distances, indices, starts = self._within(X, radius, sort_results)
+        distances, indices = [], []
+        with thread_limit(self.n_jobs):
+            for hits in self._within(X, radius, sort_results):
+                indices.append(_ragged(hits.indices, hits.starts))
+                if return_distance:
+                    distances.append(_ragged(hits.distances, hits.starts))
         if not return_distance:
-            return _ragged(indices, starts)
-        return _ragged(distances, starts), _ragged(indices, starts)
+            return np.concatenate(indices)
+        return np.concatenate(distances), np.concatenate(indices)
 
     def radius_neighbors_graph(
         self,
@@ -169,18 +176,21 @@ class NearestNeighbors(NeighborsEstimator):
             In CSR format.
         """
         check_graph_mode(mode)
-        return self._graph(*self._within(X, radius, sort_results and mode == "distance"), mode)
+        with thread_limit(self.n_jobs):
+            chunks = self._within(X, radius, sort_results and mode == "distance")
+            distances, indices, starts = zip(*chunks, strict=True)
+        counts = np.concatenate([[0], *map(np.diff, starts)])
+        return self._graph(
+            np.concatenate(distances), np.concatenate(indices), counts.cumsum(), mode
+        )
 
-    def _within(
-        self, X: Data, radius: Data, by_distance: bool
-    ) -> tuple[FloatArray, IntArray, IntArray]:
+    def _within(self, X: Data, radius: Data, by_distance: bool) -> Iterator[Hits]:
         queries = self._check_queries(X)
         n_queries = self._index().n_queries(queries)
         radii = np.asarray(self.radius if radius is None else radius, dtype=np.float64).ravel()
         if radii.size not in (1, n_queries) or not (radii >= 0).all():
             raise ValueError("radius must be one non-negative number, or one for each query.")
-        with thread_limit(self.n_jobs):
-            return self._index().within(queries, np.broadcast_to(radii, n_queries), by_distance)
+        return self._index().within(queries, np.broadcast_to(radii, n_queries), by_distance)
 
 
 def _ragged(values: Array, starts: IntArray) -> Array:

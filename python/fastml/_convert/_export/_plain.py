@@ -103,7 +103,9 @@ def _pca(model: Any) -> Any:
 
 
 def _neighbours(model: Any) -> Any:
-    theirs = unfitted(model).fit(model._fit_X.copy(), copy.copy(getattr(model, "_y", None)))
+    theirs = unfitted(model).fit(
+        model._training_rows().copy(), copy.copy(getattr(model, "_y", None))
+    )
     return with_fitted(theirs, model, ["classes_"])
 
 
