@@ -1,6 +1,8 @@
 #include "bindings/kernel_matrix.hpp"
 
 #include "bindings/enums.hpp"
+#include "pairwise/cosine/unit_rows.hpp"
+#include "pairwise/termwise/matrix.hpp"
 
 namespace fastml::bindings {
 namespace {
@@ -25,7 +27,34 @@ void write_matrix(py::handle left, py::handle right, py::handle formula, bool fl
   });
 }
 
-void bind_kernel_matrix(py::module_& module) { module.def("write", write_matrix); }
+void write_termwise(py::handle name, py::handle left, py::handle right, py::handle out) {
+  const auto terms =
+      named<simd::Terms>(name, {"chi2", "hamming", "jaccard", "nan_squared_distance"});
+  with_float_type(out, [&]<class T>(T) {
+    const auto view = matrix_view<T>(out, "out");
+    const auto x = matrix_view<const T>(left, "X", view.rows);
+    const auto y = matrix_view<const T>(right, "Y", view.cols, x.cols);
+    run_kernel([&] { pairwise::write_termwise(terms, x, y, view); });
+  });
+}
+
+void unit_rows(py::handle values, py::handle row_starts, py::handle out, py::handle is_zero) {
+  with_float_type(values, [&]<class T>(T) {
+    const auto given = vector_view<const T>(values, "values");
+    const auto units = vector_view<T>(out, "out", std::ssize(given));
+    const auto zeros = vector_view<bool>(is_zero, "is_zero");
+    const auto starts = vector_view<const Index>(row_starts, "starts", std::ssize(zeros) + 1);
+    require(starts[0] == 0 && std::ranges::is_sorted(starts) && starts.back() <= std::ssize(given),
+            "The rows must lie in order within the values.");
+    run_kernel([&] { pairwise::unit_rows(given.data(), starts, units.data(), zeros.data()); });
+  });
+}
+
+void bind_kernel_matrix(py::module_& module) {
+  module.def("write", write_matrix);
+  module.def("write_termwise", write_termwise);
+  module.def("unit_rows", unit_rows);
+}
 
 const Submodule submodule("kernel_matrix", bind_kernel_matrix);
 

@@ -1,5 +1,5 @@
 from fastml._base.sparse import Csr
-from fastml._base.types import FloatArray
+from fastml._base.types import BoolArray, FloatArray, IntArray
 
 def write(
     left: FloatArray | Csr,
@@ -8,4 +8,8 @@ def write(
     float32_products: bool,
     out: FloatArray,
     /,
+) -> None: ...
+def write_termwise(terms: str, left: FloatArray, right: FloatArray, out: FloatArray, /) -> None: ...
+def unit_rows(
+    values: FloatArray, starts: IntArray, out: FloatArray, is_zero: BoolArray, /
 ) -> None: ...

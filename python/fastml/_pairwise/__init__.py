@@ -1,6 +1,6 @@
 """Distances and kernels between all pairs of rows, for metrics, SVMs, neighbours and linkage."""
 
-from fastml._pairwise._formula import Formula, alike_rows, allocate_matrix
+from fastml._pairwise._formula import Formula, alike_rows, allocate_matrix, termwise_matrix
 from fastml._pairwise._input import (
     call_on_pairs,
     check_pair,
@@ -32,4 +32,5 @@ __all__ = [
     "result_dtype",
     "scipy_distances",
     "symmetric_part",
+    "termwise_matrix",
 ]

@@ -9,6 +9,7 @@ import scipy.sparse
 from fastml._base.memory import require_memory
 from fastml._base.sparse import Csr, engine_rows
 from fastml._base.types import FloatArray, Matrix
+from fastml._base.validation import plain_array
 from fastml._core import kernel_matrix
 
 # Asking for the memory limit costs more than filling a smaller matrix does.
@@ -36,6 +37,14 @@ class Formula:
         out = allocate_matrix(X.shape[0], Y.shape[0], dtype)
         kernel_matrix.write(*alike_rows(X, Y), self, float32_products, out)
         return out
+
+
+def termwise_matrix(terms: str, X: FloatArray, Y: FloatArray) -> FloatArray:
+    """A function of ``cpp/pairwise/termwise/terms.hpp`` for all pairs of checked dense rows."""
+    dtype = np.promote_types(X.dtype, Y.dtype)
+    out = allocate_matrix(len(X), len(Y), dtype)
+    kernel_matrix.write_termwise(terms, plain_array(X, dtype), plain_array(Y, dtype), out)
+    return out
 
 
 def allocate_matrix(n_rows: int, n_columns: int, dtype: Any) -> FloatArray:

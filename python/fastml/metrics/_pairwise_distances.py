@@ -12,7 +12,6 @@ from fastml._base.types import Data, FloatArray, Matrix
 from fastml._pairwise import (
     SCIPY_METRICS,
     Formula,
-    allocate_matrix,
     call_on_pairs,
     check_pair,
     check_precomputed,
@@ -20,6 +19,7 @@ from fastml._pairwise import (
     require_dense,
     result_dtype,
     scipy_distances,
+    termwise_matrix,
 )
 from fastml.metrics._pairwise_kernels import cosines
 
@@ -79,12 +79,8 @@ def _nan_euclidean(
 ) -> FloatArray:
     """Over the columns that both rows have, scaled up to all. The input is never changed."""
     require_dense(X, Y, "nan_euclidean")
-    out = allocate_matrix(len(X), len(Y), result_dtype(X, Y))
-    X, Y = (np.where(rows == missing_values, np.nan, rows.astype(np.float64)) for rows in (X, Y))
-    for i, row in enumerate(X):
-        squares = (Y - row) ** 2
-        shared = (~np.isnan(squares)).mean(axis=1)
-        out[i] = np.nansum(squares, axis=1) / np.where(shared > 0, shared, np.nan)
+    X, Y = (np.where(rows == missing_values, np.nan, rows) for rows in (X, Y))
+    out = termwise_matrix("nan_squared_distance", X, Y)
     return out if squared else np.sqrt(out, out=out)
 
 

@@ -14,12 +14,12 @@ from fastml._base.runtime import thread_limit
 from fastml._base.types import Data, FloatArray, Matrix
 from fastml._pairwise import (
     Formula,
-    allocate_matrix,
     call_on_pairs,
     check_pair,
     check_precomputed,
     require_dense,
     result_dtype,
+    termwise_matrix,
 )
 
 
@@ -144,12 +144,8 @@ def _additive_chi2_kernel(X: Data, Y: Data = None) -> FloatArray:
     for name, rows in (("X", X), ("Y", Y)):
         if rows.min() < 0:
             raise ValueError(f"{name} contains negative values. This kernel compares histograms.")
-    out = allocate_matrix(len(X), len(Y), result_dtype(X, Y))
-    for i, row in enumerate(X):
-        totals, differences = Y + row, Y - row
-        shares = np.divide(differences, totals, out=totals, where=totals > 0)
-        out[i] = -np.einsum("ij,ij->i", shares, differences, dtype=np.float64)
-    return out
+    out = termwise_matrix("chi2", X, Y)
+    return np.negative(out, out=out)
 
 
 def _chi2_kernel(X: Data, Y: Data = None, gamma: float = 1.0) -> FloatArray:

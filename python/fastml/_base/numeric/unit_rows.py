@@ -3,22 +3,19 @@
 import numpy as np
 
 from fastml._base.types import BoolArray, Matrix
+from fastml._base.validation import plain_array
+from fastml._core import kernel_matrix
 
 
 def unit_rows(X: Matrix) -> tuple[Matrix, BoolArray]:
     """A scaled copy of a checked matrix, and which of its rows are zero and stay so."""
-    # Dividing by the largest value first keeps the squares in range.
+    is_zero = np.empty(X.shape[0], bool)
     if isinstance(X, np.ndarray):
-        largest = np.maximum(X.max(axis=1), -X.min(axis=1))
-        is_zero = largest == 0
-        unit = X / np.where(is_zero, 1, largest)[:, None]
-        lengths = np.sqrt(np.einsum("ij,ij->i", unit, unit, dtype=np.float64))
-        unit /= np.where(is_zero, 1, lengths)[:, None]
+        unit = np.empty(X.shape, X.dtype)
+        starts = np.arange(len(X) + 1, dtype=np.int64) * X.shape[1]
+        kernel_matrix.unit_rows(plain_array(X).ravel(), starts, unit.ravel(), is_zero)
         return unit, is_zero
-    unit = X.copy()
-    unit.eliminate_zeros()
-    sizes = np.diff(unit.indptr)
-    starts, filled = unit.indptr[:-1][sizes > 0], sizes[sizes > 0]
-    unit.data /= np.repeat(np.maximum.reduceat(np.abs(unit.data), starts), filled)
-    unit.data /= np.repeat(np.sqrt(np.add.reduceat(unit.data**2, starts, dtype=np.float64)), filled)
-    return unit, sizes == 0
+    scaled = X.copy()
+    scaled.eliminate_zeros()
+    kernel_matrix.unit_rows(scaled.data, scaled.indptr.astype(np.int64), scaled.data, is_zero)
+    return scaled, is_zero
