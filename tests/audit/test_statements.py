@@ -35,8 +35,15 @@ def test_a_budget_names_its_unit_and_the_columns_that_it_cannot_move():
         threat = ThreatModel(budget=budget)
         report = audit(LogisticRegression(), X, y > 0, checks="evasion", threat=threat)
         finding = report.to_dict()["evasion"]
-        assert "in each column's own units" in finding["summary"]
+        changes = "pay by at most 0.5" if is_stuck else "pay by at most 1 and children by at most 1"
+        assert f"By changing {changes}, an attacker" in finding["summary"]
         assert any("than the budget: children." in each for each in finding["limits"]) == is_stuck
+    threat = ThreatModel(budget=1, norm=2)
+    report = audit(LogisticRegression(), X, y > 0, checks="evasion", threat=threat)
+    assert (
+        "L2 distance of at most 1 (in each column's own units)"
+        in report.to_dict()["evasion"]["summary"]
+    )
 
 
 def test_a_guessed_quartile_is_not_called_the_value():
