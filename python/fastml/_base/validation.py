@@ -79,7 +79,7 @@ def without_int128(values: Data, *, keep_whole: bool = False) -> Data:
     return narrowed if is_table else narrowed.to_series()
 
 
-def numpy_dtypes(X: Data) -> set[np.dtype[Any]] | None:
+def _numpy_dtypes(X: Data) -> set[np.dtype[Any]] | None:
     """The types of a pandas frame's columns, if all are NumPy's numbers or booleans."""
     if _is_nameless(X) or not nw.dependencies.is_pandas_dataframe(X):
         return None
@@ -144,7 +144,7 @@ def check_matrix(
     With ``any_order``, an array in Fortran order stays so.
     """
     dtypes = dtype if isinstance(dtype, tuple) else (np.dtype(dtype).type,)
-    if (held := numpy_dtypes(X)) and len(X) >= min_rows:
+    if (held := _numpy_dtypes(X)) and len(X) >= min_rows:
         common = np.result_type(*held)
         with np.errstate(over="ignore"):
             X = X.to_numpy(common if common in dtypes else dtypes[0])

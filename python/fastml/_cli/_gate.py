@@ -1,6 +1,6 @@
 """Which findings stop a release."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from fastml._base.text import printable
@@ -42,16 +42,13 @@ def judge(
     by_title = {change.title: change for change in changes}
     outcomes = [
         _outcome(
-            finding, failing, by_title.pop(finding["title"], None), has_baseline=bool(baseline)
+            finding,
+            failing,
+            by_title.pop(finding["title"], None),
+            has_baseline=bool(baseline),
+            is_required=finding["check"] in required,
         )
         for finding in report._findings()
-    ]
-    # A check that was asked for by name must run.
-    outcomes = [
-        replace(each, result="error")
-        if each.result == "skipped" and each.check in required
-        else each
-        for each in outcomes
     ]
     # What is left was checked in the baseline alone, such as a column that is no longer protected.
     outcomes += [
@@ -67,7 +64,12 @@ def judge(
 
 
 def _outcome(
-    finding: dict[str, Any], failing: tuple[str, ...], change: Change | None, *, has_baseline: bool
+    finding: dict[str, Any],
+    failing: tuple[str, ...],
+    change: Change | None,
+    *,
+    has_baseline: bool,
+    is_required: bool,
 ) -> Outcome:
     status, severity = finding["status"], finding["severity"]
     result: Literal["passed", "failure", "error", "skipped"] = "passed"
@@ -75,8 +77,9 @@ def _outcome(
     if status == "failed":
         result, reason = "error", "the check failed"
     elif status == "not applicable":
-        # A check that the baseline ran must not drop out unnoticed.
-        result, reason = ("skipped", status) if change is None else ("error", change.summary)
+        # A check that was named, or that the baseline ran, must not drop out unnoticed.
+        result = "error" if is_required or change else "skipped"
+        reason = change.summary if change else status
     elif severity in failing and not has_baseline:
         result = "failure"
     elif severity in failing and change is not None and change.kind != "better":
