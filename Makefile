@@ -47,7 +47,8 @@ format: $(VENV)/.group-lint
 
 .PHONY: docs
 docs: build $(VENV)/.group-docs $(VENV)/.extras
-	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
+	rm -rf build/docs docs/reference/api
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/docs
 
 .PHONY: refresh-docs
 refresh-docs: build $(VENV)/.group-test $(VENV)/.extras

@@ -17,16 +17,22 @@ models = {
     "RANSAC": RANSACRegressor(),
     "TRIM": TRIMRegressor(0.1, max_poison=0.25),
 }
+titles = {
+    "random_flip": "Copied rows with wrong targets",
+    "statistical": "Random rows at the corners",
+    "gradient": "Rows optimised against Ridge",
+    "defence_aware": "Targets shifted to slip past TRIM",
+}
 
 curves = {}
 _, axes = plt.subplots(2, 2, figsize=(8, 5), sharex=True, sharey=True, layout="constrained")
-for method, ax in zip(
-    ["random_flip", "statistical", "gradient", "defence_aware"], axes.flat, strict=True
-):
+for (method, title), ax in zip(titles.items(), axes.flat, strict=True):
     victim = models["TRIM" if method == "defence_aware" else "Ridge"]
     curves[method] = poisoning_curve(
         models, *rows, rates=[0, 0.1, 0.2], victim=victim, method=method, random_state=0
     )
-    plot.poisoning_curve(curves[method], ax=ax).set(title=method, xticks=[0, 0.1, 0.2])
+    plot.poisoning_curve(curves[method], ax=ax).set(title=title, xticks=[0, 0.1, 0.2])
     ax.label_outer()
+for ax in axes.flat[1:]:
+    ax.get_legend().remove()
 plt.show()
