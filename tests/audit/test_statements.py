@@ -2,11 +2,14 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from sklearn.compose import TransformedTargetRegressor
 
 from fastml import ThreatModel
+from fastml._cli._gate import judge
 from fastml.audit._checks import poisoning
 from fastml.linear_model import LogisticRegression, Ridge
+from fastml.naive_bayes import GaussianNB
 from tests.audit.support import audit, defence, numbers
 
 
@@ -62,3 +65,32 @@ def test_a_perfect_score_on_few_rows_has_an_interval():
     assert model["test_score"] == 1
     # Clopper and Pearson's lower end for 8 of 8.
     assert round(model["test_interval"][0], 4) == 0.6306
+
+
+@pytest.mark.parametrize(("n_test", "is_unsure"), [(100, True), (4000, False)])
+def test_a_medium_finding_says_if_its_interval_reaches_high(n_test, is_unsure):
+    # A fifth of the rows on either side lie within the budget of the boundary.
+    X = np.tile(np.linspace(-1, 1, 100), 1 + n_test // 100)[:, None]
+    options = {"checks": "evasion", "threat": ThreatModel(budget=0.2), "effort": "thorough"}
+    report = audit(LogisticRegression(), X, X[:, 0] > 0, n_test, **options)
+    finding = report.to_dict()["evasion"]
+    assert (finding["severity"], finding["is_inconclusive"]) == ("medium", is_unsure)
+    assert ("too few rows to rule out high severity" in str(report)) == is_unsure
+    (outcome,) = (
+        each for each in judge(report, None, None, required=())[0] if each.check == "evasion"
+    )
+    assert outcome.result == "passed"
+    assert ("rule out high" in outcome.reason) == is_unsure
+
+
+def test_not_found_says_what_is_left_open():
+    X, _ = numbers()
+    X[:, 0] += 3 * np.sign(X[:, 0])
+    checks = ["evasion", "suspect_rows", "stored_rows"]
+    for model, is_proven in ((LogisticRegression(), True), (GaussianNB(), False)):
+        content = audit(model, X, X[:, 0] > 0, checks=checks).to_dict()
+        summary = content["evasion"]["summary"]
+        assert ("these rows are proven" in summary) == is_proven
+        assert ("a stronger attack may succeed" in summary) != is_proven
+    assert content["suspect_rows"]["summary"].endswith("passes a scan.")
+    assert content["privacy"]["stored_rows"]["summary"].endswith("may still reveal some.")

@@ -86,7 +86,8 @@ def _outcome(
         result, reason = "failure", f"{reason}, and {change.kind} since the baseline"
     is_inconclusive = result == "passed" and finding["is_inconclusive"]
     if is_inconclusive:
-        reason += ", but there are too few rows to rule out medium or more"
+        worse = "high" if severity == "medium" else "medium or more"
+        reason += f", but there are too few rows to rule out {worse}"
     summary = " ".join([finding["summary"], *finding["limits"]])
     return Outcome(finding["check"], finding["title"], result, reason, summary, is_inconclusive)
 

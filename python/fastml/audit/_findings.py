@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 from fastml._convert import CannotRefitError
 from fastml.audit._intervals import Estimate
 from fastml.audit._standards import Citation
-from fastml.audit._words import NO_PROOF, number, percent, points
+from fastml.audit._words import number, percent, points
 
 Status: TypeAlias = Literal["found", "not found", "not applicable", "failed"]
 Severity: TypeAlias = Literal["none", "low", "medium", "high"]
@@ -17,6 +17,7 @@ STATUSES: tuple[Status, ...] = ("found", "failed", "not found", "not applicable"
 # Harm of this many times the high threshold is ruin.
 RUIN = 2
 LEFT_OUT = "It was left out of checks."
+STRONGER_ATTACK = "a stronger attack may succeed"
 _Result = TypeVar("_Result")
 
 
@@ -56,7 +57,11 @@ class Thresholds:
         """``is_shown`` says that the harm is certain, whatever the interval of its size."""
         if not (is_shown or estimate.interval[0] > self.chance):
             return "none"
-        return SEVERITIES[1 + (estimate.figure >= self.medium) + (estimate.figure >= self.high)]
+        return self.severity_at(estimate.figure)
+
+    def severity_at(self, figure: float) -> Severity:
+        """That of harm which is known to be of this size."""
+        return SEVERITIES[1 + (figure >= self.medium) + (figure >= self.high)]
 
 
 @dataclass
@@ -97,10 +102,11 @@ class Finding:
         confidence: float | None,
         *,
         is_shown: bool = False,
+        caveat: str = STRONGER_ATTACK,
     ) -> None:
         """Set the figure, the severity and the status, once the summary is written.
 
-        A count has no confidence.
+        A count has no confidence. ``caveat`` says why finding nothing proves nothing.
         """
         self.figure, self.interval = estimate.figure, estimate.interval
         self.thresholds, self.confidence = thresholds, confidence
@@ -113,12 +119,10 @@ class Finding:
                 0, f"The figure, {self.headline}, has the interval {low} to {high}."
             )
         if self.status == "not found":
-            self.summary += f" {NO_PROOF}"
-        self.is_inconclusive = (
-            self.severity in ("none", "low") and estimate.interval[1] >= thresholds.medium
-        )
+            self.summary += f" That is no proof of safety: {caveat}."
+        worst = thresholds.severity_at(estimate.interval[1])
+        self.is_inconclusive = SEVERITIES.index(worst) > max(SEVERITIES.index(self.severity), 1)
         if self.is_inconclusive:
-            worst = "high" if estimate.interval[1] >= thresholds.high else "medium"
             self.limits.append(
                 f"There are too few rows to rule out {worst} severity: the interval reaches {high}."
             )

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-NO_PROOF = "That is no proof of safety: a stronger attack may succeed."
-
 
 def percent(share: float) -> str:
     """A share, which reads as 0% or 100% only if it is that."""

@@ -105,7 +105,8 @@ def _robust_boosting(case: Case, allowance: Allowance) -> tuple[str, Recipe]:
     else:
         raise NotApplicable("It needs numbers that can change, or a stated budget.")
     model = RobustBoostingClassifier(threat=threat, class_weight=class_weight_of(case))
-    return repr(model), with_learner(case, model)
+    where = " on all the columns that the pipeline's steps give" if case.view.steps else ""
+    return f"{model!r}{where}", with_learner(case, model)
 
 
 def _numbers(allowance: Allowance) -> BoolArray:

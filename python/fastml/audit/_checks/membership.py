@@ -291,9 +291,9 @@ class _Membership:
         """A rare class may leak most, and have too few rows to set the severity."""
         case, rank = self._case, SEVERITIES.index(finding.severity)
         for leak in leaks:
-            size = _THRESHOLDS[leak.fpr].severity(leak.estimate, is_shown=True)
+            size = _THRESHOLDS[leak.fpr].severity_at(leak.estimate.figure)
             if leak.label is not None and SEVERITIES.index(size) > max(rank, 1):
-                finding.is_inconclusive |= rank <= 1
+                finding.is_inconclusive = True
                 finding.limits.append(
                     f"The leak may be of {size} severity for {case.class_name(leak.label)}: "
                     f"{percent(leak.estimate.figure)} of its rows are identified at "

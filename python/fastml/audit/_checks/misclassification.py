@@ -12,7 +12,7 @@ from fastml.audit._allowance import Allowance
 from fastml.audit._case import Case, Refit
 from fastml.audit._checks.changes import Change, axis_label, describe_changes, describe_threat
 from fastml.audit._coding import MIN_ROWS_FOR_SHORTCUTS
-from fastml.audit._findings import Finding, Measure, NotApplicable, Thresholds
+from fastml.audit._findings import STRONGER_ATTACK, Finding, Measure, NotApplicable, Thresholds
 from fastml.audit._intervals import Bootstrap, Estimate, confidence_for, share_estimate
 from fastml.audit._trials import Chart, Outcome
 from fastml.audit._words import number, percent
@@ -22,6 +22,7 @@ THRESHOLDS = Thresholds("of right answers overturned", medium=0.1, high=0.3)
 # A class with fewer right answers gives the headline only if it is clearly bad.
 _FEW_ROWS = 10
 _LISTED_DIRECTIONS = 5
+_PROVEN_ROWS = "these rows are proven to withstand this attacker, but other rows may not"
 # A search of trees stops once it knows which of these multiples of the budget fool a row. To prove
 # the very smallest change can take a hundred times as long.
 _MULTIPLES = np.array([0.05, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3])
@@ -230,7 +231,15 @@ class Misclassification:
             else f"The attack overturned none of {pooled.n_rows:,} right answers by "
             f"{attacker.in_words}."
         )
-        finding.judge(worst.estimate, THRESHOLDS, self._confidence, is_shown=worst.n_overturned > 0)
+        is_safe = self._proven_safe(attempt, is_right)
+        is_proven = is_safe is not None and is_safe[is_right].all()
+        finding.judge(
+            worst.estimate,
+            THRESHOLDS,
+            self._confidence,
+            is_shown=worst.n_overturned > 0,
+            caveat=_PROVEN_ROWS if is_proven else STRONGER_ATTACK,
+        )
         finding.caption = f"{THRESHOLDS.name} {self._name(worst)}"
         by_class = [each for each in directions if each.source is not None]
         finding.details += [
@@ -249,7 +258,6 @@ class Misclassification:
                 f"Half of the right answers that were attacked fall to a change of "
                 f"{number(median)}{attacker.unit} or less; the budget is {attacker.budget:g}."
             )
-        is_safe = self._proven_safe(attempt, is_right)
         if is_safe is not None and is_safe.any():
             aim = "" if self._target is None else " that aims at the target"
             finding.details.append(

@@ -69,10 +69,10 @@ def _run(finding: Finding, case: Case, _: Allowance | Setback, __: None) -> None
     finding.summary = (
         " ".join([*sentences, "Whoever has the model or its file can read them."])
         if n_found
-        else "No training row or identifier was found inside the model. Its fitted values may "
-        "still reveal some."
+        else "No training row or identifier was found inside the model."
     )
-    finding.judge(Estimate(n_found, (n_found, n_found)), _THRESHOLDS, confidence=None)
+    caveat = "its fitted values may still reveal some"
+    finding.judge(Estimate(n_found, (n_found, n_found)), _THRESHOLDS, None, caveat=caveat)
     if n_found:
         finding.advice = f"Guard the model as you guard the data, or {' and '.join(advice)}."
     if any(hasattr(part, "vocabulary_") for part in parts_of(case.model)):

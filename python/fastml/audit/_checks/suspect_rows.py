@@ -52,7 +52,8 @@ def _run(finding: Finding, case: Case, allowance: Allowance | Setback, _: None) 
             f" Put into other rows, the strongest turns {percent(max(effects))} of your "
             "model's answers, beyond those that it turns in a refit without the suspect rows."
         )
-    finding.judge(_exact(figure), thresholds, None, is_shown=has_patterns)
+    caveat = "poison that looks like the other rows passes a scan"
+    finding.judge(_exact(figure), thresholds, None, is_shown=has_patterns, caveat=caveat)
     for pattern, effect in zip(found.patterns, effects, strict=True):
         shared = "a few words"
         if not is_text:
