@@ -31,6 +31,7 @@ numpydoc_show_class_members = False
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
+html_static_path, html_css_files = ["_static"], ["tables.css"]
 # Lines of 100 characters then fit without scrolling.
 html_theme_options = {"light_css_variables": {"code-font-size": "0.72rem"}}
 html_copy_source = html_show_copyright = html_show_sphinx = html_domain_indices = False
