@@ -149,6 +149,15 @@ def test_a_booster_keeps_its_categories(model):
     assert_exports(model, frame.assign(a=frame.a.replace("b", "never seen")))
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64, object])
+def test_a_booster_keeps_the_categories_of_an_array(dtype):
+    X, labels, _ = rows(0, 3, n_rows=600)
+    X = X.round().astype(dtype)
+    model = ensemble.HistGradientBoostingClassifier(max_iter=5, categorical_features=[0, 2])
+    assert_exports(model.fit(X, labels), X)
+    assert_exports(model, X.astype(float) + np.array([0, 0, 1, 0]))
+
+
 def test_searches_pipelines_and_wrappers():
     X, labels, _ = rows(0)
     steps = Pipeline([("pca", PCA(2)), ("model", SVC())])

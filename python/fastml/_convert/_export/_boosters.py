@@ -1,5 +1,6 @@
 """Any other sum of trees, as scikit-learn's histogram booster, which compares in float64."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,8 @@ def _rows_with_all(model: Any, categories: dict[int, Any], n_rows: int) -> Any:
     for at, levels in categories.items():
         X[:, at] = np.resize(levels, n_rows)
     if not (categories and hasattr(model, "feature_names_in_")):
-        return X
+        # An encoder that was fitted to objects cannot read an array of numbers.
+        return np.array(X.tolist()) if all(isinstance(cell, Real) for cell in X.flat) else X
     import pandas as pd
 
     return pd.DataFrame(X, columns=model.feature_names_in_).infer_objects()
