@@ -64,7 +64,7 @@ class _Reader:
         self.names = view.feature_names or []
         # None for a model of documents.
         self._width = getattr([*view.steps, view.learner][0], "n_features_in_", None)
-        self._levels = view.levels
+        self._levels, self._blanks = view.levels, view.blanks
         self._kinds: Sequence[str] = ()
         self._garbled: ImportedColumns | None = None
         if not view.steps:
@@ -127,7 +127,10 @@ class _Reader:
     def _features(self, columns: list[Column]) -> Data:
         if self._width is None and not self._has_names:
             return columns[0].cells.fillna("").to_numpy(object)
-        frame = pd.concat([self._feature(*pair) for pair in enumerate(columns)], axis=1)
+        features = (
+            self._with_blanks(at, self._feature(at, each)) for at, each in enumerate(columns)
+        )
+        frame = pd.concat(list(features), axis=1)
         X = frame.set_axis(self.names, axis=1).reset_index(drop=True)
         # A model that was fitted to text without names may still need a frame, numbered from 0.
         if not self._has_names:
@@ -159,6 +162,20 @@ class _Reader:
         if kind in ("date", "duration"):
             return column.times(kind)
         return column.numbers() if kind in ("number", "boolean") else column.values()
+
+    def _with_blanks(self, at: int, values: pd.Series) -> pd.Series:
+        """A file has one kind of blank. To an encoder, NaN in place of None is a new category."""
+        blanks = self._blanks.get(at)
+        if not blanks or not values.isna().any():
+            return values
+        if len(blanks) > 1:
+            raise ValueError(
+                f"The model tells None from NaN in column {self.names[at]!r}, and a file cannot. "
+                "Fill that column's blanks with one value, and fit again."
+            )
+        if isinstance(blanks[0], float) and values.dtype != object:
+            return values
+        return values.astype(object).where(values.notna(), blanks[0])
 
     def _check_known(self, column: Column, values: pd.Series, levels: Array) -> None:
         """A model takes an unknown level in silence, so a misread column would pass unseen."""

@@ -69,6 +69,8 @@ class Survey:
 
     curved: list[Any] = field(default_factory=list)
     vectorisers: list[tuple[int | None, Any]] = field(default_factory=list)
+    # What each column's blanks were in training, where a step tells None, NaN and "" apart.
+    blanks: dict[int, list[Any]] = field(default_factory=dict)
     # For each column, the categories of each of its encoders, and whether that refuses others.
     _encodings: dict[int, list[tuple[Array, bool]]] = field(default_factory=dict)
     _read_as_numbers: set[int] = field(default_factory=set)
@@ -111,6 +113,9 @@ class Survey:
             return None if isinstance(step, str) and step == "drop" else columns
         if layer is Layer.PIPELINE:
             return self.follow([part for _, part in step.steps], columns)
+        if kind is SimpleImputer and str(step.missing_values) in ("None", ""):
+            for column in columns or ():
+                self.blanks.setdefault(column, [step.missing_values])
         if kind is SimpleImputer and cells.is_missing(step.missing_values):
             keeps_columns = len(step.get_feature_names_out()) == step.n_features_in_
             if keeps_columns and not step.add_indicator:
@@ -131,6 +136,7 @@ class Survey:
                     not cells.is_missing(level) and str(level) != _PLACEHOLDER for level in levels
                 ]
                 self._encodings.setdefault(column, []).append((levels[real], is_strict))
+                self.blanks.setdefault(column, list(filter(cells.is_missing, levels)))
         elif isinstance(step, CountVectorizer | HashingVectorizer):
             self.vectorisers.append((columns[0] if columns else None, step))
             self.curved.append(step)

@@ -109,6 +109,11 @@ class ModelView:
         return {at: levels for at, levels in enumerate(known) if len(levels)}
 
     @property
+    def blanks(self) -> dict[int, list[Any]]:
+        """What stood for a blank in each training column whose steps tell None from NaN."""
+        return self._survey.blanks
+
+    @property
     def open_ended(self) -> list[int]:
         """The training columns with ``levels`` in which the model tells other numbers apart too."""
         return self._survey.open_ended
