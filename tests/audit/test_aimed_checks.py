@@ -69,6 +69,8 @@ def test_a_backdoor_that_the_model_obeys_is_of_high_severity(form):
     finding = report.to_dict()["suspect_rows"]
     assert (finding["severity"], finding["figure"] > 0.8) == ("high", True)
     assert set(finding["figures"]["rows"][:30]) == set(planted)
+    assert "(values in " in finding["summary"]
+    assert finding["summary"].endswith("Your model may have a backdoor now.")
     assert "secret" not in json.dumps(finding)
 
 

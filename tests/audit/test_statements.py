@@ -3,7 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.compose import TransformedTargetRegressor
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from xgboost import XGBClassifier
 
 from fastml import ThreatModel
 from fastml._cli._gate import judge
@@ -94,3 +97,29 @@ def test_not_found_says_what_is_left_open():
         assert ("a stronger attack may succeed" in summary) != is_proven
     assert content["suspect_rows"]["summary"].endswith("passes a scan.")
     assert content["privacy"]["stored_rows"]["summary"].endswith("may still reveal some.")
+
+
+def test_the_advice_says_why_a_defence_gave_no_result():
+    X, y = numbers()
+    X = pd.DataFrame({"pay": X[:, 0], "debt": X[:, 1], "town": np.resize(list("abcdef"), 300)})
+    X.loc[::7, "debt"] = np.nan
+    steps = make_column_transformer(
+        (OneHotEncoder(), ["town"]), remainder="passthrough", sparse_threshold=1
+    )
+    model = make_pipeline(steps, XGBClassifier(n_estimators=2, max_depth=1))
+    finding = audit(model, X, y > 0, checks="evasion").to_dict()["evasion"]
+    assert defence(finding, "Robust boosting")["status"] == "not applicable"
+    assert "Robust boosting gave no result. It takes NaN only in dense rows" in finding["advice"]
+
+
+@pytest.mark.parametrize(
+    "stated", [{"levels": {"town": ["leeds"]}}, {"rules": "pay > -9 or town == 'leeds'"}]
+)
+def test_a_misspelt_category_is_doubted_where_the_model_lists_none(stated):
+    X, y = numbers()
+    X = pd.DataFrame({"pay": X[:, 0], "town": np.where(y > 0, "Leeds", "Hull")})
+    code = FunctionTransformer(lambda rows: rows.assign(town=rows["town"] == "Leeds"))
+    model = make_pipeline(code, LogisticRegression())
+    with pytest.warns(UserWarning, match="Did you mean 'Leeds'"):
+        report = audit(model, X, y > 0, checks="stored_rows", threat=ThreatModel(**stated))
+    assert ["'leeds'" in doubt for doubt in report.to_dict()["doubts"]] == [True]

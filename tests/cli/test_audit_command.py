@@ -14,6 +14,7 @@ import pytest
 from click.testing import CliRunner
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -148,6 +149,66 @@ def test_wrong_rows_are_no_pass(train, test, cause):
     result = run("forest", "--check membership --check stored_rows")
     assert result.exit_code == 2
     assert cause in result.output.partition("No verdict.")[2] + result.stderr
+
+
+def with_blank_regions(blank):
+    """Those with no region are all granted."""
+    regions = X["region"].astype(object).where(X["age"] < 55, blank)
+    return X.assign(region=regions), np.where(X["age"] < 55, y, "yes")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    ("blank", "imputer"),
+    [
+        (None, None),
+        (np.nan, None),
+        (None, SimpleImputer(strategy="constant")),
+        (None, SimpleImputer(missing_values=None, strategy="constant")),
+        (np.nan, SimpleImputer(strategy="constant")),
+        ("", SimpleImputer(missing_values="", strategy="constant")),
+    ],
+)
+def test_blanks_are_those_that_the_model_was_fitted_to(blank, imputer, suffix):
+    rows, labels = with_blank_regions(blank)
+    rows = rows.replace({"region": {"NA": "north", "007": "south"}})
+    encoder = make_pipeline(imputer, OneHotEncoder(handle_unknown="ignore"))
+    steps = make_column_transformer((encoder, ["region"]), remainder="passthrough")
+    model = make_pipeline(steps, LogisticRegression()).fit(rows, labels)
+    for name in ("train", "test"):
+        getattr(rows.assign(ok=labels), f"to_{suffix}")(f"{name}.{suffix}", index=False)
+    found = read(model, suffix=suffix)[1].X
+    np.testing.assert_allclose(model.predict_proba(found), model.predict_proba(rows), rtol=1e-12)
+
+
+def test_two_kinds_of_blank_cannot_be_read_from_a_file():
+    rows, labels = with_blank_regions(None)
+    rows.loc[:5, "region"] = np.nan
+    rows.assign(ok=labels).to_csv("train.csv", index=False)
+    with pytest.raises(ValueError, match="tells None from NaN in column 'region'"):
+        read(pipeline().fit(rows, labels))
+
+
+@pytest.mark.parametrize("model", ["forest", "pipeline"])
+@pytest.mark.parametrize(
+    ("threat", "code"),
+    [
+        ("levels = {region = ['007', 'Zürich']}", 1),
+        ("levels = {region = ['007', 'elsewhere']}", 1),
+        ("levels = {region = ['007', 'ZÜRICH']}", 2),
+        ("rules = [\"income > -9 or region == 'Zürich'\"]", 1),
+        ("rules = [\"income > -9 or region == 'Zurich'\"]", 2),
+    ],
+)
+def test_a_misspelt_category_in_the_threat_is_no_verdict(model, threat, code):
+    Path("threat.toml").write_text(threat, "utf-8")
+    result = run(model, "--check evasion --threat threat.toml --fail-on low --json a.json")
+    assert result.exit_code == code
+    assert ("Did you mean 'Zürich'?" in result.stderr) == (code == 2)
+    doubts = json.loads(Path("a.json").read_text())["doubts"]
+    assert [("by mistake" in each, "Zürich" in each) for each in doubts] == [(True, False)] * (
+        code - 1
+    )
 
 
 def test_a_pass_names_what_is_inconclusive():

@@ -1,6 +1,6 @@
 """What attacks and audits share: the user's table, the threat model, and the view of a model."""
 
-from fastml._threat._columns import Header
+from fastml._threat._columns import Header, UnknownLevelWarning
 from fastml._threat._model import (
     DEFAULT_NORM,
     NORM,
@@ -43,6 +43,7 @@ __all__ = [
     "Table",
     "ThreatModel",
     "Threshold",
+    "UnknownLevelWarning",
     "allowed_levels",
     "as_rows",
     "column_names",

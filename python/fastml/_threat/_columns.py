@@ -18,8 +18,21 @@ _MAX_LISTED = 30
 
 def suggestion(word: object, known: Iterable[object]) -> str:
     """A sentence to end an error with, if the word looks like a misspelling of a known one."""
-    close = difflib.get_close_matches(str(word), list(map(str, known)), n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""
+    spellings = {str(each).casefold(): str(each) for each in known}
+    close = difflib.get_close_matches(str(word).casefold(), spellings, n=1)
+    return f" Did you mean {spellings[close[0]]!r}?" if close else ""
+
+
+class UnknownLevelWarning(UserWarning):
+    """A threat model names a category that the model never saw.
+
+    An attacker may well choose one. But a misspelling would bind the attacker by mistake.
+    ``statement`` quotes the threat model alone, and ``hint`` a known category that is close.
+    """
+
+    def __init__(self, statement: str, hint: str = "") -> None:
+        super().__init__(statement + hint)
+        self.statement, self.is_misspelt = statement, bool(hint)
 
 
 class Header:

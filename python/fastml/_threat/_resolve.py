@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastml._base.types import Array, BoolArray, Data, FloatArray, IntArray
-from fastml._threat._columns import suggestion
+from fastml._threat._columns import UnknownLevelWarning, suggestion
 from fastml._threat._model import LimitedThreat, ThreatModel, rules_of
 from fastml._threat._region import Region, to_float32
 from fastml._threat._rules import Rules
@@ -66,12 +66,13 @@ def with_stated_levels(threat: ThreatModel, table: Table) -> Table:
         texts = set(map(level_text, known))
         added = list({level_text(v): v for v in stated if level_text(v) not in texts}.values())
         is_fixed = at in table.levels and not table.levels_from_rows[at]
-        if added and is_fixed:
-            warnings.warn(
-                f"levels allows {added[0]!r} in {column!r}, a category that the model never saw."
-                f"{suggestion(added[0], known)}",
-                stacklevel=2,
+        for level in added if is_fixed else ():
+            statement = (
+                f"levels allows {level!r} in {column!r}, a category that the model never saw."
             )
+            is_new_text = isinstance(level, str) and level not in map(str, table.given_cells(at))
+            hint = suggestion(level, known) if is_new_text else ""
+            warnings.warn(UnknownLevelWarning(statement, hint), stacklevel=2)
         # The model's own levels keep their codes. Others are sorted, so as not to depend on X.
         is_numeric = all(isinstance(level, numbers.Real) for level in known + added)
         merged = known + added

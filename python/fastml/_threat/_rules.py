@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from fastml._base.types import Array, BoolArray, Data, FloatArray, IntArray
-from fastml._threat._columns import suggestion
+from fastml._threat._columns import UnknownLevelWarning, suggestion
 from fastml._threat._expression import Expression, Lookup, parse_expression
 from fastml._threat._table import Table, level_text
 
@@ -79,11 +79,12 @@ class _TextRule:
             if at not in self._labels or self._table.levels_from_rows[at]:
                 continue
             if text not in (known := set(np.concatenate(self._labels[at]).tolist())):
-                warnings.warn(
+                statement = (
                     f"The rule {self.name!r} compares {name!r} with {text!r}, which is not one of "
-                    f"its levels.{suggestion(text, known)}",
-                    stacklevel=2,
+                    "its levels."
                 )
+                hint = suggestion(text, known - {None})
+                warnings.warn(UnknownLevelWarning(statement, hint), stacklevel=2)
 
     def _lookup(self, rows: IntArray, values: FloatArray) -> Lookup:
         @functools.cache

@@ -99,6 +99,9 @@ class Allowance:
         X = stack_rows(*parts)
         self._levels = _trained_levels(case) | dict(stated.levels or {})
         known = _known_levels(case.view, X)
+        if stated.levels or stated.rules is not None:
+            # Where the model lists no categories, the rows show which stated ones are misspelt.
+            known = Table(X).levels | known
         table = read_table(
             dataclasses.replace(stated, levels=self._levels or None), X, levels=known
         )
@@ -286,6 +289,7 @@ class Allowance:
             [
                 "Numbers stay within the stated bounds"
                 + (", or else the range of the data." if has_data_range else ", if any."),
+                "One that starts outside them moves no further out.",
                 "Whole numbers stay whole and categories valid. Missing cells and dates are fixed.",
                 "The stated rules hold."
                 if stated.rules is not None

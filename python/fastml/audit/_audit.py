@@ -16,7 +16,7 @@ from fastml._base.progress import progress
 from fastml._base.random import make_generator
 from fastml._base.types import Data, RandomState
 from fastml._convert import as_estimator
-from fastml._threat import ThreatModel, with_keywords
+from fastml._threat import ThreatModel, UnknownLevelWarning, with_keywords
 from fastml.audit import _record
 from fastml.audit._allowance import Allowance
 from fastml.audit._case import EFFORTS, Case, Settings
@@ -190,20 +190,18 @@ def audit_model(
         warnings.simplefilter("ignore", UserWarning)
         case = Case(model, train, test, settings)
         _require_known_target(case)
-        allowance: Allowance | Setback
-        try:
-            allowance = Allowance(case)
-        except NotApplicable as reason:
-            allowance = Setback("not applicable", str(reason))
+        allowance, unknown = _allowance_of(case)
         description = _record.describe_model(case)
         findings = _run_checks(case, allowance, selected, verbose)
     ignored = [_IGNORED_WEIGHTS] if train.weights is not None and not case.uses_weights else []
-    for message in dict.fromkeys([*ignored, *case.cautions, *case.guard.failures]):
+    for message in dict.fromkeys(
+        [*map(str, unknown), *ignored, *case.cautions, *case.guard.failures]
+    ):
         warnings.warn(message, stacklevel=2)
 
     content = {
         **_verdict(findings),
-        "doubts": list(doubts_about(case, description, record)),
+        "doubts": list(doubts_about(case, description, record, unknown)),
         **_by_group(findings),
         "not_tested": [*_not_tested(findings), *ignored, *_NEVER_TESTED],
         "model": description,
@@ -258,6 +256,18 @@ def _require_known_target(case: Case) -> None:
         raise ValueError(
             f"The threat's target {target!r} is no class of the model. It can be one of {known}."
         )
+
+
+def _allowance_of(case: Case) -> tuple[Allowance | Setback, list[UnknownLevelWarning]]:
+    """What the attacker may do, and the threat model's categories that the model does not know."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UnknownLevelWarning)
+        try:
+            allowance = Allowance(case)
+        except NotApplicable as reason:
+            return Setback("not applicable", str(reason)), []
+    messages = (each.message for each in caught)
+    return allowance, [each for each in messages if isinstance(each, UnknownLevelWarning)]
 
 
 def _run_checks(

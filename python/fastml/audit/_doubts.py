@@ -1,10 +1,11 @@
-"""Signs that the rows are not what the audit was told, or that the model is not worth attacking."""
+"""Signs that the rows or the threat are not what was meant, or that the model is of no use."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from fastml._threat import UnknownLevelWarning
 from fastml.audit._case import Case, Refit
 from fastml.audit._intervals import normal_reach, percentile_estimate
 from fastml.audit._words import listing
@@ -21,8 +22,18 @@ NOT_ITS_ROWS = (
 )
 
 
-def doubts_about(case: Case, description: dict[str, Any], record: dict[str, str]) -> Iterator[str]:
+def doubts_about(
+    case: Case,
+    description: dict[str, Any],
+    record: dict[str, str],
+    unknown: list[UnknownLevelWarning],
+) -> Iterator[str]:
     """Sentences that bear on every finding, and so stand beside the verdict."""
+    for statement in dict.fromkeys(each.statement for each in unknown if each.is_misspelt):
+        yield (
+            f"{statement} It is close to a known one, so the threat model may bind the attacker by "
+            "mistake. Correct it or, if it is meant to be new, give it a name unlike the others."
+        )
     if NOT_ITS_ROWS in case.cautions:
         yield NOT_ITS_ROWS
     if record["train_sha256"] == record["test_sha256"]:

@@ -312,7 +312,8 @@ class Trials:
         elif row := best("helps little"):
             finding.advice = f"No defence is advised: none lowers the severity. {self._trade(row)}"
         elif tried:
-            finding.advice = "None of the defences that were tried clearly helps."
+            others = (f" {row['name']} gave no result. {row['reason']}" for row in untried)
+            finding.advice = f"None of the defences that were tried clearly helps.{''.join(others)}"
         else:
             reasons = dict.fromkeys(row["reason"] for row in untried)
             finding.advice = " ".join(["No defence could be tried.", *reasons])

@@ -129,8 +129,8 @@ class Scene:
     def _objection_to_steps(self) -> str | None:
         if self.has_steps and self._takes_levels:
             return "The pipeline's steps pass categories on to the model, which cannot be traced."
-        if not self._view.is_affine:
-            return "A step of the pipeline is not one of those known to be affine."
+        if curved := self._view.curved_steps:
+            return f"The pipeline's {type(curved[0]).__name__} is not known to be affine."
         return None
 
     def _places(self, training_columns: Sequence[int]) -> dict[int, int]:

@@ -6,6 +6,7 @@ import functools
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from fastml._base.protocols import MinibatchTrainable
 from fastml._base.types import BoolArray
@@ -88,7 +89,11 @@ def _robust_boosting(case: Case, allowance: Allowance) -> tuple[str, Recipe]:
         raise NotApplicable("It needs training rows of two classes.")
     stated, numbers = allowance.stated, _numbers(allowance)
     if case.view.steps:
-        require_table(as_rows(case.view.transform(case.sample.X)))
+        require_table(features := as_rows(case.view.transform(case.sample.X)))
+        if scipy.sparse.issparse(features) and np.isnan(features.data).any():
+            raise NotApplicable(
+                "It takes NaN only in dense rows. Give the ColumnTransformer sparse_threshold=0."
+            )
         threat = ThreatModel(budget=_in_deviations(allowance), scale="std")
     elif allowance.is_stated:
         threat = dataclasses.replace(stated, bounds=None, rules=None)

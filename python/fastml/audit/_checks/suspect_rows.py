@@ -48,16 +48,17 @@ def _run(finding: Finding, case: Case, allowance: Allowance | Setback, _: None) 
         f"finds {count(len(found.patterns), 'pattern')} like a backdoor."
     )
     if has_patterns:
+        strongest = _shared(found.patterns[int(np.argmax(effects))], is_text=is_text)
         finding.summary += (
-            f" Put into other rows, the strongest turns {percent(max(effects))} of your "
-            "model's answers, beyond those that it turns in a refit without the suspect rows."
+            f" Put into other rows, the strongest ({strongest}) turns {percent(max(effects))} of "
+            "your model's answers, beyond those that it turns in a refit without the suspect rows."
         )
+        if max(effects) >= _OBEYED.medium:
+            finding.summary += " Your model may have a backdoor now."
     caveat = "poison that looks like the other rows passes a scan"
     finding.judge(_exact(figure), thresholds, None, is_shown=has_patterns, caveat=caveat)
     for pattern, effect in zip(found.patterns, effects, strict=True):
-        shared = "a few words"
-        if not is_text:
-            shared = f"values in {listing(list(map(repr, pattern.conditions)))}"
+        shared = _shared(pattern, is_text=is_text)
         finding.details.append(
             f"{count(len(pattern.rows), 'row')} share a target and {shared}. They make those "
             f"turn {percent(effect)} of other rows in your model."
@@ -93,6 +94,11 @@ def _run(finding: Finding, case: Case, allowance: Allowance | Setback, _: None) 
             "Trace the rows that poisoning.find_suspect_rows flags to their source. If they are "
             "not honest, drop them and fit again."
         )
+
+
+def _shared(pattern: Pattern, *, is_text: bool) -> str:
+    """What the pattern's rows have in common, without quoting them."""
+    return "a few words" if is_text else f"values in {listing(list(map(repr, pattern.conditions)))}"
 
 
 def _exact(figure: float) -> Estimate:
@@ -150,7 +156,7 @@ def _require_a_scan_that_sees(case: Case, rows: Labelled) -> None:
     if np.mean(top < n_planted) < 0.25:
         raise NotApplicable(
             "The scan missed wrong targets that were planted to test it: the columns say too "
-            "little about the target."
+            "little about the target, or many targets are wrong already."
         )
 
 
