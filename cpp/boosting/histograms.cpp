@@ -134,7 +134,8 @@ void Histograms::fill_common_slots(const Group& group, Cell total, Cell* cells) 
       for (int other = 1; other < kGroupWidth; ++other) sums[0] = sums[0] + sums[other];
     }
     Cell& common = cells[lane + feature.common_slot * feature.stride];
-    common = common + total - sums[lane];
+    // The difference comes first, since a cell plus the total may overflow.
+    common = common + (total - sums[lane]);
   }
 }
 
