@@ -110,8 +110,8 @@ void Bootstrap::for_each_draw(std::uint64_t seed, int threads, const Visit& visi
   });
 }
 
-std::vector<std::int32_t> Bootstrap::draw(std::uint64_t seed) const {
-  std::vector<std::int32_t> rows(draws_);
+Buffer<std::int32_t> Bootstrap::draw(std::uint64_t seed) const {
+  Buffer<std::int32_t> rows(draws_);
   const double operations = cumulative_weights_.empty() ? 2 : kOperationsPerWeightedDraw;
   for_each_draw(seed, threads_for(operations * draws_),
                 [&](Index draw, Index row) { rows[draw] = static_cast<std::int32_t>(row); });

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "base/buffer.hpp"
 #include "tree/data/problem.hpp"
 #include "tree/model/tree.hpp"
 
@@ -17,7 +18,7 @@ class Bootstrap {
   // The length of count()'s result.
   Index rows() const { return counted_rows_; }
   Index draws() const { return draws_; }
-  std::vector<std::int32_t> draw(std::uint64_t seed) const;
+  Buffer<std::int32_t> draw(std::uint64_t seed) const;
   // counts[row] = how often draw(seed) holds the row.
   void count(std::uint64_t seed, double* counts) const;
   // The rows that any of these seeds draws, and a bootstrap for those seeds that counts no others.
