@@ -17,7 +17,8 @@ pytestmark = pytest.mark.slow
 
 READ_ONLY = """
 import numba, numpy as np, pytest
-from fastml.evasion import _knapsack, shift_prediction
+from fastml.evasion import shift_prediction
+from fastml.evasion._searches import _knapsack
 from fastml.linear_model import LinearRegression
 
 with pytest.raises(RuntimeError, match="cannot cache"):

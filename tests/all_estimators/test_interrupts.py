@@ -30,7 +30,8 @@ PATIENCE = 2.0
 TALL, WIDE = (1_000_000, 16), (1_000, 10_000)
 # On more columns these spend seconds on one matrix of columns by columns, or refuse the rows.
 NARROW = ("RANSAC", "TRIMRegressor", "TrimmedProduct", "PrivateRidge")
-NARROW_IF_SPARSE = (*NARROW, "PCA", "RidgeCV", "PrivateLogistic")
+# Or they make sparse rows dense, in one call.
+NARROW_IF_SPARSE = (*NARROW, "PCA", "RidgeCV", "PrivateLogistic", "PrivateBoost", "RobustBoost")
 
 
 class Listener:
