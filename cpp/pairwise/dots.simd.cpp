@@ -15,11 +15,18 @@ constexpr int kGroup = 4;
 constexpr Index kRun = 512;
 
 // Spelt out, since a compiler may fuse a product in one loop and not in another.
-template <class V, class Factor>
-FASTML_INLINE V add_product(V sum, V value, Factor factor) {
-#if defined(__FP_FAST_FMA)
+template <class V>
+FASTML_INLINE V add_product(V sum, V value, V factor) {
+#if defined(__FMA__) || defined(__ARM_FEATURE_FMA)
   if constexpr (std::is_same_v<V, float>) return __builtin_fmaf(value, factor, sum);
   if constexpr (std::is_same_v<V, double>) return __builtin_fma(value, factor, sum);
+#endif
+#if defined(__AVX512F__)
+  if constexpr (std::is_same_v<V, Vec<float>>) return _mm512_fmadd_ps(value, factor, sum);
+  if constexpr (std::is_same_v<V, Vec<double>>) return _mm512_fmadd_pd(value, factor, sum);
+#elif defined(__FMA__)
+  if constexpr (std::is_same_v<V, Vec<float>>) return _mm256_fmadd_ps(value, factor, sum);
+  if constexpr (std::is_same_v<V, Vec<double>>) return _mm256_fmadd_pd(value, factor, sum);
 #endif
   return sum + value * factor;
 }
