@@ -322,6 +322,10 @@ MISREAD = {
         lambda lines: [lines[0], *("," + x.partition(",")[2] for x in lines[1:])],
         "empty in|NaN",
     ),
+    "lost text": (
+        lambda lines: [lines[0], *(re.sub(",[^,]*,(yes|no)$", r",,\1", x) for x in lines[1:])],
+        "'region' is empty in",
+    ),
     "no rows": (lambda lines: lines[:1], "no rows"),
 }
 

@@ -97,7 +97,9 @@ class Column:
         spellings = {_plain(level): level for level in levels}
         spelt = self.cells.map(_plain, na_action="ignore").map(spellings).astype(object)
         known = self.cells.astype(object).where(self.cells.isin(levels), spelt)
-        return known.where(known.notna(), self.text()).infer_objects()
+        values = known.where(known.notna(), self.text())
+        # An encoder of text cannot read the floats that a column of blanks would become.
+        return values.infer_objects() if values.notna().any() else values
 
 
 def _plain(text: str) -> str:
