@@ -115,7 +115,7 @@ def test_the_advice_says_why_a_defence_gave_no_result():
 @pytest.mark.parametrize(
     "stated", [{"levels": {"town": ["leeds"]}}, {"rules": "pay > -9 or town == 'leeds'"}]
 )
-def test_a_misspelt_category_is_doubted_where_the_model_lists_none(stated):
+def test_a_misspelt_category_is_doubted_where_the_model_lists_none(stated, monkeypatch):
     X, y = numbers()
     X = pd.DataFrame({"pay": X[:, 0], "town": np.where(y > 0, "Leeds", "Hull")})
     code = FunctionTransformer(lambda rows: rows.assign(town=rows["town"] == "Leeds"))
@@ -123,3 +123,9 @@ def test_a_misspelt_category_is_doubted_where_the_model_lists_none(stated):
     with pytest.warns(UserWarning, match="Did you mean 'Leeds'"):
         report = audit(model, X, y > 0, checks="stored_rows", threat=ThreatModel(**stated))
     assert ["'leeds'" in doubt for doubt in report.to_dict()["doubts"]] == [True]
+
+    # A real category is no misspelling, however rare.
+    monkeypatch.setattr("fastml.audit._allowance._SURVEYED_CELLS", 10)
+    X.loc[0, "town"] = "leeds"
+    report = audit(model, X, y > 0, checks="stored_rows", threat=ThreatModel(**stated))
+    assert report.to_dict()["doubts"] == []

@@ -99,9 +99,9 @@ class Allowance:
         X = stack_rows(*parts)
         self._levels = _trained_levels(case) | dict(stated.levels or {})
         known = _known_levels(case.view, X)
-        if stated.levels or stated.rules is not None:
-            # Where the model lists no categories, the rows show which stated ones are misspelt.
-            known = Table(X).levels | known
+        if (stated.levels or stated.rules is not None) and Table(X).levels.keys() - known:
+            # Where the model lists no categories, all the rows show which stated ones are misspelt.
+            known = Table(stack_rows(case.train.X, case.test.X)).levels | known
         table = read_table(
             dataclasses.replace(stated, levels=self._levels or None), X, levels=known
         )
