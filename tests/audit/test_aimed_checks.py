@@ -121,6 +121,9 @@ def test_dropping_suspects_is_advised_and_its_code_runs():
     names = {"np": np, "find_suspect_rows": find_suspect_rows, "X_train": X, "y_train": y}
     exec(finding["code"], names)
     np.testing.assert_array_equal(names["kept"], np.arange(20, 1000))
+    first = names["found"]
+    exec(finding["code"], names)
+    np.testing.assert_array_equal(names["found"].scores, first.scores)
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

@@ -96,8 +96,10 @@ class _Partitioned(CodedRecipe):
 
 def row_defences(case: Case, allowance: Allowance | Setback) -> list[Defence]:
     """Partitioning is first, so it wins a tie: it is a model, and it comes with a proof."""
+    # With the audit's seed, the code repeats the scan whose cost was measured.
+    options = f'task="{_task(case.model)}", random_state={case.seed}'
     code = (
-        f'found = find_suspect_rows(X_train, y_train, task="{_task(case.model)}")\n'
+        f"found = find_suspect_rows(X_train, y_train, {options})\n"
         "kept = np.flatnonzero(~found.flagged)  # fit your model to these rows alone"
     )
     has_many_parts = len(case.sample.y) >= 3 * _FEW_PARTS * _ROWS_PER_PART
