@@ -66,13 +66,8 @@ def with_stated_levels(threat: ThreatModel, table: Table) -> Table:
         texts = set(map(level_text, known))
         added = list({level_text(v): v for v in stated if level_text(v) not in texts}.values())
         is_fixed = at in table.levels and not table.levels_from_rows[at]
-        for level in added if is_fixed else ():
-            statement = (
-                f"levels allows {level!r} in {column!r}, a category that the model never saw."
-            )
-            is_new_text = isinstance(level, str) and level not in map(str, table.given_cells(at))
-            hint = suggestion(level, known) if is_new_text else ""
-            warnings.warn(UnknownLevelWarning(statement, hint), stacklevel=2)
+        if is_fixed and added:
+            _warn_of_new_levels(column, added, known, table.given_cells(at))
         # The model's own levels keep their codes. Others are sorted, so as not to depend on X.
         is_numeric = all(isinstance(level, numbers.Real) for level in known + added)
         merged = known + added
@@ -80,6 +75,15 @@ def with_stated_levels(threat: ThreatModel, table: Table) -> Table:
             merged.sort(key=None if is_numeric else level_text)
         levels[at] = np.array(merged, dtype=None if is_numeric else object)
     return table.with_levels(levels)
+
+
+def _warn_of_new_levels(column: Any, added: list[Any], known: list[Any], cells: list[Any]) -> None:
+    """A level that some row holds is no misspelling."""
+    held = set(map(str, cells))
+    for level in added:
+        statement = f"levels allows {level!r} in {column!r}, a category that the model never saw."
+        hint = suggestion(level, known) if isinstance(level, str) and level not in held else ""
+        warnings.warn(UnknownLevelWarning(statement, hint), stacklevel=3)
 
 
 def allowed_levels(threat: ThreatModel, table: Table) -> BoolArray:

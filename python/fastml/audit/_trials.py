@@ -252,8 +252,8 @@ class Trials:
         finding, figure = self._finding, outcome.figure
         if finding.status != "found" or not finding.thresholds or outcome.severity != "none":
             return outcome.severity
-        is_large = figure >= finding.thresholds.medium
-        return finding.thresholds.severity(Estimate(figure, (0.0, figure)), is_shown=is_large)
+        size = finding.thresholds.severity_at(figure)
+        return "none" if size == "low" else size
 
     def _is_useful(self, score: Score) -> bool:
         scoring = self._case.scoring
