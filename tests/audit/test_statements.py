@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import is_classifier
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
@@ -13,6 +14,7 @@ from fastml._cli._gate import judge
 from fastml.audit._checks import poisoning
 from fastml.linear_model import LogisticRegression, Ridge
 from fastml.naive_bayes import GaussianNB
+from fastml.tree import DecisionTreeClassifier
 from tests.audit.support import audit, defence, numbers
 
 
@@ -100,16 +102,52 @@ def test_not_found_says_what_is_left_open():
 
 
 def test_the_advice_says_why_a_defence_gave_no_result():
+    X = pd.DataFrame({"town": np.resize(list("abcdef"), 300)})
+    model = DecisionTreeClassifier(random_state=0)
+    finding = audit(model, X, X["town"] < "d", checks="evasion").to_dict()["evasion"]
+    assert defence(finding, "Robust boosting")["status"] == "not applicable"
+    assert "Robust boosting gave no result. It needs numbers that can change" in finding["advice"]
+
+
+def test_robust_boosting_is_tried_on_sparse_rows_with_missing_cells():
     X, y = numbers()
     X = pd.DataFrame({"pay": X[:, 0], "debt": X[:, 1], "town": np.resize(list("abcdef"), 300)})
     X.loc[::7, "debt"] = np.nan
-    steps = make_column_transformer(
-        (OneHotEncoder(), ["town"]), remainder="passthrough", sparse_threshold=1
-    )
-    model = make_pipeline(steps, XGBClassifier(n_estimators=2, max_depth=1))
-    finding = audit(model, X, y > 0, checks="evasion").to_dict()["evasion"]
-    assert defence(finding, "Robust boosting")["status"] == "not applicable"
-    assert "Robust boosting gave no result. It takes NaN only in dense rows" in finding["advice"]
+    tried = []
+    for threshold in (0, 1):
+        steps = make_column_transformer(
+            (OneHotEncoder(), ["town"]), remainder="passthrough", sparse_threshold=threshold
+        )
+        model = make_pipeline(steps, XGBClassifier(n_estimators=2, max_depth=1))
+        finding = audit(model, X, y > 0, checks="evasion").to_dict()["evasion"]
+        row = defence(finding, "Robust boosting")
+        tried.append((row["value"], row["test_score"]))
+    assert tried[0] == tried[1]
+
+
+@pytest.mark.filterwarnings("ignore:.*break a rule as they are")
+@pytest.mark.parametrize("model", [LogisticRegression(), Ridge()])
+@pytest.mark.parametrize(
+    ("rules", "is_tested"),
+    [
+        ("pay > 50", False),
+        (lambda rows: rows["pay"] > 50, False),
+        ("debt > 50 or town == 'Hull' and pay > 50", False),
+        ("pay > 50 or town == 'York'", True),
+        ("pay < 50", True),
+    ],
+)
+def test_rules_that_no_row_can_obey_give_no_all_clear(model, rules, is_tested):
+    X, y = numbers()
+    X = pd.DataFrame({"pay": X[:, 0], "debt": X[:, 1], "town": np.resize(["Hull", "Leeds"], 300)})
+    X.loc[:9, "town"] = "York"
+    steps = make_column_transformer((OneHotEncoder(), ["town"]), remainder="passthrough")
+    threat = ThreatModel(mutable=["pay", "town"], budget=1, bounds={"pay": (-9, 9)}, rules=rules)
+    y = y > 0 if is_classifier(model) else y
+    report = audit(make_pipeline(steps, model), X, y, checks="evasion", threat=threat)
+    finding = report.to_dict()["evasion"]
+    assert (finding["status"] != "not applicable") == is_tested
+    assert ("break a rule as they are" in finding["summary"]) != is_tested
 
 
 @pytest.mark.parametrize(

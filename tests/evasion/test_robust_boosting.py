@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 from fastml import ThreatModel
 from fastml.ensemble import HistGradientBoostingClassifier
@@ -146,6 +147,17 @@ def test_any_threads_give_the_same_bits(n_classes):
     y = (X[:, :3].sum(axis=1) * 2).astype(int) % n_classes
     model = RobustBoostingClassifier(eps=0.02, n_estimators=2, max_features=0.7, random_state=0)
     assert_same_bits_on_any_threads(lambda: model.fit(X, y).decision_function(X))
+
+
+@pytest.mark.parametrize("form", [scipy.sparse.csr_array, scipy.sparse.csc_matrix])
+def test_sparse_rows_with_missing_cells_give_the_dense_model(form):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 4)) * rng.choice([1, 0, np.nan], (400, 4))
+    y = np.isnan(X[:, 0]) | (X[:, 1] > 0.5)
+    model = RobustBoostingClassifier(eps=0.05, n_estimators=10, random_state=0)
+    expected = model.fit(X, y).decision_function(X)
+    np.testing.assert_array_equal(model.fit(form(X), y).decision_function(form(X)), expected)
+    assert model.predict(form(X))[np.isnan(X[:, 0])].all()
 
 
 def test_estimator_checks():

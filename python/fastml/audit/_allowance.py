@@ -18,6 +18,7 @@ from fastml._threat import (
     ThreatModel,
     column_names,
     guess_one_hot,
+    mend,
     read_table,
     resolve,
     stack_rows,
@@ -179,6 +180,14 @@ class Allowance:
             return []
         size = self.budget * np.median((self.scale / self.deviations)[numbers]) / EACH_NUMBER
         return [float(rung / size) for rung in _RUNGS if rung < size / (1 + _SLACK)]
+
+    def can_obey_rules(self, X: Data) -> BoolArray:
+        """For each row, whether it obeys the rules, or a repair was found that makes it."""
+        if self.stated.rules is None:
+            return np.ones(X.shape[0], bool)
+        threat = LimitedThreat(**self._fields(X), mutable=self.mutable)
+        region = resolve(threat, read_table(threat, X, levels=self.table.levels))
+        return region.obeys(mend(region, region.origin, lambda at, _: np.zeros(len(at))))
 
     def for_poison(self, X: Data) -> ThreatModel:
         """Which rows are valid. Whoever plants a row writes all of it, and has no budget."""

@@ -87,9 +87,11 @@ def describe_threat(
             f"{listing(allowance.named(is_blank.max(axis=0)))} had a missing or unknown value. "
             "Those cells were held fixed, in proofs too, so filling one in was not tried."
         )
+    is_changeable = (allowance.affordable & ~is_blank).any(axis=1)
+    is_changeable &= allowance.can_obey_rules(results[0].X)
     finding.figures |= {
         "n_rows": n_rows,
-        "n_changeable_rows": int((allowance.affordable & ~is_blank).any(axis=1).sum()),
+        "n_changeable_rows": int(is_changeable.sum()),
         "norm": "inf" if np.isinf(allowance.norm) else f"{allowance.norm:g}",
         "budget": allowance.budget,
         "search": search,

@@ -6,7 +6,6 @@ import functools
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from fastml._base.protocols import MinibatchTrainable
 from fastml._base.types import BoolArray
@@ -58,7 +57,7 @@ def _run(finding: Finding, case: Case, allowance: Allowance | Setback, _: None) 
     for (contest, _defences), draft in zip(contests, drafts, strict=True):
         with case.passing_on_warnings(draft):
             outcomes.append(contest.against_model(draft))
-    if not writers and not drafts[0].figures["n_changeable_rows"]:
+    if not (writers or outcomes[0].figure or drafts[0].figures["n_changeable_rows"]):
         raise NotApplicable(" ".join(["No row could be changed.", *drafts[0].limits]))
     worst = max(range(len(outcomes)), key=lambda at: outcomes[at].figure)
     vars(finding).update(vars(drafts.pop(worst)))
@@ -89,11 +88,7 @@ def _robust_boosting(case: Case, allowance: Allowance) -> tuple[str, Recipe]:
         raise NotApplicable("It needs training rows of two classes.")
     stated, numbers = allowance.stated, _numbers(allowance)
     if case.view.steps:
-        require_table(features := as_rows(case.view.transform(case.sample.X)))
-        if scipy.sparse.issparse(features) and np.isnan(features.data).any():
-            raise NotApplicable(
-                "It takes NaN only in dense rows. Give the ColumnTransformer sparse_threshold=0."
-            )
+        require_table(as_rows(case.view.transform(case.sample.X)))
         threat = ThreatModel(budget=_in_deviations(allowance), scale="std")
     elif allowance.is_stated:
         threat = dataclasses.replace(stated, bounds=None, rules=None)

@@ -21,14 +21,14 @@ from fastml._base.params import (
 )
 from fastml._base.random import draw_seed
 from fastml._base.sparse import to_dense
-from fastml._base.table import fit_table
+from fastml._base.table import check_table, fit_table
 from fastml._base.targets import check_labels, encode_labels
 from fastml._base.types import Data, IntArray, Matrix, RandomState
 from fastml._base.weights import check_sample_weight, class_weights
 from fastml._boosting import Bins, BoostedClassifier, BoostingLoss, Objective, Part
 from fastml._core import robust_boosting as kernels
 from fastml._threat import THREAT, ThreatModel, with_keywords
-from fastml._trees import Tree, allows_nan
+from fastml._trees import Tree
 from fastml.evasion._boosting._bins import choose_bins
 from fastml.evasion._boosting._reach import Reach
 
@@ -192,7 +192,7 @@ class RobustBoostingClassifier(BoostedClassifier):
         -------
         self
         """
-        rows = fit_table(self, X, sparse=True, allow_nan=allows_nan(X))
+        rows = fit_table(self, X, sparse=True)
         self.classes_, codes = encode_labels(check_labels(y, rows.shape[0]))
         threat = with_keywords(self.threat, eps=self.eps, bounds=self.bounds)
         budget = _DEFAULT_EPS if threat.budget is None else threat.budget
@@ -213,6 +213,10 @@ class RobustBoostingClassifier(BoostedClassifier):
         is_right = self._labels(objective.scores.T) == self.classes_[part.targets.astype(np.intp)]
         self.certified_train_score_ = float(np.average(is_right, weights=part.weights))
         return self
+
+    def _check_rows(self, X: Data) -> Matrix:
+        """Sparse rows may hold NaN, as in the XGBoost and LightGBM pipelines that this joins."""
+        return check_table(self, X, sparse=True, any_order=True)
 
     def _training_part(self, rows: Matrix, codes: IntArray, sample_weight: Data) -> Part:
         """The rows that have some weight, as dense float64."""
