@@ -7,6 +7,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
 
 import hypothesis
+import numpy as np
 import pytest
 
 from benchmarks import datasets
@@ -17,6 +18,26 @@ hypothesis.settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=25, database=None
 )
 hypothesis.settings.load_profile("quick")
+
+
+def seed_numpy():
+    """What has no random_state draws from NumPy's global state, alike in every run and order."""
+    np.random.seed(int(os.environ.get("FASTML_TEST_SEED", "0")))  # noqa: NPY002
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collectstart():
+    seed_numpy()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup():
+    seed_numpy()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call():
+    seed_numpy()
 
 
 @pytest.fixture(params=runtime.simd_levels())
