@@ -16,7 +16,7 @@ from fastml.decomposition import PCA
 from fastml.ensemble import HistGradientBoostingClassifier
 from fastml.linear_model import LogisticRegression
 from fastml.neighbors import KNeighborsClassifier
-from fastml.poisoning import PartitionEnsemble, SuspectRows, find_suspect_rows
+from fastml.poisoning import PartitionEnsemble, SuspectRows
 from fastml.tree import DecisionTreeClassifier
 from tests.audit.support import audit, defence, people
 
@@ -118,7 +118,7 @@ def test_dropping_suspects_is_advised_and_its_code_runs():
     assert finding["advised"] == "Dropping suspect rows"
     assert report.advised_model("poisoning") is None
     y[:20] = 1 - y[:20]
-    names = {"np": np, "find_suspect_rows": find_suspect_rows, "X_train": X, "y_train": y}
+    names = {"X_train": X, "y_train": y}
     exec(finding["code"], names)
     np.testing.assert_array_equal(names["kept"], np.arange(20, 1000))
     first = names["found"]

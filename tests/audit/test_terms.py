@@ -164,6 +164,28 @@ def test_advice_keeps_class_weights_and_the_threshold():
     assert {True: 1.1} in advised.get_params().values()
 
 
+def test_the_advised_model_is_the_one_that_was_measured():
+    rows, score = numbers(1200)
+    y = (score > 0) ^ (np.random.default_rng(1).random(1200) < 0.2)
+    report = audit(RandomForestClassifier(3), rows, y, 600, checks="membership")
+    finding = report.to_dict()["privacy"]["membership"]
+    advised = report.advised_model("privacy").fit(rows[:600], y[:600])
+    promised = defence(finding, finding["advised"])["test_score"]
+    assert advised.score(rows[600:], y[600:]) == pytest.approx(promised, abs=1e-12)
+    again = report.advised_model("privacy").fit(rows[:600], y[:600])
+    np.testing.assert_array_equal(again.predict_proba(rows), advised.predict_proba(rows))
+
+
+def test_an_advised_private_model_has_no_seed(monkeypatch):
+    monkeypatch.setattr("fastml.audit._checks.membership.cautious_defences", lambda case: [])
+    rows, score = numbers(2000)
+    y = (score > 0) ^ (np.random.default_rng(1).random(2000) < 0.25)
+    report = audit(KNeighborsClassifier(1), rows, y, 1000, bounds=(-4, 4), checks="membership")
+    assert report.to_dict()["privacy"]["membership"]["advised"] == "Private training"
+    settings = report.advised_model("privacy").get_params()
+    assert {value for name, value in settings.items() if name.endswith("random_state")} == {None}
+
+
 def test_compare_tells_change_from_chance():
     y = np.random.default_rng(1).integers(4, size=450)
 

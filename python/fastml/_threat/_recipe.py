@@ -67,6 +67,17 @@ class Recipe:
         is_strict = library_of(parts[-1]) in ("xgboost", "catboost")
         return is_strict and self.takes_weights and Layer.CALIBRATION not in layers
 
+    def seeded(self, seed: int | None, *, keep_seeds: bool = False) -> Any:
+        """A copy with ``seed`` as every ``random_state``; with ``keep_seeds``, those unset."""
+        model = copy.deepcopy(self.estimator)
+        if seed is None:
+            return model
+        for part in _parts(model):
+            settings = part.get_params(deep=False)
+            if "random_state" in settings and (settings["random_state"] is None or not keep_seeds):
+                part.set_params(random_state=int(seed) % 2**32)
+        return model
+
     def fit(
         self,
         X: Data,
@@ -78,8 +89,7 @@ class Recipe:
     ) -> Any:
         """A new model, fitted to rows that may lack some classes and categories.
 
-        Weights go to the learner and to any calibration, not to the steps. ``seed`` becomes every
-        ``random_state``; with ``keep_seeds``, only those that are None.
+        Weights go to the learner and to any calibration, not to the steps. See ``seeded`` too.
         """
         if sample_weight is not None and not self.takes_weights:
             raise ValueError(
@@ -88,7 +98,7 @@ class Recipe:
             )
         if self._needs_every_class and self.classes is not None:
             X, y, sample_weight = _with_every_class(X, y, sample_weight, self.classes)
-        model = copy.deepcopy(self.estimator)
+        model = self.seeded(seed, keep_seeds=keep_seeds)
         for part in _parts(model):
             settings = part.get_params(deep=False)
             changes = _for_unseen_categories(part)
@@ -96,11 +106,6 @@ class Recipe:
                 changes |= _for_missing_classes(settings, self.classes, y)
             if layer_of(part) is Layer.CALIBRATION:
                 changes |= _for_rare_classes(part.cv, y)
-            is_free = "random_state" in settings and not (
-                keep_seeds and settings["random_state"] is not None
-            )
-            if seed is not None and is_free:
-                changes["random_state"] = int(seed) % 2**32
             if changes:
                 part.set_params(**changes)
         with sklearn.config_context(enable_metadata_routing=False):

@@ -66,7 +66,8 @@ class AuditReport:
 
         A defence is advised only if its gain is clear, and it keeps the score and each class's
         recall within three points. It has the steps, class weights and threshold of the audited
-        model, unless it is private training. Fit it with the same sample weights.
+        model, and the seed that it was measured with, unless it is private training. Fit it with
+        the same sample weights.
 
         Parameters
         ----------

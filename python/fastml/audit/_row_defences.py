@@ -99,6 +99,8 @@ def row_defences(case: Case, allowance: Allowance | Setback) -> list[Defence]:
     # With the audit's seed, the code repeats the scan whose cost was measured.
     options = f'task="{_task(case.model)}", random_state={case.seed}'
     code = (
+        "import numpy as np\n"
+        "from fastml.poisoning import find_suspect_rows\n"
         f"found = find_suspect_rows(X_train, y_train, {options})\n"
         "kept = np.flatnonzero(~found.flagged)  # fit your model to these rows alone"
     )

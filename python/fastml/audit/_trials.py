@@ -16,6 +16,7 @@ from fastml.audit._findings import SEVERITIES, Finding, Measure, NotApplicable, 
 from fastml.audit._intervals import ERROR_RATE, Estimate, confidence_for, percentile_estimate
 from fastml.audit._score import Score
 from fastml.audit._words import count, percent, points
+from fastml.privacy import PrivateEstimator
 
 # An advised model loses at most this much of the user's score, and of each class's recall.
 _TOLERANCE = 0.03
@@ -84,6 +85,15 @@ class _Defended:
         """The test score after a fit to all training rows, as the user would make it."""
         known = self.defence.full_score() if self.defence.full_score else None
         return known or self.case.scoring.of(self.case.fit(self.full_recipe, self.case.train))
+
+    def for_the_user(self) -> Any:
+        """Seeded as it was measured, unless a part is private: a seed would give its noise away."""
+        model = self.full_recipe.estimator
+        if any(
+            isinstance(part, PrivateEstimator) for part in (model, *model.get_params().values())
+        ):
+            return model
+        return self.full_recipe.seeded(self.case.seed, keep_seeds=True)
 
 
 class Trials:
@@ -300,7 +310,7 @@ class Trials:
             finding.code = self._code(row, ready[row["name"]].defence)
             models = [each for each in tried if not ready[each["name"]].defence.procedure]
             if model := best("helps", models):
-                self._case.advised[self._group] = ready[model["name"]].full_recipe.estimator
+                self._case.advised[self._group] = ready[model["name"]].for_the_user()
             if model is not row:
                 given = f"the next best, {model['name']}" if model else "None"
                 finding.advice += f" It is a step before the fit, so advised_model gives {given}."

@@ -6,6 +6,7 @@ from fastml.privacy._boosting import PrivateBoostingClassifier, PrivateBoostingR
 from fastml.privacy._evidence import check_targets as check_targets
 from fastml.privacy._inversion import model_inversion
 from fastml.privacy._logistic import PrivateLogisticRegression
+from fastml.privacy._mechanism import PrivateEstimator as PrivateEstimator
 from fastml.privacy._membership import MembershipResult, membership_inference
 from fastml.privacy._rates import Detection, DetectionRate
 from fastml.privacy._ridge import PrivateRidge
