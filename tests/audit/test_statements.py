@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import is_classifier
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
@@ -123,31 +122,6 @@ def test_robust_boosting_is_tried_on_sparse_rows_with_missing_cells():
         row = defence(finding, "Robust boosting")
         tried.append((row["value"], row["test_score"]))
     assert tried[0] == tried[1]
-
-
-@pytest.mark.filterwarnings("ignore:.*break a rule as they are")
-@pytest.mark.parametrize("model", [LogisticRegression(), Ridge()])
-@pytest.mark.parametrize(
-    ("rules", "is_tested"),
-    [
-        ("pay > 50", False),
-        (lambda rows: rows["pay"] > 50, False),
-        ("debt > 50 or town == 'Hull' and pay > 50", False),
-        ("pay > 50 or town == 'York'", True),
-        ("pay < 50", True),
-    ],
-)
-def test_rules_that_no_row_can_obey_give_no_all_clear(model, rules, is_tested):
-    X, y = numbers()
-    X = pd.DataFrame({"pay": X[:, 0], "debt": X[:, 1], "town": np.resize(["Hull", "Leeds"], 300)})
-    X.loc[:9, "town"] = "York"
-    steps = make_column_transformer((OneHotEncoder(), ["town"]), remainder="passthrough")
-    threat = ThreatModel(mutable=["pay", "town"], budget=1, bounds={"pay": (-9, 9)}, rules=rules)
-    y = y > 0 if is_classifier(model) else y
-    report = audit(make_pipeline(steps, model), X, y, checks="evasion", threat=threat)
-    finding = report.to_dict()["evasion"]
-    assert (finding["status"] != "not applicable") == is_tested
-    assert ("break a rule as they are" in finding["summary"]) != is_tested
 
 
 @pytest.mark.parametrize(

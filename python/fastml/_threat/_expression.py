@@ -63,6 +63,18 @@ class Expression:
         """The columns that it reads."""
         return sorted({node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)})
 
+    @property
+    def moduli(self) -> list[float]:
+        """The constants by which it takes a remainder or a whole quotient."""
+        found = (
+            node.right.value
+            for node in ast.walk(self.tree)
+            if isinstance(node, ast.BinOp)
+            and isinstance(node.op, ast.Mod | ast.FloorDiv)
+            and isinstance(node.right, ast.Constant)
+        )
+        return sorted({float(each) for each in found if isinstance(each, int | float) and each})
+
     def conditions(self) -> list["Expression"]:
         """The parts that must all hold: those joined by ``and``, or chained as in a < b < c."""
         tree = self.tree

@@ -213,10 +213,12 @@ class ThreatModel:
 class LimitedThreat(ThreatModel):
     """A threat model in which no number moves by more than its column's ``reach``.
 
-    A row outside its bounds is no error, and can move no further out.
+    A row outside its bounds is no error, and can move no further out. ``held`` are columns that
+    the attacker could change but this attack leaves alone, so they excuse no row from a rule.
     """
 
     reach: Any = None
+    held: Any = None
 
 
 THREAT = instance_of(ThreatModel) | NONE

@@ -148,6 +148,9 @@ class _Breach:
         trials = [origin, np.zeros_like(origin), np.ones_like(origin)]
         if self._rule.is_opaque:
             trials += [current + reach * _SCAN, current - reach * _SCAN]
+        for modulus in self._rule.moduli:
+            # A row that is on a multiple may need the next one, on either side.
+            trials.append((np.floor(current / modulus) + np.array([-1, 0, 1])) * modulus)
         for root in self._roots(column, reach):
             nudge = 1.0 if region.whole[column] else _NUDGE * np.maximum(np.abs(root), reach)
             if region.float32[column]:

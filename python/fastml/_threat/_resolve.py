@@ -165,6 +165,8 @@ def resolve(
         reach = np.where(whole, np.floor(reach), reach)
         lower, upper = np.maximum(lower, values - reach), np.minimum(upper, values + reach)
         lower, upper = (np.where(float32, to_float32(end, values), end) for end in (lower, upper))
+        if threat.held is not None:
+            free = free | table.select(threat.held, "held")
     rules = rules_of(threat)
     return Region(
         origin=values,

@@ -22,6 +22,8 @@ class Rule(Protocol):
     columns: IntArray
     # Whether it is a function of the user's, which is slow to call and shows nothing of its form.
     is_opaque: bool
+    # A number may have to be a multiple of one of these.
+    moduli: list[float]
 
     def holds(self, rows: IntArray, values: FloatArray) -> BoolArray:
         """Whether each version meets the condition."""
@@ -37,6 +39,7 @@ class _FunctionRule:
         self._function, self._table = function, table
         self.name = getattr(function, "__name__", repr(function))
         self.columns: IntArray = np.arange(table.width)
+        self.moduli = [10.0**power for power in range(7)]
 
     def holds(self, rows: IntArray, values: FloatArray) -> BoolArray:
         answers = np.asarray(
@@ -58,6 +61,7 @@ class _TextRule:
 
     def __init__(self, expression: Expression, table: Table) -> None:
         self._expression, self._table, self.name = expression, table, expression.text
+        self.moduli = expression.moduli
         argument = f"The rule {self.name!r}"
         self._places = {name: table.position(name, argument) for name in expression.names}
         # For a column of a one-hot group: the group's first column, and its own level.

@@ -12,6 +12,7 @@ import scipy.sparse
 from fastml._base.types import Array, BoolArray, Data, FloatArray, IntArray
 from fastml._base.validation import is_frame
 from fastml._threat import (
+    SLACK,
     LimitedThreat,
     ModelView,
     Table,
@@ -152,7 +153,7 @@ class Allowance:
         """
         numbers, switches = self.mutable & ~self.is_switch, self.mutable & self.is_switch
         budget, stages = multiple * self.budget, []
-        common = self._fields(X)
+        common: dict[str, Any] = self._fields(X) | {"held": self.mutable}
         # Under a stated budget no category is a switch, and they share it with the numbers.
         plain = numbers & ~self.is_category
         for part in [plain] if (plain == numbers).all() else [plain, numbers]:
@@ -181,13 +182,24 @@ class Allowance:
         size = self.budget * np.median((self.scale / self.deviations)[numbers]) / EACH_NUMBER
         return [float(rung / size) for rung in _RUNGS if rung < size / (1 + _SLACK)]
 
-    def can_obey_rules(self, X: Data) -> BoolArray:
-        """For each row, whether it obeys the rules, or a repair was found that makes it."""
-        if self.stated.rules is None:
-            return np.ones(X.shape[0], bool)
-        threat = LimitedThreat(**self._fields(X), mutable=self.mutable)
-        region = resolve(threat, read_table(threat, X, levels=self.table.levels))
-        return region.obeys(mend(region, region.origin, lambda at, _: np.zeros(len(at))))
+    def changeable(self, X: Data) -> BoolArray:
+        """The rows with a cell that can change, and a known way to obey the rules in the budget."""
+        stage = self.stages(X)[-1]
+        region = resolve(stage.threat, read_table(stage.threat, X, levels=self.table.levels))
+        can_move = (region.lower < region.upper) & self.affordable
+        for at in region.categorical:
+            choices = np.flatnonzero(region.allowed_in(at))
+            can_move[:, at] &= (choices != region.origin[:, [at]]).any(axis=1)
+
+        def cost(at: IntArray, versions: FloatArray) -> FloatArray:
+            """Fewer broken rules come first, and then a shorter distance."""
+            assert region.rules is not None
+            distance = region.take(at).distance(versions)
+            n_broken = region.rules.broken(at, versions).sum(axis=1)
+            return np.asarray(n_broken + distance / (1 + distance))
+
+        repaired = mend(region, region.origin, cost)
+        return np.asarray(can_move.any(axis=1) & region.admits(repaired, stage.budget * SLACK))
 
     def for_poison(self, X: Data) -> ThreatModel:
         """Which rows are valid. Whoever plants a row writes all of it, and has no budget."""

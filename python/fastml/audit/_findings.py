@@ -18,6 +18,7 @@ STATUSES: tuple[Status, ...] = ("found", "failed", "not found", "not applicable"
 RUIN = 2
 LEFT_OUT = "It was left out of checks."
 STRONGER_ATTACK = "a stronger attack may succeed"
+TOO_FEW_ROWS = "There are too few rows to rule out"
 _Result = TypeVar("_Result")
 
 
@@ -123,9 +124,7 @@ class Finding:
         worst = thresholds.severity_at(estimate.interval[1])
         self.is_inconclusive = SEVERITIES.index(worst) > max(SEVERITIES.index(self.severity), 1)
         if self.is_inconclusive:
-            self.limits.append(
-                f"There are too few rows to rule out {worst} severity: the interval reaches {high}."
-            )
+            self.limits.append(f"{TOO_FEW_ROWS} {worst} severity: the interval reaches {high}.")
 
 
 @dataclass(frozen=True)

@@ -45,9 +45,9 @@ def axis_label(allowance: Allowance) -> str:
 
 
 def describe_threat(
-    finding: Finding, allowance: Allowance, n_rows: int, goal: str, results: Iterable[Any]
+    finding: Finding, allowance: Allowance, X: Data, n_rows: int, goal: str, results: Iterable[Any]
 ) -> None:
-    """Say who the attacker is, and how the changes were sought."""
+    """Say who the attacker is, and how changes were sought. Of ``n_rows``, X were attacked."""
     results = list(results)
     search = next((r.method for r in reversed(results) if r.method != "none"), "none")
     finding.attacker = (
@@ -79,19 +79,16 @@ def describe_threat(
             "These columns could not change, as one step or category costs more than the budget: "
             f"{listing(allowance.named(allowance.too_costly))}."
         )
-    # The first attack is on all the rows, and leaves missing cells as they are.
-    is_blank = allowance.table.read(results[0].X, "X")[1] & allowance.mutable
+    is_blank = allowance.table.read(X, "X")[1] & allowance.mutable
     if is_blank.any():
         finding.limits.append(
             f"In {is_blank.any(axis=1).sum():,} of the {len(is_blank):,} rows attacked, "
             f"{listing(allowance.named(is_blank.max(axis=0)))} had a missing or unknown value. "
             "Those cells were held fixed, in proofs too, so filling one in was not tried."
         )
-    is_changeable = (allowance.affordable & ~is_blank).any(axis=1)
-    is_changeable &= allowance.can_obey_rules(results[0].X)
     finding.figures |= {
         "n_rows": n_rows,
-        "n_changeable_rows": int(is_changeable.sum()),
+        "n_changeable_rows": int(allowance.changeable(X).sum()),
         "norm": "inf" if np.isinf(allowance.norm) else f"{allowance.norm:g}",
         "budget": allowance.budget,
         "search": search,

@@ -25,7 +25,7 @@ from fastml.audit._defences import (
     standardised,
     with_learner,
 )
-from fastml.audit._findings import Finding, NotApplicable, Setback
+from fastml.audit._findings import TOO_FEW_ROWS, Finding, NotApplicable, Setback
 from fastml.audit._standards import cite
 from fastml.audit._trials import Trials
 from fastml.evasion import AdversarialTraining, RobustBoostingClassifier
@@ -58,7 +58,8 @@ def _run(finding: Finding, case: Case, allowance: Allowance | Setback, _: None) 
         with case.passing_on_warnings(draft):
             outcomes.append(contest.against_model(draft))
     if not (writers or outcomes[0].figure or drafts[0].figures["n_changeable_rows"]):
-        raise NotApplicable(" ".join(["No row could be changed.", *drafts[0].limits]))
+        causes = (limit for limit in drafts[0].limits if not limit.startswith(TOO_FEW_ROWS))
+        raise NotApplicable(" ".join(["No row could be changed within the threat model.", *causes]))
     worst = max(range(len(outcomes)), key=lambda at: outcomes[at].figure)
     vars(finding).update(vars(drafts.pop(worst)))
     if drafts:

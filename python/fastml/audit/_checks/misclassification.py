@@ -30,8 +30,9 @@ _MULTIPLES = np.array([0.05, 0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3])
 
 @dataclass(frozen=True, eq=False)
 class Attempt:
-    """An attack on some test rows. ``distance`` is that of the change found, or infinite."""
+    """An attack on these test rows. ``distance`` is that of the change found, or infinite."""
 
+    rows: IntArray
     distance: FloatArray
     is_proven_safe: BoolArray | None
     results: list[Any] = field(default_factory=list)
@@ -75,7 +76,7 @@ class ChangedCells:
     def attack(self, model: Any, rows: IntArray, target: Any) -> Attempt:
         case, allowance = self._case, self._allowance
         X, view = take_rows(case.test.X, rows), case.view_of(model)
-        attempt = Attempt(np.full(len(rows), np.inf), np.zeros(len(rows), bool))
+        attempt = Attempt(rows, np.full(len(rows), np.inf), np.zeros(len(rows), bool))
         distance, is_safe = attempt.distance, attempt.is_proven_safe
         for stage in allowance.stages(X):
             is_joint = stage.moves_numbers and stage.moves_switches
@@ -117,7 +118,8 @@ class ChangedCells:
 
     def describe(self, finding: Finding, attempt: Attempt, n_rows: int) -> None:
         goal = "a change that alters the prediction"
-        describe_threat(finding, self._allowance, n_rows, goal, attempt.results)
+        X = take_rows(self._case.test.X, attempt.rows)
+        describe_threat(finding, self._allowance, X, n_rows, goal, attempt.results)
         describe_changes(finding, self._case, self._allowance, attempt.changes)
 
 
@@ -173,7 +175,7 @@ class Misclassification:
     ) -> tuple[Outcome, Attempt, FloatArray, list[_Direction]]:
         attacker, is_right = self._attacker, predictions[self._rows] == self._y
         is_attacked = is_right if self._target is None else is_right & (self._y != self._target)
-        attempt = Attempt(np.empty(0), None)
+        attempt = Attempt(self._rows[:0], np.empty(0), None)
         if is_attacked.any():
             attempt = attacker.attack(model, self._rows[is_attacked], self._target)
         # A wrong answer needs no change, even where a budget of zero allows none.

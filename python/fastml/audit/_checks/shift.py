@@ -278,7 +278,9 @@ class Shift:
             "counted. Only checking the values guards against that."
         )
         goal = f"the largest shift of the prediction, {' and '.join(self._signs)},"
-        describe_threat(finding, allowance, len(self._rows), goal, attempt.results)
+        describe_threat(
+            finding, allowance, self._attacked.X, len(self._rows), goal, attempt.results
+        )
         describe_changes(finding, case, allowance, attempt.changes)
         bounds = [bound for bound in attempt.bounds if bound is not None]
         is_proven = len(bounds) == len(self._signs) and not allowance.rests_on_a_guess

@@ -42,10 +42,10 @@ class AppendedWords:
         X, most = take_rows(self._case.test.X, rows), int(self.budget)
         result = append_words(model, X, max_words=most, target=target, column=self._column)
         is_safe = None if result.lower_bound is None else result.lower_bound > most
-        return Attempt(result.distance, is_safe, [(rows, result)])
+        return Attempt(rows, result.distance, is_safe, [result])
 
     def describe(self, finding: Finding, attempt: Attempt, n_rows: int) -> None:
-        case, ((rows, result),) = self._case, attempt.results
+        case, rows, (result,) = self._case, attempt.rows, attempt.results
         finding.attacker = (
             f"knows the model, and edits a text before it is scored, {self.in_words}. A word may "
             "be repeated, and the words need not make sense."
