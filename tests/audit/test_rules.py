@@ -91,3 +91,4 @@ def test_amounts_that_must_be_round_are_rounded(rules):
     ends = [[(X[name] + 100) // 100 * 100, (X[name] - 1) // 100 * 100] for name in ("pay", "debt")]
     versions = [X.assign(pay=pay, debt=debt) for pay, debt in itertools.product(*ends)]
     assert n_overturned(finding) == n_turned_by_any(model, X, y, versions) > 0
+    assert any("is a function" in each for each in finding["limits"]) == isinstance(rules, list)

@@ -125,6 +125,12 @@ class Scene:
             )
         if self.region.rules is not None and (complaint := self.region.rules.complaint()):
             self.note(f"{complaint} Such a row may come back unchanged.", warn=True)
+        if self.region.rules is not None and not self.region.rules.are_quick:
+            self.note(
+                "A rule that is a function is met by changing one column at a time, so attacks may "
+                "be missed. Under the same rule as an expression, the search may find more.",
+                warn=False,
+            )
 
     def _objection_to_steps(self) -> str | None:
         if self.has_steps and self._takes_levels:
