@@ -80,15 +80,18 @@ def excess_over_optimum(loss, X, weights, coef, *, l1=0.0, l2=0.0, free=True):
         step[moves] = precise_solve(matrix[np.ix_(moves, moves)], -slope[moves])
         if -slope @ step < Decimal("1e-36") * value:
             return float(first / value - 1)
-        # Under an L1 penalty, a coefficient stops at zero.
-        signs = np.where(coef == 0, -np.sign(slope), np.sign(coef))
-        step[(l1 > 0) & (coef == 0) & (step * signs < 0)] = Decimal(0)
-        while True:
-            trial = np.where((l1 > 0) & ((coef + step) * signs < 0), Decimal(0), coef + step)
-            if (found := evaluate(trial))[0] <= value:
-                break
+        # Under an L1 penalty, a coefficient leaves zero only downhill, and the whole step ends
+        # where one reaches zero. Clipping that one alone would jam where columns are alike.
+        while (held := (l1 > 0) & (coef == 0) & (step * slope > 0)).any():
+            moves, step = moves & ~held, 0 * coef
+            step[moves] = precise_solve(matrix[np.ix_(moves, moves)], -slope[moves])
+        for crossing in np.flatnonzero(l1 > 0):
+            if coef[crossing] * (coef[crossing] + step[crossing]) < 0:
+                step = step * (-coef[crossing] / step[crossing])
+                step[crossing] = -coef[crossing]
+        while (found := evaluate(coef + step))[0] > value:
             step = step / 2
-        coef, (value, slope, hessians) = trial, found
+        coef, (value, slope, hessians) = coef + step, found
     raise AssertionError(f"No optimum near these coefficients: {first:.9} fell to {value:.9}.")
 
 

@@ -53,6 +53,23 @@ def test_logistic_regression_reaches_the_optimum(kind, form, l1_ratio, n_classes
     assert logistic_excess(model, design.dense, labels, design.weights) < 2e-6
 
 
+@pytest.mark.parametrize("kind", ["timestamp", "offsets"])
+def test_the_precise_optimum_is_found_from_a_wrong_fit(kind):
+    design = hard_design(kind, **FORMS["sparse"], seed=5)
+    labels, strength = design.labels(3), [0.5] * 4 + [0]
+    fits = [LogisticRegression(l1_ratio=0.5, C=C) for C in (0.5, 1)]
+    wrong, right = (fit.fit(design.X, labels, design.weights) for fit in fits)
+
+    def objective(model):
+        losses = -model.predict_log_proba(design.X)[np.arange(len(labels)), labels]
+        return design.weights @ losses + np.sum(abs(model.coef_) / 2 + model.coef_**2 / 4)
+
+    excess = excess_over_optimum(
+        log_loss(labels), design.dense, design.weights, coef_of(wrong), l1=strength, l2=strength
+    )
+    assert excess == pytest.approx(objective(wrong) / objective(right) - 1, rel=1e-4)
+
+
 @every_kind
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_steps_without_the_whole_hessian_reach_it_too(kind, l1_ratio, monkeypatch):
